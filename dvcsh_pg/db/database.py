@@ -10,7 +10,7 @@ from .catalog.tables import TableName
 from .catalog.templates import ident
 from .client.connections import Connections, connections_of
 from .client.handle import Blocking, Runner, operation
-from .client.servers import server_of
+from .client.nodes import node_of
 from .client.steps import Operation, Query, atomic, run
 from .index import Index, IndexOperations
 from .ingest.batches import Batch
@@ -75,7 +75,7 @@ class DatabaseOperations(Generic[AnIndex]):
         number of local processes, a scheduler's address or a client.
         """
         columns = {"vector": vector, "code": code, "labels": labels, "key": key, "metric": metric, "queue": queue}
-        order = lifecycle.Order(server_of(self._connections), model, n_bits, workers)
+        order = lifecycle.Order(node_of(self._connections), model, n_bits, workers)
         yield from lifecycle.create(name, table, columns, order, shards, shard_timeout)
         return self._index_type(self._connections, name)
 

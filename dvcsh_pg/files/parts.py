@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..db.catalog.tables import TableName, existing_table, find_table
-from ..db.client.servers import run_at
+from ..db.client.nodes import run_at
 from ..db.client.steps import Operation, Query, atomic
 from ..db.database import Database
 from ..db.ingest.batches import KEY, Checker

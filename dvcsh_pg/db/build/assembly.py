@@ -11,7 +11,7 @@ from typing import Any
 
 from psycopg.types.json import Jsonb
 
-from ..client.servers import on_each
+from ..client.nodes import on_each
 from ..client.steps import Compute, Operation, Query, atomic, run
 from ..progress import progress
 from ..upkeep import partitions, queue
@@ -32,12 +32,12 @@ def fill(
     fillings: Sequence[Filling], counts: Sequence[Counts], trial: Trial | None, given_workers: Any
 ) -> Operation[None]:
     with ExitStack() as stack, progress("Writing the codes", sum(count.rows for count in counts)) as advance:
-        workers, futile = None, Event()
+        workers, stop_early = None, Event()
         if given_workers is not None:
             workers = yield Compute(lambda: stack.enter_context(connect_workers(given_workers)))
 
         def step(rows: int) -> None:
-            if futile.is_set():
+            if stop_early.is_set():
                 raise _FutileError
             advance(rows)
 
@@ -48,7 +48,7 @@ def fill(
 
         trials = [trial and trial.blank() for _ in fillings]
         shares = zip(fillings, counts, trials, strict=True)
-        yield from on_each(((f.site.server, fill_one(f, count.rows, seen)) for f, count, seen in shares), futile)
+        yield from on_each(((f.site.server, fill_one(f, count.rows, seen)) for f, count, seen in shares), stop_early)
     for seen in trials:
         if trial and seen:
             trial.merge(seen)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
 
-from ..client.servers import run_at
+from ..client.nodes import run_at
 from ..client.steps import Compute, Operation, Query, atomic, run, value
 from ..workers import Workers
 from .coder import Coder

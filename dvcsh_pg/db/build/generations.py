@@ -8,7 +8,7 @@ from ...errors import Error
 from ..catalog import schema
 from ..catalog.definition import Generation, Source
 from ..catalog.templates import ident
-from ..client.steps import Circumstances, Operation, Query, Sleep, T, value
+from ..client.steps import ConnectionState, Operation, Query, Sleep, T, value
 from . import waiting
 from .waiting import LockTimeoutError, outlast_snapshots, outlast_writers, with_brief_locks
 
@@ -18,10 +18,10 @@ _BUILD_LOCK_TRIES = 50
 
 def building_alone(name: str, operation: Operation[T]) -> Operation[T]:
     """Keep a second build of the same index out. Behind a pooler no lock lasts: there, the later build wins."""
-    circumstances = yield Circumstances
-    if circumstances.may_commit and not circumstances.direct:
+    connection = yield ConnectionState
+    if connection.may_commit and not connection.direct:
         return (yield from operation)
-    scope = "" if circumstances.may_commit else "xact_"
+    scope = "" if connection.may_commit else "xact_"
     # The session of a build that was just killed takes a moment to end.
     for _ in range(_BUILD_LOCK_TRIES):
         if (yield from value(f"SELECT pg_try_advisory_{scope}lock({_BUILD_LOCK})", name)):
@@ -32,7 +32,7 @@ def building_alone(name: str, operation: Operation[T]) -> Operation[T]:
     try:
         return (yield from operation)
     finally:
-        if circumstances.may_commit:
+        if connection.may_commit:
             with suppress(Error):  # a lost connection has given the lock up already
                 yield from value(f"SELECT pg_advisory_unlock({_BUILD_LOCK})", name)
 

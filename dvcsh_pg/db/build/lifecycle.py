@@ -14,8 +14,8 @@ from ..catalog import schema
 from ..catalog.definition import Definition, Generation, define
 from ..catalog.tables import TableName, existing_table
 from ..catalog.templates import checked_name, ident
-from ..client.servers import Server, on_each
-from ..client.steps import Circumstances, Operation, Query, atomic, require_own_transactions, value
+from ..client.nodes import Node, on_each
+from ..client.steps import ConnectionState, Operation, Query, atomic, require_own_transactions, value
 from ..progress import progress
 from ..shards import coordinator
 from ..upkeep import queue
@@ -33,7 +33,7 @@ from .waiting import outlast_writers, with_brief_locks
 class Order:
     """What the caller asks of a build, and the server that they ask."""
 
-    here: Server
+    here: Node
     model: Any = None
     n_bits: int | None = None
     workers: Any = None
@@ -43,7 +43,7 @@ def create(
     name: str, table: TableName, columns: dict[str, Any], order: Order, shards: Sequence[str] | None, timeout: float
 ) -> Operation[None]:
     """`columns` are the keyword arguments of `define`."""
-    servers: Sequence[Server] = [order.here] if shards is None else (yield from coordinator.new_shards(shards, timeout))
+    servers: Sequence[Node] = [order.here] if shards is None else (yield from coordinator.new_shards(shards, timeout))
     sites = yield from on_each((server, inspect(server, name, table, columns)) for server in servers)
     if not sites[0].definition.learned and (order.model is not None or sites[0].source.labels):
         raise InputError("An index of ready codes takes no model and no labels.")
@@ -53,7 +53,7 @@ def create(
         yield from coordinator.require_own_keys(sites, sites)
     if head or order.workers is not None:
         yield from require_own_transactions("A build with shards or workers")
-    if (yield Circumstances).may_commit:
+    if (yield ConnectionState).may_commit:
         yield from building_alone(name, _create(sites, head, order, live=True))
     elif (yield from value("SHOW transaction_isolation")) != "read committed":
         raise Error("An index cannot be built under REPEATABLE READ or SERIALIZABLE: it could miss newer rows.")
@@ -82,7 +82,7 @@ def drop(definition: Definition) -> Operation[None]:
     yield from with_brief_locks(remove, what, own_table=own_table)
 
 
-def inspect(server: Server, name: str, table: TableName, columns: dict[str, Any]) -> Operation[Site]:
+def inspect(server: Node, name: str, table: TableName, columns: dict[str, Any]) -> Operation[Site]:
     definition, source = define(checked_name("an index", name), (yield from existing_table(table)), **columns)
     yield from require_every_row(source.described.oid)
     return Site(server, replace(definition, shard=getattr(server, "number", None)), source)
@@ -186,7 +186,7 @@ def _rebuild(name: str, order: Order) -> Operation[None]:
         yield from site.server.run(queue.settle(coder, site.source, patience=0))
 
 
-def existing_site(server: Server, name: str) -> Operation[Site]:
+def existing_site(server: Node, name: str) -> Operation[Site]:
     definition = (yield from schema.read(name, to_maintain=True)).definition
     source = yield from schema.read_source(definition)
     yield from require_every_row(definition)

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from ..catalog.definition import Definition, Source
-from ..client.servers import Server
+from ..client.nodes import Node
 
 
 @dataclass(frozen=True)
 class Site:
-    server: Server
+    server: Node
     definition: Definition
     source: Source

@@ -14,7 +14,7 @@ from ...limits import MAX_BITS, whole_number
 from ..catalog import layout
 from ..catalog.definition import Generation, Source
 from ..catalog.templates import ident
-from ..client.servers import on_each
+from ..client.nodes import on_each
 from ..client.steps import Compute, Operation, Query, atomic, run
 from ..progress import progress
 from .coder import Coder, describe

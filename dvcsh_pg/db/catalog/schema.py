@@ -9,7 +9,7 @@ from psycopg.types.json import Jsonb
 
 from ...errors import Error, InputError
 from ..build.coder import Coder
-from ..client.steps import Circumstances, Operation, Query, T, atomic, value
+from ..client.steps import ConnectionState, Operation, Query, T, atomic, value
 from . import templates
 from .definition import Definition, Generation, Source
 from .tables import existing_table, find_pgvector
@@ -110,7 +110,7 @@ def on_current(name: str, attempt: Callable[[Stored], Operation[T]]) -> Operatio
         try:
             result = yield from attempt(stored)
         except Error as error:
-            if error.sqlstate not in ("42P01", "42883") or not (yield Circumstances).may_commit:
+            if error.sqlstate not in ("42P01", "42883") or not (yield ConnectionState).may_commit:
                 raise
             before, stored = stored, (yield from read(name, to_maintain=True))
             if stored.generations == before.generations:

@@ -9,7 +9,7 @@ from psycopg.rows import tuple_row
 
 from . import wire
 from .driver import BACKEND_PID, READ_COMMITTED, translate
-from .steps import Atomic, Circumstances, Compute, Copy, Operation, Query, Sleep, Step, T
+from .steps import Atomic, Compute, ConnectionState, Copy, Operation, Query, Sleep, Step, T
 
 
 class AsyncSession:
@@ -76,4 +76,4 @@ class AsyncSession:
                 return await asyncio.to_thread(function)
             case Sleep(seconds):
                 return await asyncio.sleep(seconds)
-        return Circumstances(may_commit=idle and connection.autocommit, direct=self._direct)
+        return ConnectionState(may_commit=idle and connection.autocommit, direct=self._direct)

@@ -11,7 +11,7 @@ from psycopg.rows import tuple_row
 from ...errors import Error, InputError
 from . import wire
 from .prepared import PreparedStatements
-from .steps import Atomic, Circumstances, Compute, Copy, Operation, Query, Sleep, Step, T
+from .steps import Atomic, Compute, ConnectionState, Copy, Operation, Query, Sleep, Step, T
 
 # Data exceptions, constraint violations, and names or types that don't fit: the caller's values are at fault.
 _INPUT_STATES = (
@@ -109,4 +109,4 @@ class Session:
                 return function()
             case Sleep(seconds):
                 return time.sleep(seconds)
-        return Circumstances(may_commit=idle and connection.autocommit, direct=self._direct)
+        return ConnectionState(may_commit=idle and connection.autocommit, direct=self._direct)

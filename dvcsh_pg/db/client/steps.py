@@ -51,7 +51,7 @@ class Sleep:
     seconds: float
 
 
-class Circumstances(NamedTuple):
+class ConnectionState(NamedTuple):
     """What an operation may do on its connection. Yield the class itself to learn it."""
 
     # False inside a transaction, which then is the caller's or an enclosing Atomic's.
@@ -60,7 +60,7 @@ class Circumstances(NamedTuple):
     direct: bool
 
 
-Step: TypeAlias = Query | Copy | Atomic | Compute | Sleep | type[Circumstances]
+Step: TypeAlias = Query | Copy | Atomic | Compute | Sleep | type[ConnectionState]
 Operation: TypeAlias = Generator[Step, Any, T]
 
 
@@ -90,7 +90,7 @@ def with_settings(operation: Operation[T], settings: dict[str, str]) -> Operatio
 
 
 def require_own_transactions(what: str) -> Operation[None]:
-    if not (yield Circumstances).may_commit:
+    if not (yield ConnectionState).may_commit:
         raise Error(f"{what} commits as it goes.", hint="Use a DSN, a pool or a connection in autocommit mode.")
 
 

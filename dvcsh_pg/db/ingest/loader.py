@@ -9,7 +9,7 @@ from ..build.coder import Coder, load_coder
 from ..catalog import schema
 from ..catalog.tables import Table, TableName, find_table
 from ..catalog.templates import catalog
-from ..client.steps import Circumstances, Compute, Operation, Query, atomic, value
+from ..client.steps import Compute, ConnectionState, Operation, Query, atomic, value
 from ..progress import progress
 from ..upkeep import queue
 from .batches import Batch, Checker
@@ -21,7 +21,7 @@ _VACUUM_AFTER_ROWS = 2000
 
 def ingest(name: TableName, batches: Iterable[Batch]) -> Operation[int]:
     rows, coders = yield from atomic(_ingest(name, iter(batches)))
-    if rows >= _VACUUM_AFTER_ROWS and (yield Circumstances).may_commit:
+    if rows >= _VACUUM_AFTER_ROWS and (yield ConnectionState).may_commit:
         for coder in coders:
             with suppress(Error):  # the rows are in, and a rebuild may have dropped the generation since
                 yield queue.tidy(coder)

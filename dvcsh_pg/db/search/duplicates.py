@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...limits import whole_number
 from ..catalog.definition import Definition
-from ..client.steps import Circumstances, Operation, Query
+from ..client.steps import ConnectionState, Operation, Query
 
 _FETCH_ROWS = 10_000
 
@@ -38,7 +38,7 @@ class DuplicateCursor:
             )
         else:
             query = f"SELECT {keys('d.id')}, {keys('d.other')}, d.distance FROM {s}.duplicates({self._radius}) AS d"
-        idle = (yield Circumstances).may_commit
+        idle = (yield ConnectionState).may_commit
         # On the caller's connection, a transaction of ours would swallow whatever they run between two rows.
         self._own_transaction = idle and not shared_connection
         if self._own_transaction:

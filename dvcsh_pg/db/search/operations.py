@@ -16,7 +16,7 @@ from ..catalog import schema
 from ..catalog.definition import Generation
 from ..client import wire
 from ..client.handle import operation
-from ..client.steps import Atomic, Circumstances, Compute, Operation, Query, Step, run, value, with_settings
+from ..client.steps import Atomic, Compute, ConnectionState, Operation, Query, Step, run, value, with_settings
 from .calls import Call, Hit, Where
 
 _as_hit = partial(tuple.__new__, Hit)
@@ -280,7 +280,7 @@ class Searches:
             encoder = yield from load_encoder(stored.current)
         except Error:
             # A rebuild may have dropped that generation just now.
-            if not (yield Circumstances).may_commit or (yield from schema.read(self.name)).current == stored.current:
+            if not (yield ConnectionState).may_commit or (yield from schema.read(self.name)).current == stored.current:
                 raise
             return (yield from self._load())
         loaded = self._loaded = Loaded(stored, encoder)

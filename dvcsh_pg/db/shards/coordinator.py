@@ -20,7 +20,7 @@ from ..catalog.definition import Definition, Generation, Key, Source
 from ..catalog.tables import Column
 from ..catalog.templates import ident, literal
 from ..client.driver import translate
-from ..client.servers import Server, Shard, on_each
+from ..client.nodes import Node, Shard, on_each
 from ..client.steps import Compute, Copy, Operation, Query, run, value
 
 MAX_SHARDS = 256
@@ -70,7 +70,7 @@ def require_distinct(shards: Sequence[Shard]) -> Operation[None]:
 def require_own_keys(shards: Sequence[Site], newcomers: Sequence[Site]) -> Operation[None]:
     """Look for some of each newcomer's keys on the others. That finds tables which each number their own rows."""
 
-    def ask(site: Site, macro: str, params: Any = None) -> tuple[Server, Operation[list[Any]]]:
+    def ask(site: Site, macro: str, params: Any = None) -> tuple[Node, Operation[list[Any]]]:
         text = getattr(site.definition.queries("rows"), macro)(site.source)
         return site.server, seeing_all(site.definition, run(Query(text, params)))
 
@@ -88,7 +88,7 @@ def require_own_keys(shards: Sequence[Site], newcomers: Sequence[Site]) -> Opera
                 )
 
 
-def site_for(here: Server, shards: Sequence[Site], timeout: float) -> Site:
+def site_for(here: Node, shards: Sequence[Site], timeout: float) -> Site:
     """The coordinator, with an empty table in the shape of the shards' own."""
     definition, source = shards[0].definition, shards[0].source
     columns = {name: _portable(column) for name, column in source.described.columns.items()}

@@ -12,7 +12,7 @@ from ..build.trial import Outcome
 from ..build.waiting import with_brief_locks
 from ..catalog import schema
 from ..catalog.definition import Definition
-from ..client.servers import on_each
+from ..client.nodes import on_each
 from ..client.steps import Operation, Query, require_own_transactions
 from ..workers import check_workers
 from . import coordinator

@@ -7,7 +7,7 @@ from psycopg.conninfo import conninfo_to_dict
 from ...errors import InputError
 from ..catalog import schema
 from ..catalog.templates import checked_name, ident
-from ..client.servers import Shard
+from ..client.nodes import Shard
 from ..client.steps import Operation, Query, value
 from ..shards import coordinator
 

@@ -8,7 +8,7 @@ from ..build import lifecycle
 from ..build.coder import Coder
 from ..catalog import schema
 from ..client.handle import Runner, operation
-from ..client.servers import on_each, server_of
+from ..client.nodes import node_of, on_each
 from ..client.steps import Operation, require_own_transactions, value
 from ..shards import coordinator, joining
 from ..shards.summary import combined_status, combined_verification
@@ -53,7 +53,7 @@ class Upkeep:
     @operation
     def rebuild(self, *, model: Any = None, n_bits: int | None = None, workers: Any = None) -> Operation[None]:
         """Train again, or take `model`, and replace all codes. Searches and writes go on meanwhile."""
-        return lifecycle.rebuild(self.name, lifecycle.Order(server_of(self._connections), model, n_bits, workers))
+        return lifecycle.rebuild(self.name, lifecycle.Order(node_of(self._connections), model, n_bits, workers))
 
     @operation
     def add_shard(self, dsn: str, *, workers: Any = None) -> Operation[None]:

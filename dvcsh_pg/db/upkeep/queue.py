@@ -5,7 +5,7 @@ from ..build.coder import Coder
 from ..build.rows import require_every_row, seeing_all
 from ..build.waiting import outlast_snapshots, outlast_writers
 from ..catalog.definition import Source
-from ..client.steps import Circumstances, Compute, Operation, Query, value
+from ..client.steps import Compute, ConnectionState, Operation, Query, value
 
 # A writer of a claimed key may have to wait for its batch.
 _BATCH_ROWS = 2000
@@ -38,13 +38,13 @@ def drain(coder: Coder, last: int | None = None) -> Operation[int]:
             entries = yield from seeing_all(definition, one_batch(after))
         except Error as error:
             # A repair queues keys without locking their rows, so two workers can meet on one key.
-            if error.sqlstate == "40P01" and (yield Circumstances).may_commit:
+            if error.sqlstate == "40P01" and (yield ConnectionState).may_commit:
                 continue
             raise
         if not entries:
             break
         done, after = done + len(entries), entries[-1]
-    if done >= _BATCH_ROWS and (yield Circumstances).may_commit:
+    if done >= _BATCH_ROWS and (yield ConnectionState).may_commit:
         yield tidy(coder)
     return done
 

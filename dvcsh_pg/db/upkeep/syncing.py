@@ -4,7 +4,7 @@ from ..build.coder import Coder, load_coder
 from ..build.generations import discard
 from ..build.waiting import SNAPSHOT_PATIENCE_SECONDS, outlast_writers
 from ..catalog import schema
-from ..client.steps import Circumstances, Operation, value
+from ..client.steps import ConnectionState, Operation, value
 from . import queue
 from .verify import follow_partitions
 
@@ -25,7 +25,7 @@ def sync(name: str, known: dict[int, Coder]) -> Operation[int]:
 
 def _turn(stored: schema.Stored, known: dict[int, Coder]) -> Operation[int]:
     definition, current = stored.definition, stored.current
-    may_commit = (yield Circumstances).may_commit
+    may_commit = (yield ConnectionState).may_commit
     coders = {}
     for generation in [current, *stored.in_state("ready")]:
         number = generation.number
@@ -48,6 +48,6 @@ def _turn(stored: schema.Stored, known: dict[int, Coder]) -> Operation[int]:
 
 
 def discard_old(stored: schema.Stored) -> Operation[None]:
-    if stored.in_state("retired", "unused") and (yield Circumstances).may_commit:
+    if stored.in_state("retired", "unused") and (yield ConnectionState).may_commit:
         source = yield from schema.read_source(stored.definition)
         yield from discard(stored.definition.name, source, patience=_DISCARD_PATIENCE_SECONDS)

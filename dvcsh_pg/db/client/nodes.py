@@ -15,7 +15,7 @@ from .steps import Compute, Operation, T
 
 
 @dataclass(frozen=True)
-class Server:
+class Node:
     """The server of the running operation. Its DSN is known if the connection is our own."""
 
     dsn: str | None = field(default=None, repr=False)
@@ -25,7 +25,7 @@ class Server:
 
 
 @dataclass(frozen=True)
-class Shard(Server):
+class Shard(Node):
     number: int = 0
 
     @classmethod
@@ -52,8 +52,8 @@ class Shard(Server):
             raise
 
 
-def server_of(connections: Any) -> Server:
-    return Server(connections.target if isinstance(connections.target, str) else None)
+def node_of(connections: Any) -> Node:
+    return Node(connections.target if isinstance(connections.target, str) else None)
 
 
 def run_at(dsn: str, operation: Operation[T]) -> T:
@@ -64,14 +64,14 @@ def run_at(dsn: str, operation: Operation[T]) -> T:
         connections.close()
 
 
-def on_each(work: Iterable[tuple[Server, Operation[T]]], futile: Event | None = None) -> Operation[list[T]]:
+def on_each(work: Iterable[tuple[Node, Operation[T]]], stop_early: Event | None = None) -> Operation[list[T]]:
     """Run each operation on its server. Shards work at the same time, and all finish before an error is raised.
 
-    A failure or an interrupt sets `futile`, which tells long operations to finish early.
+    A failure or an interrupt sets `stop_early`, which tells long operations to finish early.
 
     If the running server is among the servers, all go one by one, in order.
     """
-    pairs: Sequence[tuple[Server, Operation[T]]] = list(work)
+    pairs: Sequence[tuple[Node, Operation[T]]] = list(work)
     remote = [(server, operation) for server, operation in pairs if isinstance(server, Shard)]
     if len(remote) < max(2, len(pairs)):
         results = []
@@ -88,7 +88,7 @@ def on_each(work: Iterable[tuple[Server, Operation[T]]], futile: Event | None = 
                 ended.set()
         return [future.result() for future in futures]
 
-    ended = futile or Event()
+    ended = stop_early or Event()
     try:
         return (yield Compute(together))
     finally:
