@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pgvector
 import pyarrow as pa
 import pytest
 
@@ -87,3 +88,9 @@ def test_doubtful_and_bad_frames_are_refused(db):
             db.ingest("t", source, **options)
     assert db.execute("SELECT to_regclass('t')") == [(None,)]
     assert db.ingest("t", named) == 4
+
+
+def test_a_column_of_pgvectors_own_objects_is_the_vector(db):
+    for kind in (pgvector.Vector, pgvector.HalfVector):
+        db.ingest(kind.__name__.lower() + "s", pd.DataFrame({"id": range(4), "v": [kind(row) for row in X]}))
+        assert rows(db, kind.__name__.lower() + "s") == [(row,) for row in X.tolist()]

@@ -105,7 +105,7 @@ def test_a_sample_of_a_big_input_holds_the_labelled_rows(monkeypatch, itq):
         (np.zeros((60, 4)), None, 8, False),
         (X[:60] * 1e30, y[:60], 8, True),
         (X[:60] * 1e-30, y[:60], 8, True),
-        (sparse.random_array((40, 3000), density=0.01, rng=0), y[:40], 8, True),
+        (sparse.random_array((40, 3000), density=0.01, random_state=0), y[:40], 8, True),
     ],
 )
 @pytest.mark.parametrize("normalize", [True, False])

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from pgvector import HalfVector, Vector
 
 from ... import bits
 from ...errors import Error, InputError
@@ -91,8 +90,8 @@ class Reader:
     def _stack(self, raws: list[bytes]) -> Any:
         kind, count = self.definition.value_kind, len(raws)
         if kind in ("vector", "halfvec"):
-            parse = (Vector if kind == "vector" else HalfVector).from_binary
-            return np.array([parse(raw).to_numpy() for raw in raws], np.float32).reshape(count, self.width)
+            layout = [("header", "V4"), ("x", ">f4" if kind == "vector" else ">f2", (self.width,))]
+            return np.frombuffer(b"".join(raws), layout)["x"].astype(np.float32)
         if self.definition.value_is_array:
             element = np.dtype([("length", ">i4"), ("value", ">f4" if kind == "real[]" else ">f8")])
             arrays = np.frombuffer(

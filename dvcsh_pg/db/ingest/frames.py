@@ -7,7 +7,6 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from pgvector import HalfVector, Vector
 
 from ...errors import InputError
 from ...label_forms import is_missing
@@ -126,9 +125,14 @@ def _kind(value: Any) -> Kind:
         return "vector" if is_vector_text(value.strip()) else "other"
     if isinstance(value, list | tuple | np.ndarray):
         return "vector" if len(value) and isinstance(value[0], Real) else "other"
-    if isinstance(value, Vector | HalfVector):
+    if _is_pgvector(value):
         return "vector"
     return "number" if isinstance(value, Real) and not isinstance(value, np.timedelta64) else "other"
+
+
+def _is_pgvector(value: Any) -> bool:
+    """Whether this is a vector of the pgvector package, which we do not depend on."""
+    return hasattr(value, "dimensions") and hasattr(value, "to_numpy")
 
 
 def _numbers(name: str, values: Any) -> Any:
@@ -150,7 +154,7 @@ def _vectors(values: Any) -> Any:
     for row, value in enumerate(values):
         if isinstance(value, str):
             value = vector_from_text(value, f"Row {row}")
-        elif not isinstance(value, list | tuple | np.ndarray | Vector | HalfVector):
+        elif not (isinstance(value, list | tuple | np.ndarray) or _is_pgvector(value)):
             raise InputError(f"Row {row} has no vector.")
         rows[row] = value
     return rows
