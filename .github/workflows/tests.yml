@@ -24,8 +24,22 @@ jobs:
       # With an engine, the tests start PostgreSQL through testcontainers.
       - run: docker info
       - run: make lint test
+
+  tools:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends pgbouncer
+      # The runner's image comes with Chrome.
+      - run: google-chrome --version
       - run: make test-tools
-        if: matrix.python == '3.11'
 
   compose:
     runs-on: ubuntu-latest
