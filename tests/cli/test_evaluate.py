@@ -135,4 +135,4 @@ def test_mistakes_are_named_and_nothing_is_written(evaluate, words, message):
 def test_the_missing_extra_is_named_before_any_work(evaluate, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib", None)
     _, err = evaluate("items.npz", status=1)
-    assert err.startswith("Error:") and "dvcsh_pg[report]" in err
+    assert err.startswith("Error:") and "matplotlib>=" in err

@@ -95,5 +95,5 @@ def test_faults_and_doubts_are_named(tmp_path):
 def test_a_missing_extra_is_named(tmp_path, monkeypatch):
     hdf5(tmp_path / "a.h5", x=X)
     monkeypatch.setitem(sys.modules, "h5py", None)
-    with pytest.raises(dv.Error, match=r"dvcsh_pg\[files\]"):
+    with pytest.raises(dv.Error, match=r"pip install .*h5py>="):
         files.read_arrays(tmp_path / "a.h5")
