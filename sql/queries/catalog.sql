@@ -29,26 +29,28 @@ ORDER BY a.attnum
 {% endmacro %}
 
 {# The unique indexes of table $1 that hold for every row at every moment, the primary key first. Each is a list of
-   [column, schema of its operators, collation]. #}
+   [column, schema of its operators, collation], and whether it is WITHOUT OVERLAPS. #}
 {% macro unique_keys() %}
 SELECT jsonb_agg(jsonb_build_array(a.attname, operators.nspname, (
         SELECT ARRAY[n.nspname, c.collname] FROM pg_collation AS c JOIN pg_namespace AS n ON n.oid = c.collnamespace
-        WHERE c.oid = i.indcollation[place])) ORDER BY place)
+        WHERE c.oid = i.indcollation[place])) ORDER BY place), i.indisexclusion
 FROM pg_index AS i
 CROSS JOIN generate_series(0, i.indnkeyatts - 1) AS place
 JOIN pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[place]
 JOIN pg_opclass AS class ON class.oid = i.indclass[place]
 JOIN pg_namespace AS operators ON operators.oid = class.opcnamespace
 WHERE i.indrelid = $1::oid AND i.indisunique AND i.indimmediate AND i.indisvalid AND i.indpred IS NULL AND i.indexprs IS NULL
-GROUP BY i.indexrelid, i.indisprimary, i.indnkeyatts
+GROUP BY i.indexrelid, i.indisprimary, i.indnkeyatts, i.indisexclusion
 HAVING bool_and(a.attnotnull)
 ORDER BY i.indisprimary DESC, i.indnkeyatts, i.indexrelid
 {% endmacro %}
 
-{# pgvector's schema, and whether it has the functions of version 0.7, which encoding needs. #}
+{# pgvector's schema, and whether it has the functions of version 0.7, which encoding needs. Vendors number their
+   builds as they like, so the version itself is not read. #}
 {% macro pgvector() %}
-SELECT n.nspname, string_to_array(e.extversion, '.')::integer[] >= '{0, 7}'
-FROM pg_extension AS e JOIN pg_namespace AS n ON n.oid = e.extnamespace
+SELECT n.nspname, ARRAY(SELECT p.proname FROM pg_proc AS p WHERE p.pronamespace = n.oid AND p.proname = ANY (needed)) @> needed
+FROM pg_extension AS e JOIN pg_namespace AS n ON n.oid = e.extnamespace,
+    CAST('{binary_quantize, hamming_distance, l2_normalize, vector_concat}' AS name[]) AS needed
 WHERE e.extname = 'vector' AND has_schema_privilege(n.oid, 'USAGE')
 {% endmacro %}
 

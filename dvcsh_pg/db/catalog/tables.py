@@ -51,6 +51,8 @@ class Table:
     columns: dict[str, Column]
     # Each is a list of (column, schema of its operators, collation).
     unique_keys: list[list[Any]]
+    # The columns of each key that is WITHOUT OVERLAPS. Its index has no order, so it cannot serve.
+    temporal_keys: list[list[str]]
 
     @property
     def sql(self) -> str:
@@ -72,6 +74,13 @@ class Table:
         for key in self.unique_keys:
             if not names or sorted(names) == sorted(part[0] for part in key):
                 return sorted(key, key=lambda part: names.index(part[0])) if names else key
+        for temporal in self.temporal_keys:
+            if not names or sorted(names) == sorted(temporal):
+                raise InputError(
+                    f"The key ({', '.join(map(ident, temporal))}) of table {self.sql} is WITHOUT OVERLAPS, "
+                    "so an index cannot use it.",
+                    hint="Add a plain UNIQUE constraint on the same columns, or on another that is NOT NULL.",
+                )
         raise InputError(
             f"{', '.join(map(ident, names))} is not a usable key of table {self.sql}."
             if names
@@ -98,8 +107,10 @@ def find_table(name: TableName) -> Operation[Table | None]:
     if kind not in "rp":
         raise InputError(f"{ident((schema, relation))} is not a table.")
     columns = {row[0]: Column(*row) for row in (yield Query(catalog().columns(), (oid,)))}
-    keys = [row[0] for row in (yield Query(catalog().unique_keys(), (oid,)))]
-    return Table(oid, schema, relation, kind, persistence, owned, inherited_from, columns, keys)
+    unique = yield Query(catalog().unique_keys(), (oid,))
+    keys = [key for key, is_temporal in unique if not is_temporal]
+    temporal_keys = [[part[0] for part in key] for key, is_temporal in unique if is_temporal]
+    return Table(oid, schema, relation, kind, persistence, owned, inherited_from, columns, keys, temporal_keys)
 
 
 def existing_table(name: TableName) -> Operation[Table]:
