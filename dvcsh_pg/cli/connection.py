@@ -68,7 +68,7 @@ def without_passwords(message: str) -> str:
 def _described(dsn: str) -> str:
     from psycopg.conninfo import conninfo_to_dict
 
-    from ..db.client.connections import connection_options
+    from ..db.client.targets import connection_options
 
     connection_options(dsn)
     parts = conninfo_to_dict(dsn)

@@ -58,7 +58,7 @@ class AsyncDatabase(DatabaseOperations[AsyncIndex], Awaiting):
 
 
 def connect_async(target: Any) -> AsyncDatabase:
-    """Open a database by DSN, or use the caller's asyncio psycopg connection or pool, or SQLAlchemy engine.
+    """Open a database by DSN, or use an asyncio psycopg connection or pool, or SQLAlchemy engine or connection.
 
     Write `db = await connect_async(...)` or `async with connect_async(...) as db`.
     """

@@ -112,11 +112,11 @@ class DatabaseOperations(Generic[AnIndex]):
     @operation
     def execute(self, statement: str, *params: Any) -> Operation[list[tuple[Any, ...]]]:
         """Run SQL with parameters $1, $2, ... and return its rows."""
-        return run(Query(statement, params or None))
+        return run(Query(statement, params or None, callers_adapters=True))
 
 
 class Database(DatabaseOperations[Index], Blocking):
-    """A database, reached through a DSN, a psycopg connection or pool, or a SQLAlchemy engine."""
+    """A database, reached through a DSN, a psycopg connection or pool, or a SQLAlchemy engine or connection."""
 
     _index_type = Index
     _connections: Connections
@@ -141,7 +141,7 @@ class Database(DatabaseOperations[Index], Blocking):
 
 
 def connect(target: Any) -> Database:
-    """Open a database by DSN, or use the caller's psycopg connection or pool, or SQLAlchemy engine."""
+    """Open a database by DSN, or use the caller's psycopg connection or pool, or SQLAlchemy engine or connection."""
     database = Database(target)
     if database.dsn is not None:
         database.execute("SELECT")

@@ -1,14 +1,15 @@
 """Runs our own short reads on the psycopg or asyncpg connection under a SQLAlchemy one."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any
 
-import psycopg
-from psycopg.pq import ExecStatus, TransactionStatus
+from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 from sqlalchemy import Connection
 
+from ..db.client import forks
+from ..db.client.adapters import AsyncCursor, Cursor
+from ..db.client.prepared import command
 from ..db.client.steps import Compute, Operation, Query, T
 from ..errors import InputError
 
@@ -23,6 +24,7 @@ class Driver:
         self._is_async = connection.dialect.is_async
         self._dbapi: Any = connection.connection.dbapi_connection
         self._native: Any = connection.connection.driver_connection
+        forks.claim(connection.info, getattr(self._native, "pgconn", None))
 
     @property
     def in_transaction(self) -> bool:
@@ -34,14 +36,13 @@ class Driver:
         self._dbapi.rollback()
 
     def command(self, text: str) -> None:
-        """A cursor takes longer than the round trip, so it comes in only to raise an error that SQLAlchemy knows."""
-        with suppress(Exception):
-            if self._is_async:
-                self._dbapi.run_async(lambda native: native.execute(text))
-                return
-            if self._native.pgconn.exec_(text.encode()).status == ExecStatus.COMMAND_OK:
-                return
-        self._dbapi.cursor().execute(text)
+        """Run a statement that has no result. A psycopg cursor would take longer than the round trip."""
+        if self._name == "asyncpg":
+            self._dbapi.cursor().execute(text)
+        elif self._is_async:
+            self._dbapi.run_async(lambda native: native.wait(command(native, text.encode())))
+        else:
+            self._native.wait(command(self._native, text.encode()))
 
     def run(self, operation: Operation[T]) -> T:
         """Run an operation that only reads."""
@@ -67,7 +68,7 @@ class Driver:
             adapted = self._dbapi.cursor()
             adapted.execute(query.text, query.params)
             return adapted.fetchall()
-        cursor_type = psycopg.AsyncRawCursor if self._is_async else psycopg.RawCursor
+        cursor_type = AsyncCursor if self._is_async else Cursor
         cursor = cursor_type(self._native, row_factory=tuple_row)
         done: Any = cursor.execute(query.text, query.params, prepare=False, binary=query.binary)
         if not self._is_async:

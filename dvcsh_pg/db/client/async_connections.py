@@ -1,28 +1,27 @@
-"""Where asyncio connections come from: a DSN, the caller's connection, a pool or a SQLAlchemy engine."""
+"""Where asyncio connections come from. These are the twins of the classes in `connections`."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from os import getpid
 from typing import Any
 
 import psycopg
-from psycopg.pq import TransactionStatus
 
-from ...errors import Error, InputError
-from ..search.duplicates import DuplicateCursor
-from .async_driver import AsyncSession
-from .connections import connection_options, is_async, psycopg_engine
-from .driver import translate
-from .steps import Operation, T
-
-Connection = psycopg.AsyncConnection[Any]
+from ...errors import Error
+from . import forks, targets
+from .async_driver import AsyncSession, Connection
+from .failures import translate
+from .session import is_idle, keep_session, kept_session
+from .steps import Operation, Stream, T
 
 # Tasks come by the thousand, and a server takes about a hundred connections.
 MAX_OWN_OPERATIONS = 10
 
 
 class AsyncConnections:
-    """Lends a connection to each operation. This base class has just one: the caller's."""
+    """Lends a connection to each operation."""
 
     def __init__(self, target: Any) -> None:
         self.target = target
@@ -30,38 +29,43 @@ class AsyncConnections:
 
     async def run(self, operation: Operation[T]) -> T:
         async with self._lend() as session:
-            return await session.run(operation)
+            return await session.run(operation, True)
 
-    async def stream(self, cursor: DuplicateCursor) -> AsyncGenerator[Any, None]:
-        """Yield a cursor's items, keeping one connection for as long as that takes."""
+    async def stream(self, stream: Stream) -> AsyncGenerator[Any, None]:
+        """Yield a stream's items, keeping one connection for as long as that takes."""
         async with self._lend() as session:
             try:
-                await session.run(cursor.open(shared_connection=session.connection is self.target))
-                while items := await session.run(cursor.fetch()):
+                await session.run(stream.open(shared_connection=isinstance(self, Callers)), True)
+                while items := await session.run(stream.fetch()):
                     for item in items:
                         yield item
+                    self._check_still_ours(session)
             finally:
                 with suppress(Error):  # after an error, that error is the one to see
-                    await session.run(cursor.close())
+                    self._check_still_ours(session)
+                    await session.run(stream.close())
+
+    def _check_still_ours(self, session: AsyncSession) -> None:
+        forks.claim(vars(session.connection))
 
     @asynccontextmanager
     async def _lend(self) -> AsyncIterator[AsyncSession]:
         if self.closed:
             raise Error("This database handle is closed.")
         try:
-            async with self.borrow() as connection:
+            async with self.borrow() as session:
                 try:
-                    yield await AsyncSession.of(connection)
+                    yield session
                 except asyncio.CancelledError:
                     # A second cancellation cuts the clean-up short, so the session may still hold a lock.
-                    if connection is not self.target and (task := asyncio.current_task()) and task.cancelling() > 1:
-                        connection.pgconn.finish()
+                    if not isinstance(self, Callers) and (task := asyncio.current_task()) and task.cancelling() > 1:
+                        session.connection.pgconn.finish()
                     raise
         except psycopg.Error as error:
             raise translate(error) from error
 
-    def borrow(self) -> AbstractAsyncContextManager[Connection]:
-        return nullcontext(self.target)
+    def borrow(self) -> AbstractAsyncContextManager[AsyncSession]:
+        raise NotImplementedError
 
     async def close(self) -> None:
         self.closed = True
@@ -72,59 +76,109 @@ class Own(AsyncConnections):
 
     def __init__(self, dsn: str) -> None:
         super().__init__(dsn)
-        self._options = connection_options(dsn)
-        self._idle: list[Connection] = []
-        self._turns = asyncio.Semaphore(MAX_OWN_OPERATIONS)
+        self._options = targets.connection_options(dsn)
+        self._idle_by_process: defaultdict[int, list[AsyncSession]] = defaultdict(list)
+        self._turns_by_process: defaultdict[int, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(MAX_OWN_OPERATIONS)
+        )
 
     async def run(self, operation: Operation[T]) -> T:
         # Streams take no turn: their readers may search between two items.
-        async with self._turns:
+        async with self._turns_by_process[getpid()]:
             return await super().run(operation)
 
     @asynccontextmanager
-    async def borrow(self) -> AsyncIterator[Connection]:
-        if self._idle:
-            connection = self._idle.pop()
-        else:
-            connection = await psycopg.AsyncConnection.connect(self.target, autocommit=True, **self._options)
+    async def borrow(self) -> AsyncIterator[AsyncSession]:
+        pid = getpid()
+        idle = self._idle_by_process[pid]
+        session = idle.pop() if idle else await AsyncSession(self._connect).attach(await self._connect())
         try:
-            yield connection
+            yield session
         finally:
-            if _is_idle(connection) and not self.closed:
-                self._idle.append(connection)
-            else:
-                await connection.close()
+            if is_idle(session.connection) and not self.closed:
+                idle.append(session)
+            elif pid == getpid():
+                await session.connection.close()
+
+    async def _connect(self) -> Connection:
+        connection = await psycopg.AsyncConnection.connect(self.target, autocommit=True, **self._options)
+        forks.claim(vars(connection))
+        forks.held.add(connection)
+        return connection
 
     async def close(self) -> None:
         await super().close()
-        while self._idle:
-            await self._idle.pop().close()
+        idle = self._idle_by_process[getpid()]
+        while idle:
+            await idle.pop().connection.close()
+
+
+class Callers(AsyncConnections):
+    """The caller's one connection, with whatever transaction it is in."""
+
+    def __init__(self, target: Any) -> None:
+        super().__init__(target)
+        self._notes: dict[str, Any] = {}
+        forks.claim(self._notes)
+
+    @asynccontextmanager
+    async def borrow(self) -> AsyncIterator[AsyncSession]:
+        forks.claim(self._notes)
+        yield await _session_of(self.target)
+
+
+class EngineConnection(Callers):
+    def _check_still_ours(self, session: AsyncSession) -> None:
+        super()._check_still_ours(session)
+        targets.require_open(self.target.sync_connection)
+
+    @asynccontextmanager
+    async def borrow(self) -> AsyncIterator[AsyncSession]:
+        forks.claim(self._notes)
+        targets.require_open(self.target.sync_connection)
+        # The caller's "begin" listeners may run SQL, which needs SQLAlchemy's greenlet.
+        yield await _session_of(await self.target.run_sync(targets.in_transaction_of))
 
 
 class Pool(AsyncConnections):
     """Borrows from the caller's pool, in autocommit mode."""
+
+    def __init__(self, target: Any) -> None:
+        super().__init__(target)
+        self.claim()
+
+    def claim(self) -> None:
+        targets.claim_pool(self.target)
 
     async def check_out(self) -> tuple[Connection, Callable[[], Awaitable[None]]]:
         connection = await self.target.getconn()
         return connection, lambda: self.target.putconn(connection)
 
     @asynccontextmanager
-    async def borrow(self) -> AsyncIterator[Connection]:
+    async def borrow(self) -> AsyncIterator[AsyncSession]:
+        self.claim()
         connection, release = await self.check_out()
-        before = connection.autocommit
+        before, pid = connection.autocommit, getpid()
         try:
+            forks.claim(vars(connection), connection.pgconn)
+            forks.held.add(connection)
             await connection.commit()  # a pool's check-out hook may have run SET, which began a transaction
             await connection.set_autocommit(True)
-            yield connection
+            yield await _session_of(connection)
         finally:
-            if _is_idle(connection):
-                await connection.set_autocommit(before)
-            else:
-                await connection.close()  # the pool must not hand it on in autocommit mode
-            await release()
+            if pid == getpid():
+                forks.held.discard(connection)
+                if is_idle(connection):
+                    await connection.set_autocommit(before)
+                else:
+                    await connection.close()  # the pool must not hand it on in autocommit mode
+                await release()
 
 
 class Engine(Pool):
+    def claim(self) -> None:
+        targets.claim_engine(self.target.sync_engine)
+
     async def check_out(self) -> tuple[Connection, Callable[[], Awaitable[None]]]:
         held = await self.target.connect()
         connection = held.sync_connection.connection.driver_connection
@@ -138,19 +192,9 @@ class Engine(Pool):
 
 
 def async_connections_of(target: Any) -> AsyncConnections:
-    if isinstance(target, str):
-        return Own(target)
-    if isinstance(target, psycopg.AsyncConnection):
-        return AsyncConnections(target)
-    if is_async(target) and hasattr(target, "getconn"):
-        return Pool(target)
-    if is_async(target) and hasattr(target, "raw_connection"):
-        return Engine(psycopg_engine(target))
-    raise InputError(
-        "Connect with a DSN, a psycopg AsyncConnection or AsyncConnectionPool, or a SQLAlchemy AsyncEngine, "
-        f"not a {type(target).__name__}."
-    )
+    kinds = {"dsn": Own, "connection": Callers, "pool": Pool, "engine": Engine, "engine connection": EngineConnection}
+    return kinds[targets.kind_of(target, asynchronous=True)](target)
 
 
-def _is_idle(connection: Connection) -> bool:
-    return connection.pgconn.transaction_status == TransactionStatus.IDLE
+async def _session_of(connection: Connection) -> AsyncSession:
+    return kept_session(connection) or keep_session(await AsyncSession().attach(connection))

@@ -1,42 +1,44 @@
 """Runs operations on an asyncio psycopg connection."""
 
 import asyncio
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, Self
 
 import psycopg
-from psycopg.pq import TransactionStatus
+from psycopg.errors import FeatureNotSupported
 from psycopg.rows import tuple_row
 
-from . import wire
-from .driver import BACKEND_PID, READ_COMMITTED, translate
-from .steps import Atomic, Compute, ConnectionState, Copy, Operation, Query, Sleep, Step, T
+from .adapters import AsyncCursor
+from .failures import has_several_statements, not_in_a_pipeline, translate
+from .prepared import PreparedStatements
+from .session import BACKEND_PID, NOTHING, READ_COMMITTED, SENT, BaseSession, is_idle, may_repeat
+from .steps import Atomic, Compute, Copy, Operation, Query, Sleep, Step, T
+
+Connection = psycopg.AsyncConnection[Any]
+Reconnect = Callable[[], Awaitable[Connection]]
 
 
-class AsyncSession:
-    """The asyncio twin of `driver.Session`."""
+class AsyncSession(BaseSession):
+    """The asyncio twin of `driver.Session`, whose comments apply here too. Call `attach` first."""
 
-    def __init__(self, connection: psycopg.AsyncConnection[Any]) -> None:
-        self.connection = connection
+    connection: Connection
+
+    def __init__(self, reconnect: Reconnect | None = None) -> None:
         self._lock = asyncio.Lock()
-        self._cursor = psycopg.AsyncRawCursor(connection, row_factory=tuple_row)
-        wire.register(self._cursor.adapters)
-        self._direct = False
+        self._reconnect = reconnect
 
-    @classmethod
-    async def of(cls, connection: psycopg.AsyncConnection[Any]) -> "AsyncSession":
-        kept = vars(connection)
-        if "_dvcsh_session" not in kept:
-            session = cls(connection)
-            rows = await session._perform(Query(BACKEND_PID))
-            session._direct = rows[0][0] == connection.info.backend_pid
-            kept.setdefault("_dvcsh_session", session)  # another task may have been quicker
-        return kept["_dvcsh_session"]
+    async def attach(self, connection: Connection) -> Self:
+        self.connection = connection
+        self._cursor = AsyncCursor(connection, row_factory=tuple_row)
+        self._prepared = PreparedStatements(connection, self._cursor)
+        self._direct = (await self._query(BACKEND_PID))[0][0] == connection.info.backend_pid
+        return self
 
-    async def run(self, operation: Operation[T]) -> T:
+    async def run(self, operation: Operation[T], may_reconnect: bool = False) -> T:
         async with self._lock:
-            return await self._drive(operation)
+            return await self._drive(operation, may_reconnect)
 
-    async def _drive(self, operation: Operation[T]) -> T:
+    async def _drive(self, operation: Operation[T], may_reconnect: bool = False) -> T:
         resume: Any = operation.send
         result = None
         while True:
@@ -45,29 +47,51 @@ class AsyncSession:
             except StopIteration as stop:
                 return stop.value
             try:
-                result, resume = await self._perform(step), operation.send
+                if may_reconnect and self._reconnect and type(step) in SENT:
+                    may_reconnect = False
+                    result = await self._perform_first(step, self._reconnect)
+                else:
+                    result = await self._perform(step)
+                resume = operation.send
             except psycopg.Error as error:
                 result, resume = translate(error), operation.throw
                 result.__cause__ = error
             except BaseException as error:  # a cancellation too: the operation gets to clean up
                 result, resume = error, operation.throw
 
+    async def _perform_first(self, step: Step, reconnect: Reconnect) -> Any:
+        repeatable = may_repeat(step)
+        try:
+            if repeatable:
+                return await self._perform(step)
+            await self._query(NOTHING)
+        except psycopg.Error:
+            if not self.connection.broken or (repeatable and not may_repeat(step)):
+                raise
+            await self.connection.close()
+            await self.attach(await reconnect())
+        return await self._perform(step)
+
     async def _perform(self, step: Step) -> Any:
-        cursor, connection = self._cursor, self.connection
         if type(step) is Query:
-            await cursor.execute(step.text, step.params, prepare=step.prepare and self._direct, binary=step.binary)
-            return await cursor.fetchall() if cursor.rownumber is not None else []
-        idle = connection.info.transaction_status == TransactionStatus.IDLE
+            return await self._query(step)
+        connection = self.connection
+        if in_pipeline := connection.pgconn.pipeline_status:
+            async with connection.pipeline() as pipeline:
+                await pipeline.sync()
         match step:
             case Atomic(operation):
-                if idle and not connection.autocommit:
-                    await cursor.execute("SELECT", prepare=False)  # begins the caller's transaction, which they end
+                if is_idle(connection) and not connection.autocommit:
+                    await self._query(NOTHING)
+                outermost = is_idle(connection)
                 async with connection.transaction():
-                    if idle and connection.autocommit:
-                        await cursor.execute(READ_COMMITTED, prepare=False)
+                    if outermost:
+                        await self._query(READ_COMMITTED)
                     return await self._drive(operation)
             case Copy(text, blocks):
-                async with cursor.copy(text) as copy:
+                if in_pipeline:
+                    raise not_in_a_pipeline("COPY")
+                async with self._cursor.copy(text) as copy:
                     for block in blocks:
                         await copy.write(block)
                         await asyncio.sleep(0)  # a write suspends only once the socket is full
@@ -76,4 +100,30 @@ class AsyncSession:
                 return await asyncio.to_thread(function)
             case Sleep(seconds):
                 return await asyncio.sleep(seconds)
-        return ConnectionState(may_commit=idle and connection.autocommit, direct=self._direct)
+        return self._state()
+
+    async def _query(self, query: Query) -> list[Any]:
+        connection = self.connection
+        if query.prepare:
+            async with connection.lock:
+                if self._needs_no_cursor():
+                    return await connection.wait(self._prepared.rows(query, self._direct and is_idle(connection)))
+        cursor = psycopg.AsyncRawCursor(connection, row_factory=tuple_row) if query.callers_adapters else self._cursor
+        if connection.pgconn.pipeline_status:
+            try:
+                async with connection.pipeline():
+                    await cursor.execute(query.text, query.params, prepare=False, binary=query.binary)
+            except psycopg.Error as error:
+                if has_several_statements(error):
+                    raise not_in_a_pipeline("several statements in one text") from error
+                raise
+        else:
+            prepare = query.prepare and self._direct and is_idle(connection)
+            try:
+                await cursor.execute(query.text, query.params, prepare=prepare, binary=query.binary)
+            except FeatureNotSupported:
+                if not prepare:
+                    raise
+                await connection.rollback()
+                await cursor.execute(query.text, query.params, prepare=False, binary=query.binary)
+        return await cursor.fetchall() if cursor.rownumber is not None else []

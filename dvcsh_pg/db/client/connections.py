@@ -1,24 +1,26 @@
 """Where connections come from: a DSN, the caller's connection, a pool or a SQLAlchemy engine."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from inspect import iscoroutinefunction
+from os import getpid
 from typing import Any
 
 import psycopg
-from psycopg.pq import TransactionStatus
 
-from ...errors import Error, InputError
-from ..search.duplicates import DuplicateCursor
-from .driver import Session, translate
-from .steps import Operation, T
+from ...errors import Error
+from . import forks, targets
+from .driver import Connection, Session
+from .failures import translate
+from .session import is_idle, keep_session, kept_session
+from .steps import Operation, Stream, T
 
-Connection = psycopg.Connection[Any]
-Loan = tuple[Connection, Callable[[Connection], None]]
+# A session, and the function that takes it back.
+Loan = tuple[Session, Callable[[Session], None]]
 
 
 class Connections:
-    """Lends a connection to each operation. This base class has just one: the caller's."""
+    """Lends a connection to each operation."""
 
     def __init__(self, target: Any) -> None:
         self.target = target
@@ -27,37 +29,38 @@ class Connections:
     def run(self, operation: Operation[T]) -> T:
         session, give_back = self._lend()
         try:
-            return session.run(operation)
+            return session.run(operation, True)
         finally:
-            give_back(session.connection)
+            give_back(session)
 
-    def stream(self, cursor: DuplicateCursor) -> Iterator[Any]:
-        """Yield a cursor's items, keeping one connection for as long as that takes."""
+    def stream(self, stream: Stream) -> Iterator[Any]:
+        """Yield a stream's items, keeping one connection for as long as that takes."""
         session, give_back = self._lend()
         try:
-            session.run(cursor.open(shared_connection=session.connection is self.target))
-            while items := session.run(cursor.fetch()):
+            session.run(stream.open(shared_connection=isinstance(self, Callers)), True)
+            while items := session.run(stream.fetch()):
                 yield from items
+                self._check_still_ours(session)
         finally:
-            with suppress(Error):  # after an error, that error is the one to see
-                session.run(cursor.close())
-            give_back(session.connection)
+            if session.pid == getpid():
+                with suppress(Error):  # after an error, that error is the one to see
+                    self._check_still_ours(session)
+                    session.run(stream.close())
+                give_back(session)
 
-    def _lend(self) -> tuple[Session, Callable[[Connection], None]]:
+    def _check_still_ours(self, session: Session) -> None:
+        forks.claim(vars(session.connection))
+
+    def _lend(self) -> Loan:
         if self.closed:
             raise Error("This database handle is closed.")
         try:
-            connection, give_back = self.borrow()
-            try:
-                return Session.of(connection), give_back
-            except BaseException:
-                give_back(connection)
-                raise
+            return self.borrow()
         except psycopg.Error as error:
             raise translate(error) from error
 
     def borrow(self) -> Loan:
-        return self.target, _keep
+        raise NotImplementedError
 
     def close(self) -> None:
         self.closed = True
@@ -68,90 +71,108 @@ class Own(Connections):
 
     def __init__(self, dsn: str) -> None:
         super().__init__(dsn)
-        self._idle: list[Connection] = []
+        self._idle_by_process: defaultdict[int, list[Session]] = defaultdict(list)
 
     def borrow(self) -> Loan:
         try:
-            return self._idle.pop(), self._give_back
+            return self._idle_by_process[getpid()].pop(), self._give_back
         except IndexError:
-            return psycopg.connect(self.target, autocommit=True, **connection_options(self.target)), self._give_back
+            return Session(self._connect(), self._connect), self._give_back
 
-    def _give_back(self, connection: Connection) -> None:
-        if connection.pgconn.transaction_status == TransactionStatus.IDLE and not self.closed:
-            self._idle.append(connection)
+    def _connect(self) -> Connection:
+        connection = psycopg.connect(self.target, autocommit=True, **targets.connection_options(self.target))
+        forks.claim(vars(connection))
+        forks.held.add(connection)
+        return connection
+
+    def _give_back(self, session: Session) -> None:
+        if is_idle(session.connection) and not self.closed:
+            self._idle_by_process[session.pid].append(session)
         else:
-            connection.close()
+            session.connection.close()
 
     def close(self) -> None:
         super().close()
-        while self._idle:
-            self._idle.pop().close()
+        idle = self._idle_by_process[getpid()]
+        while idle:
+            idle.pop().connection.close()
+
+
+class Callers(Connections):
+    """The caller's one connection, with whatever transaction it is in."""
+
+    def __init__(self, target: Any) -> None:
+        super().__init__(target)
+        self._notes: dict[str, Any] = {}
+        forks.claim(self._notes)
+
+    def connection(self) -> Connection:
+        return self.target
+
+    def borrow(self) -> Loan:
+        forks.claim(self._notes)
+        return _session_of(self.connection()), lambda _: None
+
+
+class EngineConnection(Callers):
+    def connection(self) -> Connection:
+        return targets.in_transaction_of(self.target)
+
+    def _check_still_ours(self, session: Session) -> None:
+        super()._check_still_ours(session)
+        targets.require_open(self.target)
 
 
 class Pool(Connections):
-    def borrow(self) -> Loan:
+    """Borrows from the caller's pool, in autocommit mode."""
+
+    def __init__(self, target: Any) -> None:
+        super().__init__(target)
+        self.claim()
+
+    def claim(self) -> None:
+        targets.claim_pool(self.target)
+
+    def check_out(self) -> tuple[Connection, Callable[[], None]]:
         connection = self.target.getconn()
-        return _in_autocommit(connection, lambda: self.target.putconn(connection))
+        return connection, lambda: self.target.putconn(connection)
 
-
-class Engine(Connections):
     def borrow(self) -> Loan:
+        self.claim()
+        connection, release = self.check_out()
+        before = connection.autocommit
+
+        def give_back(_: object) -> None:
+            forks.held.discard(connection)
+            if is_idle(connection):
+                connection.autocommit = before
+            release()
+
+        try:
+            forks.claim(vars(connection), connection.pgconn)
+            forks.held.add(connection)
+            connection.commit()  # a pool's check-out hook may have run SET, which began a transaction
+            connection.autocommit = True
+            return _session_of(connection), give_back
+        except BaseException:
+            give_back(None)
+            raise
+
+
+class Engine(Pool):
+    def claim(self) -> None:
+        targets.claim_engine(self.target)
+
+    def check_out(self) -> tuple[Connection, Callable[[], None]]:
         pooled = self.target.raw_connection()
-        return _in_autocommit(pooled.driver_connection, pooled.close)
+        connection = pooled.driver_connection
+        return connection, lambda: pooled.invalidate() if connection.closed else pooled.close()
 
 
 def connections_of(target: Any) -> Connections:
-    if isinstance(target, str):
-        return Own(target)
-    if isinstance(target, psycopg.Connection):
-        return Connections(target)
-    if is_async(target):
-        raise InputError(f"An {type(target).__name__} needs connect_async.")
-    if hasattr(target, "getconn"):
-        return Pool(target)
-    if hasattr(target, "raw_connection"):
-        return Engine(psycopg_engine(target))
-    raise InputError(
-        f"Connect with a DSN, a psycopg connection or pool, or a SQLAlchemy engine, not a {type(target).__name__}."
-    )
+    kinds = {"dsn": Own, "connection": Callers, "pool": Pool, "engine": Engine, "engine connection": EngineConnection}
+    return kinds[targets.kind_of(target, asynchronous=False)](target)
 
 
-def is_async(target: Any) -> bool:
-    return any(iscoroutinefunction(getattr(target, name, None)) for name in ("commit", "getconn", "raw_connection"))
-
-
-def psycopg_engine(engine: Any) -> Any:
-    if engine.dialect.driver != "psycopg":
-        raise InputError(f"The engine uses {engine.dialect.driver}. Create it with postgresql+psycopg://.")
-    return engine
-
-
-def connection_options(dsn: str) -> dict[str, Any]:
-    """What our own connections add to a DSN."""
-    try:
-        psycopg.conninfo.conninfo_to_dict(dsn)
-    except psycopg.Error:
-        # libpq's message quotes the part it could not read, which may be the password.
-        raise InputError("The DSN is neither a postgresql:// URL nor a list of key=value pairs.") from None
-    return {"client_encoding": "utf8", "fallback_application_name": "dvcsh_pg"}
-
-
-def _keep(connection: Connection) -> None:
-    """The caller's connection stays with the caller."""
-
-
-def _in_autocommit(connection: Connection, release: Callable[[], None]) -> Loan:
-    before = connection.autocommit
-
-    def give_back(connection: Connection) -> None:
-        if connection.pgconn.transaction_status == TransactionStatus.IDLE:
-            connection.autocommit = before
-        release()
-
-    try:
-        connection.commit()  # a pool's check-out hook may have run SET, which began a transaction
-        connection.autocommit = True
-    except BaseException:
-        release()
-        raise
-    return connection, give_back
+def _session_of(connection: Connection) -> Session:
+    return kept_session(connection) or keep_session(Session(connection))

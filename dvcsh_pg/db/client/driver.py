@@ -1,72 +1,43 @@
 """Runs operations on a blocking psycopg connection."""
 
+import os
 import threading
 import time
+from collections.abc import Callable
 from typing import Any
 
 import psycopg
-from psycopg.pq import TransactionStatus
+from psycopg.errors import FeatureNotSupported
 from psycopg.rows import tuple_row
 
-from ...errors import Error, InputError
-from . import wire
+from .adapters import Cursor
+from .failures import has_several_statements, not_in_a_pipeline, translate
 from .prepared import PreparedStatements
-from .steps import Atomic, Compute, ConnectionState, Copy, Operation, Query, Sleep, Step, T
+from .session import BACKEND_PID, NOTHING, READ_COMMITTED, SENT, BaseSession, is_idle, may_repeat
+from .steps import Atomic, Compute, Copy, Operation, Query, Sleep, Step, T
 
-# Data exceptions, constraint violations, and names or types that don't fit: the caller's values are at fault.
-_INPUT_STATES = (
-    "22",
-    "23",
-    "3F",
-    "42602",
-    "427",
-    "42804",
-    "42809",
-    "42846",
-    "42883",
-    "42P01",
-    "42P06",
-    "42P07",
-    "P0002",
-)
-
-# A pooler hands out process ids of its own. Behind one, a prepared statement may vanish.
-BACKEND_PID = "SELECT pg_catalog.pg_backend_pid()"
-# Our writes rely on a new snapshot for each statement, whatever the server's default.
-READ_COMMITTED = "SET TRANSACTION ISOLATION LEVEL READ COMMITTED"
+Connection = psycopg.Connection[Any]
 
 
-def translate(error: psycopg.Error) -> Error:
-    """Our error for psycopg's, with the server's fields kept."""
-    diag, state = error.diag, error.sqlstate
-    kind = InputError if (state or "").startswith(_INPUT_STATES) or isinstance(error, psycopg.DataError) else Error
-    message = (diag.message_primary or " ".join(str(error).split())).rstrip(".")
-    if diag.context and diag.context.startswith("COPY"):
-        message += f" ({diag.context.splitlines()[0]})"
-    return kind(message + ".", sqlstate=state, detail=diag.message_detail, hint=diag.message_hint)
+class Session(BaseSession):
+    """A connection that is ready for operations. Ours come with `reconnect`, which opens another in its place."""
 
+    connection: Connection
 
-class Session:
-    """What we keep with a connection: one cursor that knows our values, and whether a pooler is in between."""
-
-    def __init__(self, connection: psycopg.Connection[Any]) -> None:
-        self.connection = connection
+    def __init__(self, connection: Connection, reconnect: Callable[[], Connection] | None = None) -> None:
+        self.pid = os.getpid()
         self._lock = threading.RLock()
-        self._cursor = psycopg.RawCursor(connection, row_factory=tuple_row)
-        wire.register(self._cursor.adapters)
-        self._prepared = PreparedStatements(connection)
-        rows = self._cursor.execute(BACKEND_PID, prepare=False).fetchall()
-        self._direct = rows[0][0] == connection.info.backend_pid
+        self._reconnect = reconnect
+        self._attach(connection)
 
-    @classmethod
-    def of(cls, connection: psycopg.Connection[Any]) -> "Session":
-        # Kept on the connection, so that it lives exactly as long, whichever pool holds that.
-        kept = vars(connection)
-        if "_dvcsh_session" not in kept:
-            kept["_dvcsh_session"] = cls(connection)
-        return kept["_dvcsh_session"]
+    def _attach(self, connection: Connection) -> None:
+        self.connection = connection
+        self._cursor = Cursor(connection, row_factory=tuple_row)
+        self._prepared = PreparedStatements(connection, self._cursor)
+        self._direct = self._query(BACKEND_PID)[0][0] == connection.info.backend_pid
 
-    def run(self, operation: Operation[T]) -> T:
+    def run(self, operation: Operation[T], may_reconnect: bool = False) -> T:
+        """`may_reconnect` is for an operation that relies on nothing from the earlier ones."""
         with self._lock:
             resume: Any = operation.send
             result = None
@@ -76,32 +47,52 @@ class Session:
                 except StopIteration as stop:
                     return stop.value
                 try:
-                    result, resume = self._perform(step), operation.send
+                    if may_reconnect and self._reconnect and type(step) in SENT:
+                        may_reconnect = False
+                        result = self._perform_first(step, self._reconnect)
+                    else:
+                        result = self._perform(step)
+                    resume = operation.send
                 except psycopg.Error as error:
                     result, resume = translate(error), operation.throw
                     result.__cause__ = error
                 except BaseException as error:  # an interrupt too: the operation gets to clean up
                     result, resume = error, operation.throw
 
+    def _perform_first(self, step: Step, reconnect: Callable[[], Connection]) -> Any:
+        """The server may have closed the connection while it lay idle. What may write is sent only after a test."""
+        repeatable = may_repeat(step)
+        try:
+            if repeatable:
+                return self._perform(step)
+            self._query(NOTHING)
+        except psycopg.Error:
+            if not self.connection.broken or (repeatable and not may_repeat(step)):
+                raise
+            self.connection.close()
+            self._attach(reconnect())
+        return self._perform(step)
+
     def _perform(self, step: Step) -> Any:
-        cursor, connection = self._cursor, self.connection
         if type(step) is Query:
-            text, params, prepare, binary, ready = step
-            if ready and params and self._direct and (rows := self._prepared.run(text, params)) is not None:
-                return rows
-            cursor.execute(text, params, prepare=prepare and self._direct, binary=binary)
-            return cursor.fetchall() if cursor.rownumber is not None else []
-        idle = connection.info.transaction_status == TransactionStatus.IDLE
+            return self._query(step)
+        connection = self.connection
+        if in_pipeline := connection.pgconn.pipeline_status:
+            with connection.pipeline() as pipeline:
+                pipeline.sync()  # the transaction's status is known only after that
         match step:
             case Atomic(operation):
-                if idle and not connection.autocommit:
-                    cursor.execute("SELECT", prepare=False)  # begins the caller's transaction, which they end
+                if is_idle(connection) and not connection.autocommit:
+                    self._query(NOTHING)  # begins the caller's transaction, which they end
+                outermost = is_idle(connection)
                 with connection.transaction():
-                    if idle and connection.autocommit:
-                        cursor.execute(READ_COMMITTED, prepare=False)
+                    if outermost:
+                        self._query(READ_COMMITTED)
                     return self.run(operation)
             case Copy(text, blocks):
-                with cursor.copy(text) as copy:
+                if in_pipeline:
+                    raise not_in_a_pipeline("COPY")
+                with self._cursor.copy(text) as copy:
                     for block in blocks:
                         copy.write(block)
                 return None
@@ -109,4 +100,31 @@ class Session:
                 return function()
             case Sleep(seconds):
                 return time.sleep(seconds)
-        return ConnectionState(may_commit=idle and connection.autocommit, direct=self._direct)
+        return self._state()
+
+    def _query(self, query: Query) -> list[Any]:
+        connection = self.connection
+        if query.prepare:
+            with connection.lock:
+                if self._needs_no_cursor():
+                    return connection.wait(self._prepared.rows(query, self._direct and is_idle(connection)))
+        cursor = psycopg.RawCursor(connection, row_factory=tuple_row) if query.callers_adapters else self._cursor
+        if connection.pgconn.pipeline_status:
+            try:
+                with connection.pipeline():  # leaving a nested pipeline waits for its results
+                    cursor.execute(query.text, query.params, prepare=False, binary=query.binary)
+            except psycopg.Error as error:
+                if has_several_statements(error):
+                    raise not_in_a_pipeline("several statements in one text") from error
+                raise
+        else:
+            prepare = query.prepare and self._direct and is_idle(connection)
+            try:
+                cursor.execute(query.text, query.params, prepare=prepare, binary=query.binary)
+            except FeatureNotSupported:
+                if not prepare:
+                    raise
+                # The statement is stale. The transaction holds nothing else, and a rollback makes psycopg forget it.
+                connection.rollback()
+                cursor.execute(query.text, query.params, prepare=False, binary=query.binary)
+        return cursor.fetchall() if cursor.rownumber is not None else []

@@ -10,8 +10,9 @@ from typing import Any
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from ...errors import Error
-from .connections import Own, connection_options
+from .connections import Own
 from .steps import Compute, Operation, T
+from .targets import connection_options
 
 
 @dataclass(frozen=True)
@@ -92,4 +93,4 @@ def on_each(work: Iterable[tuple[Node, Operation[T]]], stop_early: Event | None 
     try:
         return (yield Compute(together))
     finally:
-        ended.set()  # asyncio cancels only the wait for a thread
+        ended.set()  # cancelling an asyncio task does not stop the threads, so tell them

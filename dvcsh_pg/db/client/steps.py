@@ -4,9 +4,9 @@ An operation is a generator. It yields steps and is sent their results, so a blo
 can run the same one.
 """
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeAlias, TypeVar
 
 from ...errors import Error
 
@@ -18,10 +18,13 @@ class Query(NamedTuple):
 
     text: str
     params: Sequence[Any] | None = None
+    # For searches: the statement is worth preparing, and it only reads, so it may be sent a second time.
     prepare: bool = False
     binary: bool = False
     # Whether every parameter is a `wire.Ready`.
     ready: bool = False
+    # For the caller's own SQL: values are converted by the connection's loaders and dumpers, not by ours.
+    callers_adapters: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,14 @@ class ConnectionState(NamedTuple):
 
 Step: TypeAlias = Query | Copy | Atomic | Compute | Sleep | type[ConnectionState]
 Operation: TypeAlias = Generator[Step, Any, T]
+
+
+class Stream(Protocol):
+    """A result that is read in pieces on one connection: `open`, `fetch` until it gives None, and `close`."""
+
+    def open(self, shared_connection: bool) -> Operation[None]: ...
+    def fetch(self) -> Operation[Iterator[Any] | None]: ...
+    def close(self) -> Operation[None]: ...
 
 
 def value(text: str, *params: Any) -> Operation[Any]:

@@ -6,16 +6,17 @@ from typing import Any, ClassVar
 
 import numpy as np
 from psycopg import ProgrammingError, postgres, pq
-from psycopg.adapt import AdaptersMap, Dumper, PyFormat, Transformer
+from psycopg.adapt import Dumper, PyFormat, Transformer
 
 from ...bits import Codes
 from ...errors import InputError
 from ...vectors import Floats
+from .adapters import ADAPTERS
 
 REAL_OID = postgres.types["float4"].oid
 VARBIT_OID = postgres.types["varbit"].oid
 
-_TEXT = Transformer()
+_TEXT = Transformer(ADAPTERS)
 _LENGTH = struct.Struct(">i")
 _ARRAY_HEADER = struct.Struct(">5i")
 _ELEMENTS = {size: np.dtype([("length", ">i4"), ("value", f">f{size}")]) for size in (4, 8)}
@@ -109,13 +110,12 @@ def literals(values: Iterable[Any]) -> list[str | None]:
     return [None if value is None else literal(value) for value in values]
 
 
-def register(adapters: AdaptersMap) -> None:
-    for kind in Ready.__subclasses__():
-        adapters.register_dumper(kind, type("Dumper", (_Verbatim,), {"oid": kind.oid}))
-
-
 class _Verbatim(Dumper):
     format = pq.Format.BINARY
 
     def dump(self, obj: bytes) -> bytes:
         return obj
+
+
+for _kind in Ready.__subclasses__():
+    ADAPTERS.register_dumper(_kind, type("Dumper", (_Verbatim,), {"oid": _kind.oid}))

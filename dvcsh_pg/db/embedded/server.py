@@ -76,7 +76,7 @@ class Server:
         self._postgres = postgres if postgres is not None else os.environ.get("DVCSH_POSTGRES") or None
         self._settings = {_setting_name(name): _setting_text(value) for name, value in (settings or {}).items()}
         self._membership = ExitStack()
-        self._joined_by: int | None = None
+        self._joined = False
         self._depth = 0
 
     @property
@@ -99,9 +99,8 @@ class Server:
 
     def stop(self) -> None:
         """Leave the server, and shut it down if nobody else uses it."""
-        # A forked child has a copy of this object, but the membership is its parent's.
-        if self._joined_by == os.getpid():
-            self._joined_by = None
+        if self._joined:
+            self._joined = False
             # If the folder has been deleted, PostgreSQL notices within a minute and stops by itself.
             with self._explained("stop"), suppress(FileNotFoundError), self._membership, locked(self._folder.gate):
                 self._leave()
@@ -135,16 +134,16 @@ class Server:
         ours.chmod(0o700)  # a copy may have lost its mode
 
     def _join(self) -> None:
-        if self._joined_by != os.getpid():
+        if not self._joined:
             users = self._membership.enter_context(self._folder.users.open("a"))
+            # Forked children share this lock. It is never unlocked, so it lasts until the last of them closes the file.
             fcntl.flock(users, fcntl.LOCK_SH)
-            self._membership.callback(fcntl.flock, users, fcntl.LOCK_UN)
-            self._joined_by = os.getpid()
+            self._joined = True
             atexit.register(self.stop)
 
     def _leave(self) -> None:
         atexit.unregister(self.stop)
-        self._joined_by = None
+        self._joined = False
         self._membership.close()
         self._folder.stop_if_unused()
 

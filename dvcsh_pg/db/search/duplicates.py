@@ -27,6 +27,7 @@ class DuplicateCursor:
         self._radius = whole_number("radius", radius, 0, 2**31 - 1)
         self._name = f"dvcsh_{uuid.uuid4().hex}"
         self._own_transaction = False
+        self._all_rows: list[Any] | None = None
         self._group: list[Any] = []
 
     def open(self, shared_connection: bool) -> Operation[None]:
@@ -38,7 +39,11 @@ class DuplicateCursor:
             )
         else:
             query = f"SELECT {keys('d.id')}, {keys('d.other')}, d.distance FROM {s}.duplicates({self._radius}) AS d"
-        idle = (yield ConnectionState).may_commit
+        idle, direct = yield ConnectionState
+        if idle and shared_connection and not direct:
+            # Behind a pooler, a cursor lasts only as long as a transaction, and we may not keep one open here.
+            self._all_rows = yield Query(query)
+            return
         # On the caller's connection, a transaction of ours would swallow whatever they run between two rows.
         self._own_transaction = idle and not shared_connection
         if self._own_transaction:
@@ -47,13 +52,16 @@ class DuplicateCursor:
         yield Query(f"DECLARE {self._name} NO SCROLL CURSOR {hold} FOR {query}")
 
     def fetch(self) -> Operation[Iterator[Any] | None]:
-        rows = yield Query(f"FETCH {_FETCH_ROWS} FROM {self._name}")
+        if self._all_rows is None:
+            rows = yield Query(f"FETCH {_FETCH_ROWS} FROM {self._name}")
+        else:
+            rows, self._all_rows = self._all_rows, []
         return self._convert(rows) if rows else None
 
     def close(self) -> Operation[None]:
         if self._own_transaction:
             yield Query("COMMIT")
-        elif (yield Query("SELECT FROM pg_cursors WHERE name = $1", (self._name,))):
+        elif self._all_rows is None and (yield Query("SELECT FROM pg_cursors WHERE name = $1", (self._name,))):
             yield Query(f"CLOSE {self._name}")
 
     def _convert(self, rows: list[Any]) -> Iterator[Any]:

@@ -19,7 +19,7 @@ from ..catalog import schema
 from ..catalog.definition import Definition, Generation, Key, Source
 from ..catalog.tables import Column
 from ..catalog.templates import ident, literal
-from ..client.driver import translate
+from ..client.failures import translate
 from ..client.nodes import Node, Shard, on_each
 from ..client.steps import Compute, Copy, Operation, Query, run, value
 

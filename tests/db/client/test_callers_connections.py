@@ -1,0 +1,88 @@
+"""Answers do not depend on how the caller has set a connection up, or on what it is in the middle of."""
+
+import numpy as np
+import psycopg
+import pytest
+from hash_table import check_answers, code, nearest
+from psycopg.adapt import Dumper
+from psycopg.rows import dict_row
+from psycopg.types.string import TextLoader
+from sqlalchemy import text
+
+import dvcsh_pg as dv
+
+pytestmark = pytest.mark.no_pgvector
+X = np.random.default_rng(0).normal(size=(60, 8))
+
+
+@pytest.mark.parametrize("autocommit", [True, False])
+def test_searches_in_a_pipeline(client, db, index, autocommit):
+    db.ingest("points", X)
+    expected = db.create_index("learned", table="points", vector="embedding", n_bits=16).search(X[3])
+    connection = client.connection(autocommit=autocommit)
+    theirs = client.connect(connection)
+    with client.within(connection.pipeline()):
+        queued = client(connection.execute("SELECT 41"))
+        index, learned = client(theirs.index("ix")), client(theirs.index("learned"))
+        check_answers(client, index)
+        assert client(learned.search(X[3])) == client(learned.search(X[3])) == expected
+        client(connection.execute("DELETE FROM hashes WHERE id = 5"))
+        assert client(index.knn(code(5))) == nearest(5, 11)[1:]
+        assert client(theirs.execute("SELECT $1::int", 2)) == [(2,)]
+        assert client(theirs.execute("DELETE FROM hashes WHERE id = 6")) == []
+        assert client(queued.fetchall()) == [(41,)]
+    client(connection.rollback())
+    assert db.execute("SELECT count(*) FROM hashes") == [(38 if autocommit else 40,)]
+
+
+@pytest.mark.parametrize("autocommit", [True, False])
+def test_what_a_pipeline_cannot_run_is_refused_and_leaves_nothing(client, db, index, autocommit):
+    connection = client.connection(autocommit=autocommit)
+    theirs = client.connect(connection)
+    with client.within(connection.pipeline()):
+        for call in (lambda: theirs.ingest("points", X), lambda: theirs.create_index("b", table="hashes", code="code")):
+            with pytest.raises(dv.Error, match=r"outside connection\.pipeline"):
+                client(call())
+        check_answers(client, client(theirs.index("ix")))
+    client(connection.commit())
+    assert db.execute("SELECT to_regclass('points'), to_regnamespace('b')") == [(None, None)]
+
+
+class Zero(Dumper):
+    def dump(self, obj):
+        return b"0"
+
+
+def test_the_callers_adapters_apply_to_execute_alone(client, index):
+    factory = psycopg.AsyncClientCursor if client.is_async else psycopg.ClientCursor
+    connection = client.connection(autocommit=True, row_factory=dict_row, cursor_factory=factory)
+    for name in ("jsonb", "json", "int2", "int4", "int8", "float8", "bool", "oid"):
+        connection.adapters.register_loader(name, TextLoader)
+    for kind in (int, str, list):
+        connection.adapters.register_dumper(kind, Zero)
+    db = client.connect(connection)
+    check_answers(client, client(db.create_index("second", table="hashes", code="code")))
+    assert client(db.ingest("points", X)) == len(X)
+    learned = client(db.create_index("learned", table="points", vector="embedding", n_bits=16))
+    assert client(learned.search(X[3]))[0].id == 3 and client(learned.verify()).ok
+    assert client(db.execute("SELECT '[]'::jsonb, $1::int", 5)) == [("[]", "0")]
+
+
+@pytest.mark.parametrize("ending", ["commit", "rollback"])
+def test_a_sqlalchemy_connection_ends_our_work_with_its_own(client, db, index, ending):
+    connection = client.engine_connection()
+    theirs = client.connect(connection)
+    second = client(theirs.create_index("second", table="hashes", code="code"))
+    check_answers(client, second)
+    client(connection.execute(text("DELETE FROM hashes WHERE id = 5")))
+    assert client(second.knn(code(5))) == nearest(5, 11)[1:]
+    assert db.indexes() == ["ix"]
+    client(getattr(connection, ending)())
+    assert db.indexes() == (["ix", "second"] if ending == "commit" else ["ix"])
+    client(theirs.execute("DELETE FROM hashes"))  # SQLAlchemy itself runs nothing in this transaction
+    client(getattr(connection, ending)())
+    assert client(theirs.execute("SELECT count(*) FROM hashes")) == db.execute("SELECT count(*) FROM hashes")
+    assert len(index.knn(code(5))) == (0 if ending == "commit" else 10)
+    client(connection.close())
+    with pytest.raises(dv.Error, match="not open"):
+        client(theirs.indexes())
