@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from ..db.catalog.templates import ident
 from ..db.database import Database
 from ..db.progress import progress
 from ..errors import InputError
@@ -52,7 +51,8 @@ def index_folder(
     stamps = pictures.find(root, skipped.__setitem__)
     if not stamps:
         raise InputError(f"There are no images in {root}.")
-    collection = _prepared(Collection(db, name), root, list(stamps), features, fresh)
+    collection = Collection(db, name)
+    _prepare(collection, root, list(stamps), features, fresh)
     stored = dict(
         db.execute(f"SELECT id, stamp FROM {collection.table}") if collection.has_table(collection.table) else ()
     )
@@ -75,15 +75,15 @@ def index_folder(
     if gone := list(stored.keys() - present):
         db.execute(f"DELETE FROM {collection.table} WHERE id = ANY ($1)", gone)
     added, updated = len(present - stored.keys()), len(present & stored.keys() & set(changed))
-    if not _is_built(collection):
+    if not collection.is_built:
         db.create_index(collection.index_name, table=name, vector="embedding", labels="label")
     elif added > len(stored):
         log.warning("Most images are new to the model. For better results, start over with --fresh.")
     return Changes(added, updated, len(gone), len(present) - added - updated, skipped)
 
 
-def _prepared(collection: Collection, root: Path, paths: list[str], features: str | None, fresh: bool) -> Collection:
-    """The collection, with an extractor on record that fits the arguments."""
+def _prepare(collection: Collection, root: Path, paths: list[str], features: str | None, fresh: bool) -> None:
+    """Put the folder on record, with an extractor that fits the arguments."""
     db, settings_table = collection.db, collection.settings_table
     is_ours = collection.has_table(settings_table)
     if not is_ours and collection.has_table(collection.table):
@@ -97,7 +97,7 @@ def _prepared(collection: Collection, root: Path, paths: list[str], features: st
             if os.path.isdir(folder):
                 raise InputError(f"Table {collection.table} holds the images of {folder}.", hint=hint)
             db.execute(f"UPDATE {settings_table} SET folder = $1", str(root))  # the folder has moved
-        return collection
+        return
     # Made first, so that a misspelt name costs nothing.
     made = _new_extractor(features or (collection.settings.extractor if is_ours else DEFAULT_FEATURES), root, paths)
     if is_ours and collection.index_name in db.indexes():
@@ -108,9 +108,7 @@ def _prepared(collection: Collection, root: Path, paths: list[str], features: st
         f"CREATE TABLE {settings_table} AS SELECT $1::text AS folder, $2::text AS extractor, $3::bytea AS state",
         *(str(root), made.name, made.state),
     )
-    collection = Collection(db, collection.name)
     collection.extractor = made
-    return collection
 
 
 def _new_extractor(features: str, root: Path, paths: list[str]) -> Extractor:
@@ -127,9 +125,3 @@ def _readable(root: Path, paths: Iterable[str], on_skip: OnSkip) -> Iterator[tup
             yield path, pictures.read(root / path)
         except InputError as error:
             on_skip(path, str(error))
-
-
-def _is_built(collection: Collection) -> bool:
-    """An interrupted build leaves an index that has no current generation."""
-    name = collection.index_name
-    return name in collection.db.indexes() and collection.has_table(f"{ident(name)}.codes")
