@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 from typing import Any
 
 from ..errors import Error, InputError
@@ -21,17 +22,18 @@ _HEADERS = {
 
 
 def make_app(collection: Collection) -> Any:
-    flask = require("flask", "images")
-    app = flask.Flask(__name__)
+    flask = require("flask", "sift")
+    app = flask.Flask(__name__, template_folder="static")
     # A site whose name resolves to loopback would otherwise count as this page's own origin.
     app.config.update(TRUSTED_HOSTS=["127.0.0.1", "localhost"], MAX_CONTENT_LENGTH=MAX_UPLOAD_BYTES)
+    too_large_message = f"This file is too large. A photo may have at most {MAX_UPLOAD_BYTES >> 20} MB."
 
     def listed(matches: list[Match]) -> Any:
         return flask.jsonify([match._asdict() for match in matches])
 
     @app.get("/")
     def page() -> Any:
-        return app.send_static_file("page.html")
+        return flask.render_template("page.html", max_bytes=MAX_UPLOAD_BYTES, too_large=too_large_message)
 
     @app.get("/sample")
     def sample() -> Any:
@@ -43,22 +45,27 @@ def make_app(collection: Collection) -> Any:
 
     @app.post("/search")
     def search() -> Any:
-        return listed(collection.search(io.BytesIO(flask.request.get_data()), _RESULTS))
+        if not (photo := flask.request.get_data()):
+            raise InputError("This file is empty.")
+        return listed(collection.search(io.BytesIO(photo), _RESULTS))
 
     @app.get("/thumbnail")
     def thumbnail() -> Any:
-        file = collection.file(flask.request.args["path"]) or flask.abort(404)
+        if not (file := collection.file(flask.request.args["path"])):
+            return {"error": _why_missing(collection)}, 404
         encoded = io.BytesIO()
         pictures.read(file, _THUMBNAIL_SIDE).save(encoded, "JPEG", quality=90)
         return flask.Response(encoded.getvalue(), mimetype="image/jpeg")
 
     @app.errorhandler(Error)
     def failed(error: Error) -> Any:
-        return {"error": str(error)}, 400 if isinstance(error, InputError) else 500
+        if isinstance(error, InputError):
+            return {"error": str(error)}, 400
+        return {"error": f"The search failed. {error}"}, 500
 
     @app.errorhandler(413)
     def too_large(_: Exception) -> Any:
-        return {"error": f"A photo may have at most {MAX_UPLOAD_BYTES >> 20} MB."}, 413
+        return {"error": too_large_message}, 413
 
     @app.after_request
     def with_headers(response: Any) -> Any:
@@ -68,9 +75,16 @@ def make_app(collection: Collection) -> Any:
     return app
 
 
+def _why_missing(collection: Collection) -> str:
+    folder = collection.settings.folder
+    if os.path.isdir(folder):
+        return "Some photos have changed or gone since they were indexed. Run “dvcsh images index” again."
+    return f"The folder {folder} is no longer there. If it has moved, run “dvcsh images index” on its new place."
+
+
 def make_server(collection: Collection, port: int) -> Any:
     """A server on loopback, with `port`, `serve_forever` and `shutdown`. Port 0 takes a free one."""
     # Load now, so that a fault shows at the start and the first search is quick.
     _ = collection.extractor, collection.index
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    return require("werkzeug.serving", "images").make_server("127.0.0.1", port, make_app(collection), threaded=True)
+    return require("werkzeug.serving", "sift").make_server("127.0.0.1", port, make_app(collection), threaded=True)

@@ -59,6 +59,8 @@ def read(file: ImageFile, longest_side: int = _LONGEST_SIDE) -> Picture:
             picture = _in_rgb(ImageOps.exif_transpose(opened))
     except UnidentifiedImageError:
         raise InputError(f"It is not an image in one of the formats {', '.join(_FORMATS)}.") from None
+    except Image.DecompressionBombError:
+        raise InputError(f"It has more than {2 * (Image.MAX_IMAGE_PIXELS or 0) // 10**6} million pixels.") from None
     except Exception as error:  # a damaged file can make a decoder raise nearly anything
         raise InputError(f"It cannot be read: {getattr(error, 'strerror', None) or error}") from error
     picture.thumbnail((longest_side, longest_side))

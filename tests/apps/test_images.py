@@ -2,11 +2,11 @@ import io
 import json
 import os
 import shutil
-import threading
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from drawings import MARKUP, drawing, fill
+from PIL import Image
 
 import dvcsh_pg as dv
 from dvcsh_pg.cli import main
@@ -14,26 +14,10 @@ from dvcsh_pg.images import Collection, index_folder, page, pictures
 
 pytestmark = pytest.mark.no_pgvector
 
-MARKUP = "<img src=x onerror=alert(1)> & #?%20 é"
-
-
-def drawing(shape, seed):
-    """Six of `shape`, at random places."""
-    random = np.random.default_rng(seed)
-    picture = Image.new("RGB", (96, 64), "white")
-    for x, y, size in random.integers((0, 0, 8), (76, 44, 20), (6, 3)):
-        getattr(ImageDraw.Draw(picture), shape)((x, y, x + size, y + size), fill=tuple(random.integers(0, 150, 3)))
-    return picture
-
 
 @pytest.fixture
 def folder(tmp_path):
-    root = tmp_path / "photos"
-    for label, shape in (("round", "ellipse"), (MARKUP, "rectangle")):
-        (root / label).mkdir(parents=True)
-        for seed in range(4):
-            drawing(shape, seed).save(root / label / f"{seed}.png")
-    return root
+    return fill(tmp_path / "photos", 4)
 
 
 @pytest.fixture
@@ -155,40 +139,51 @@ def test_the_page_serves_only_indexed_files_and_only_to_loopback(collection, fol
     assert client.get("/similar?path=nowhere").status_code == 400
 
 
-@pytest.mark.tools
-def test_the_page_in_a_browser(collection, folder):
-    from playwright.sync_api import expect, sync_playwright
+def test_a_collection_follows_a_fresh_start(db, collection, folder):
+    assert collection.search(folder / "round/2.png")[0].path == "round/2.png"
+    for seed in range(4):
+        drawing("ellipse", 30 + seed).save(folder / f"round/{seed}.png")
+    index_folder(db, folder, fresh=True)
+    assert collection.search(folder / "round/2.png") == Collection(db).search(folder / "round/2.png")
+    assert collection.extractor.state == collection.settings.state
 
-    chromium = shutil.which("google-chrome") or shutil.which("chromium")
-    assert chromium, "Install Chromium."
-    drop = """([bytes, name]) => {
-        const dataTransfer = new DataTransfer();
-        dataTransfer.items.add(new File([new Uint8Array(bytes)], name));
-        document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true, cancelable: true }));
-    }"""
-    with page.make_server(collection, 0) as server, sync_playwright() as playwright:
-        assert server.socket.getsockname()[0] == "127.0.0.1"
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        tab = playwright.chromium.launch(executable_path=chromium).new_page()
-        tab.goto(f"http://127.0.0.1:{server.port}/")
-        cards, status = tab.locator("#results a"), tab.get_by_role("status")
-        expect(cards).to_have_count(8)
 
-        tab.get_by_title(f"{MARKUP}/2.png").click()
-        expect(status).to_contain_text(f"{MARKUP}/2.png")
-        expected = collection.similar(f"{MARKUP}/2.png")
-        assert tab.locator("#results .label").all_text_contents() == [match.label for match in expected]
-        distances = [float(text) for text in tab.locator("#results .distance").all_text_contents()]
-        assert distances == pytest.approx([match.distance for match in expected], abs=1e-3)
-        for image in tab.locator("img").all():
-            expect(image).to_have_js_property("naturalWidth", 96)
+def test_a_collection_follows_an_index_that_was_made_again(db, collection, folder):
+    collection.search(folder / "round/2.png")
+    db.index("images_idx").drop()
+    for read in (lambda: collection.search(folder / "round/2.png"), lambda: collection.similar("round/2.png")):
+        with pytest.raises(dv.InputError, match="not indexed yet"):
+            read()
+    (folder / "round").rename(folder / "oval")
+    drawing("ellipse", 30).save(folder / "oval/new.png")
+    index_folder(db, folder)
+    assert collection.search(folder / "oval/2.png") == Collection(db).search(folder / "oval/2.png")
 
-        tab.evaluate(drop, [list((folder / "round/3.png").read_bytes()), "dropped.png"])
-        expect(status).to_contain_text("dropped.png")
-        expect(cards.first).to_have_attribute("title", "round/3.png")
-        tab.set_input_files("#file", __file__)
-        expect(status).to_contain_text("not an image")
-        server.shutdown()
+
+def test_a_fresh_start_in_the_middle_of_a_search(db, collection, folder, monkeypatch):
+    vectors = collection.extractor.vectors
+
+    def then_start_over(batch):
+        drawing("ellipse", 30).save(folder / "round/0.png")
+        index_folder(db, folder, fresh=True)
+        return vectors(batch)
+
+    monkeypatch.setattr(collection.extractor, "vectors", then_start_over)
+    assert collection.search(folder / "round/2.png") == Collection(db).search(folder / "round/2.png")
+
+
+def test_a_collection_follows_its_folder(db, collection, folder):
+    assert collection.file("round/2.png") == folder / "round/2.png"
+    moved = folder.rename(folder.with_name("moved"))
+    assert collection.file("round/2.png") is None
+    index_folder(db, moved)
+    assert collection.file("round/2.png") == moved / "round/2.png"
+
+
+def test_too_many_pixels_are_refused_with_the_limit(monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 10**6)
+    with pytest.raises(dv.InputError, match="more than 2 million pixels"):
+        pictures.read(encoded(Image.new("1", (2000, 2000)), "PNG"))
 
 
 @pytest.mark.tools
