@@ -1,6 +1,7 @@
 """`dvcsh search` and `dvcsh duplicates`."""
 
 import json
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,7 +24,7 @@ def search(
     name: Name,
     key: Annotated[str | None, typer.Option("--id", metavar="KEY", help="Find rows like this stored row.")] = None,
     vector: Annotated[str | None, typer.Option(metavar="NUMBERS", help="Such as '[0.1, 0.2]'.")] = None,
-    code: Annotated[str | None, typer.Option(metavar="BITS", help="0 and 1, or hex. The search is exact.")] = None,
+    code: Annotated[str | None, typer.Option(metavar="BITS", help="0 and 1, hex or a bigint; exact search.")] = None,
     file: Annotated[Path | None, typer.Option(metavar="PATH", help="A file of vectors, each a query.")] = None,
     k: Annotated[int | None, typer.Option("-k", metavar="N", help="How many rows. By default 10.")] = None,
     radius: Annotated[int | None, typer.Option(metavar="N", help="With --code: all rows this near.")] = None,
@@ -54,9 +55,9 @@ def search(
         elif vector is not None:
             hits = index.search(vector_from_text(vector, "--vector"), count, **options)
         elif code is not None:
-            query = (
-                bits.from_hex(code.removeprefix("0x")) if code.strip("01") and index.model else code.removeprefix("0x")
-            )
+            # Only the command takes bare hex for a learned code.
+            is_hex = index.model and code.strip("01") and re.fullmatch("(0x)?[0-9a-fA-F]+", code)
+            query = bits.from_hex(code.removeprefix("0x")) if is_hex else code
             hits = (
                 index.knn(query, count, **narrowing) if radius is None else index.within(query, radius, k, **narrowing)
             )

@@ -16,6 +16,38 @@ END
 {% endfilter %};
 {% endif %}
 
+-- dvcsh_pg/db/search/code_text.py follows the same rules.
+CREATE OR REPLACE FUNCTION {{ s }}.text_code(code text, n_bits integer) RETURNS varbit
+LANGUAGE plpgsql IMMUTABLE STRICT AS {% filter body %}
+DECLARE
+    hex text;
+BEGIN
+    IF code ~ '^[bB]?[01]*$' AND length(ltrim(code, 'bB')) = n_bits THEN
+        RETURN code::varbit;
+    ELSIF code ~ E'^[0\\\\]?[xX]' THEN
+        hex := substring(code FROM strpos(lower(code), 'x') + 1);
+    {% if ix.value_kind == "int8" %}
+    -- Below 10, hex and decimal agree.
+    ELSIF code ~ '^[0-9]{16}$' AND code !~ '^0{15}' THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('the code %s could be hex or decimal', code),
+            HINT = format('Write 0x%1$s for hex, or +%1$s for decimal. A parameter can be cast to numeric.', code);
+    ELSIF code ~ '^[[:space:]]*[+-]?[0-9]+[[:space:]]*$' THEN
+        RETURN {{ s }}.number_code(code::numeric);
+    {% endif %}
+    {% if not ix.learned %}
+    ELSIF 4 * length(code) = n_bits THEN
+        hex := code;
+    {% endif %}
+    ELSIF length(code) = n_bits THEN
+        RAISE invalid_text_representation USING MESSAGE = format('a code string holds only 0 and 1, got %L', left(code, 80));
+    ELSE
+        RAISE string_data_length_mismatch USING
+            MESSAGE = format('expected a code of %s bits, got %s characters', n_bits, length(code));
+    END IF;
+    RETURN {{ s }}.checked_code(('x' || hex)::varbit, n_bits);
+END
+{% endfilter %};
+
 {% for type in ["varbit", "text"] + own_type %}
 {% set bits %}
     {% if type == "varbit" %}
@@ -24,13 +56,12 @@ END
     {{ s }}.number_code(code)
     {% elif type == "bytea" %}
     {{ m.own_code("code") }}
-    {% elif ix.value_kind in ("int8", "bytea", "hex") %}
-    -- Text is a string of 0 and 1 if it has the length for that, and otherwise a value of the column's type.
-    CASE WHEN length(code) = ({{ s }}.current_generation()).n_bits AND code ~ '^[01]*$' THEN code::varbit
-    ELSE {{ s ~ ".number_code(code::numeric)" if ix.value_kind == "int8"
-            else m.own_code("code::bytea" if ix.value_kind == "bytea" else "code") }} END
+    {% elif shortcut.newest %}
+    -- The usual text needs no look-up of the width.
+    CASE WHEN length(code) = {{ shortcut.newest.n_bits }} AND ltrim(code, '01') = '' THEN code::varbit
+    ELSE {{ s }}.text_code(code, ({{ s }}.current_generation()).n_bits) END
     {% else %}
-    code::varbit
+    {{ s }}.text_code(code, ({{ s }}.current_generation()).n_bits)
     {% endif %}
 {% endset %}
 

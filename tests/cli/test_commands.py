@@ -119,6 +119,17 @@ def test_duplicates_among_ready_codes(dvcsh, dsn, tmp_path):
     assert dvcsh("search h_idx --code 00000000000000fe -k 1 --json") == [{"id": "b", "distance": 0}]
 
 
+@once
+def test_a_bigint_code_is_hex_or_decimal(dvcsh, db, dsn, monkeypatch):
+    monkeypatch.setenv("DVCSH_DSN", dsn)
+    db.execute("CREATE TABLE h (id serial PRIMARY KEY, hash bigint)")
+    db.execute("INSERT INTO h (hash) VALUES ($1), ($2)", 0x1234567890123456, 1234567890123456)
+    db.create_index("ix", table="h", code="hash")
+    for key, mark in ((1, "0x"), (2, "+")):
+        assert dvcsh(f"search ix --code {mark}1234567890123456 -k 1 --json") == [{"id": key, "distance": 0}]
+    assert "0x1234567890123456" in dvcsh("search ix --code 1234567890123456", status=1)
+
+
 def test_train_and_encode_need_no_database(dvcsh):
     assert dvcsh("train items.csv --labels kind -o m.npz --bits 12 --method sdh --json")["labelled"] == 120
     codes = dv.load("m.npz").transform(X)

@@ -18,6 +18,7 @@ from ..client import wire
 from ..client.handle import operation
 from ..client.steps import Atomic, Compute, ConnectionState, Operation, Query, Step, run, value, with_settings
 from .calls import Call, Hit, Where
+from .code_text import text_code
 
 _as_hit = partial(tuple.__new__, Hit)
 
@@ -68,6 +69,8 @@ class Loaded:
         return list(map(_as_hit, rows))
 
     def packed(self, code: Any) -> bits.Codes:
+        if isinstance(code, str):
+            return text_code(code, self.generation.n_bits, self.definition)
         return bits.as_code(code, self.generation.n_bits, hexadecimal=not self.encoder)
 
     def code(self, code: Any) -> wire.BitString:

@@ -181,6 +181,26 @@ def test_bytea_codes(site):
         site.db.execute(f"SELECT * FROM {index.name}.knn($1)", b"\x01")
 
 
+@pytest.mark.parametrize("column_type", ["bigint", "bytea", "text", "bit(64)"])
+def test_text_means_the_same_code_in_python_and_sql(site, column_type):
+    numbers = [0x1234567890123456, 1234567890123456, 0x1234567890123E45, 0xB000000000000001, 7]
+    form = {"bytea": "\\x{:016x}", "text": "{:016x}", "bit(64)": "{:064b}"}.get(column_type)
+    index = own_codes(site, column_type, [form.format(n) if form else (n + 2**63) % 2**64 - 2**63 for n in numbers])
+    for key, number in enumerate(numbers, 1):
+        texts = [f"{number:064b}", f"b{number:064b}", *(f"{mark}{number:016X}" for mark in ("0x", "\\x", "x"))]
+        if form or key > 2:
+            texts.append(f"{number:016x}")
+        if not form:
+            texts += [f"+{number}", *([str(number)] if key != 2 else [])]
+        for text in texts:
+            assert index.within(text, 0) == [(key, 0)], text
+    for text in ("abcdefab", "0xff", "1e3", "", "0x", "2" * 64):
+        index.refuses("64 bits|0 and 1", "knn", text, 1)
+    if not form:
+        assert index.within(str(numbers[3] - 2**64), 0) == [(4, 0)]
+        index.refuses("hex or decimal", "knn", "1234567890123456", 1)
+
+
 def test_ties_between_text_keys_break_by_code_point(site):
     table, ids = site.new_name(), ["b", "B", "a", "é", "Z", "_", "10", "9"]
     site.db.ingest(table, codes=np.zeros((8, 1), np.uint8), ids=ids)
