@@ -29,41 +29,8 @@ BEGIN
 END
 {% endfilter %};
 
-{# From `query` to the vector of row t. #}
-{% macro true_distance() -%}
-    {% if v %}
-    t.value::{{ v }}.vector OPERATOR({{ v }}.{{ {"cosine": "<=>", "l2": "<->", "ip": "<#>"}[ix.metric] }}) query
-    {% else %}
-    (
-        {% if ix.metric == "cosine" %}
-        SELECT CASE WHEN sum(e.x * e.x) = 0 OR sum(e.q * e.q) = 0 THEN 'NaN'
-            ELSE greatest(0, 1 - sum(e.x * e.q) / (sqrt(sum(e.x * e.x)) * sqrt(sum(e.q * e.q)))) END
-        {% elif ix.metric == "l2" %}
-        SELECT sqrt(sum((e.x - e.q) * (e.x - e.q)))
-        {% else %}
-        SELECT -sum(e.x * e.q)
-        {% endif %}
-        FROM (SELECT unnest(t.value{{ "::real[]" if not ix.value_is_array }}::float8[]), unnest(query)) AS e (x, q))
-    {% endif %}
-{%- endmacro %}
-
 {% if ix.learned %}
-CREATE OR REPLACE FUNCTION {{ s }}.reranked(hits {{ s }}.hit[], vector real[], n bigint) RETURNS {{ s }}.hit[]
-LANGUAGE plpgsql STABLE AS {% filter body %}
-#variable_conflict use_variable
-DECLARE
-    query {{ v ~ ".vector" if v else "float8[]" }} := vector;
-BEGIN
-    RETURN {% call m.best("n") %}
-        {% if ix.coordinates %}
-        SELECT t.id, {{ true_distance() }} FROM {{ s }}.gathered(ARRAY(SELECT h.id FROM unnest(hits) AS h)) AS t
-        {% else %}
-        SELECT h.id, (SELECT {{ true_distance() }} FROM {{ s }}.source() AS t WHERE {{ m.same_row("t.id", "h.id") }})
-        FROM unnest(hits) AS h
-        {% endif %}
-    {% endcall %};
-END
-{% endfilter %};
+{% include "index/rerank.sql" %}
 {% endif %}
 
 CREATE OR REPLACE FUNCTION {{ s }}.first_hits(request {{ s }}.request, k bigint, tuning {{ s }}.generations)

@@ -19,7 +19,9 @@ BEGIN
     END IF;
     {% if ix.learned %}
     IF coalesce(rerank, tuning.rerank_by_default OR candidates IS NOT NULL) THEN
-        vector := (SELECT t.value::real[] FROM {{ s }}.{{ "gathered(ARRAY[key])" if ix.coordinates else "source()" }} AS t
+        vector := (
+            SELECT {{ s ~ ".as_reals(t.value)" if ix.value_kind == "float8[]" else "t.value::real[]" }}
+            FROM {{ s }}.{{ "gathered(ARRAY[key])" if ix.coordinates else "source()" }} AS t
             WHERE {{ m.same_row("t.id", "key") }});
     END IF;
     {{ api.return_answer(distance_type, "substring(query FOR tuning.n_bits)", "substring(query FROM tuning.n_bits + 1)",

@@ -54,8 +54,8 @@ END
     {% if type == "text" %}
     translate(query, '[]', '{}')::float8[]
     {%- else %}
-    query
-    {%- endif %}{{ "::%s.vector" % v if v and type in ("text", "float8[]") }}::real[]
+    query{{ "::float8[]" if type == "numeric[]" }}
+    {%- endif %}{{ "::%s.vector" % v if v and type in ("text", "float8[]", "numeric[]") }}::real[]
 {% endset %}
 
 CREATE OR REPLACE FUNCTION {{ s }}.encode(query {{ type }}) RETURNS varbit

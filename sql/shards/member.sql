@@ -2,6 +2,9 @@
    send conditions, an order and a limit to a view. The views read through functions, which keep the caller's rights. #}
 {% import "macros.sql" as m with context %}
 {% import "shards/macros.sql" as shards with context %}
+{% if ix.learned %}
+{% include "index/reals.sql" %}
+{% endif %}
 
 -- A generation that is not kept in step must fail, not answer.
 CREATE OR REPLACE FUNCTION {{ s }}.served_{{ g.number }}() RETURNS boolean LANGUAGE plpgsql STABLE AS {% filter body %}
@@ -50,6 +53,7 @@ CREATE OR REPLACE VIEW {{ shards.relation(ix.shard, "once", g) }} AS SELECT;
 -- Driven by the table, whose own indexes then serve filters and keys.
 CREATE OR REPLACE VIEW {{ shards.relation(ix.shard, "by_key", g) }} AS
 SELECT {{ keys("t.id") }} c.code, c.{{ g.layout.columns | join(", c.") }},
-    {{ "t.value" if ix.learned else "NULL" }}::real[] AS vector, {{ s }}.stored_query_{{ g.number }}(t.id) AS query
+    {{ s ~ ".as_reals(t.value)" if ix.value_kind == "float8[]" else "t.value" if ix.learned else "NULL" }}::real[] AS vector,
+    {{ s }}.stored_query_{{ g.number }}(t.id) AS query
 FROM {{ s }}.source() AS t JOIN {{ s }}.shared_codes_{{ g.number }}() AS c
     ON {{ m.same_row("t.id", "c.id") }}{{ " AND " ~ m.same_key("c.id", "t.id") if ix.key.composite }};

@@ -162,5 +162,6 @@ class Destination:
         if kind == "int8":
             return 64
         unit = {"bit": 1, "bytea": 8, "hex": 4}.get(kind)
-        measure = f"{unit} * length({name})" if unit else f"cardinality({name}::real[])"
+        array = name if kind == "float8[]" else f"{name}::real[]"  # the cast would refuse a tiny float8
+        measure = f"{unit} * length({name})" if unit else f"cardinality({array})"
         return (yield from value(queries().usual_width(self.table.sql, column.name, measure)))

@@ -163,3 +163,17 @@ def test_a_restored_coordinator_gives_the_same_answers(nodes, head, shards):
         assert db.index("ix").neighbors(50, where={"id": {"gt": 4}}) == before
         db.index("ix").rebuild()
         assert db.index("ix").neighbors(50, where={"id": {"gt": 4}}) == before
+
+
+def test_extreme_vectors_rerank_to_their_true_distances(head, shards):
+    rows = (X[:12] * np.tile([1, 1e20, 1e-25, 1e-21], 3)[:, None]).astype(np.float32).astype(float)
+    rows[:, 0] = 1e-60
+    for key, row in enumerate(rows.tolist()):
+        shards[key % 3].run("CREATE TABLE IF NOT EXISTS items (id int PRIMARY KEY, embedding float8[])")
+        shards[key % 3].run("INSERT INTO items VALUES ($1, $2)", key, row)
+    index = sharded_index(head, shards, labels=None, model="lsh", n_bits=16)
+    for key in range(4):
+        expected = dict(enumerate(oracle.true_distances(rows[key], rows, "cosine")))
+        assert dict(index.search(rows[key], 12)) == pytest.approx(expected, abs=1e-6)
+        del expected[key]
+        assert dict(index.neighbors(key, 12)) == pytest.approx(expected, abs=1e-6)
