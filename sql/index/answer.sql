@@ -33,6 +33,7 @@ END
 {% include "index/rerank.sql" %}
 {% endif %}
 
+-- The best k rows by their codes, or the candidates for them if the request reranks.
 CREATE OR REPLACE FUNCTION {{ s }}.first_hits(request {{ s }}.request, k bigint, tuning {{ s }}.generations)
 RETURNS {{ s }}.hit[] LANGUAGE plpgsql STABLE AS {% filter body %}
 #variable_conflict use_variable
@@ -50,53 +51,12 @@ BEGIN
     IF wanted > n THEN
         hits := ARRAY(SELECT h FROM unnest(hits) AS h WHERE NOT ({{ m.same_key("h.id", "request.leave_out") }}) LIMIT n);
     END IF;
-    {% if ix.learned %}
-    IF request.rerank THEN
-        RETURN {{ s }}.reranked(hits, request.vector, k);
-    END IF;
-    {% endif %}
     RETURN hits;
 END
 {% endfilter %};
 
--- A deeper approximate search can find rows that a shallower one missed. So pages run through fixed stages: the best
--- k, then the best 4k less those, then the best 16k less those. Every row is in exactly one stage.
-CREATE OR REPLACE FUNCTION {{ s }}.page(request {{ s }}.request, k integer, after {{ s }}.hit, tuning {{ s }}.generations)
-RETURNS {{ s }}.hit[] LANGUAGE plpgsql STABLE AS {% filter body %}
-#variable_conflict use_variable
-DECLARE
-    depth bigint := k;
-    found_hits {{ s }}.hit[];
-    earlier {{ s }}.hit[] := '{}';
-    stage {{ s }}.hit[];
-    page {{ s }}.hit[];
-    -- The page that would follow if `after` has since been deleted or changed.
-    by_distance {{ s }}.hit[] := '{}';
-    spare_stages integer := CASE WHEN request.weights IS NULL OR request.exact AND NOT request.rerank THEN 0 ELSE 2 END;
-BEGIN
-    LOOP
-        found_hits := {{ s }}.first_hits(request, depth, tuning);
-        stage := ARRAY(
-            SELECT h FROM unnest(found_hits) AS h
-            WHERE (h.id IN (SELECT e.id FROM unnest(earlier) AS e)) IS FALSE LIMIT depth - cardinality(earlier));
-        earlier := earlier || stage;
-        IF page IS NOT NULL THEN
-            page := page || stage;
-        ELSIF after = ANY (stage) THEN
-            page := stage[array_position(stage, after) + 1 :];
-        ELSE
-            by_distance := by_distance || ARRAY(
-                SELECT h FROM unnest(stage) AS h
-                WHERE (h.distance, {{ m.tie_order("h.id") }}) > (after.distance, {{ m.tie_order("after.id") }})
-                  AND NOT ({{ m.same_key("h.id", "after.id") }}));
-            spare_stages := spare_stages - (cardinality(by_distance) >= k)::integer;
-        END IF;
-        EXIT WHEN cardinality(page) >= k OR cardinality(found_hits) < depth OR page IS NULL AND spare_stages < 0;
-        depth := depth * 4;
-    END LOOP;
-    RETURN (coalesce(page, by_distance))[: k];
-END
-{% endfilter %};
+{% include "index/pages.sql" %}
+
 
 -- `k` is NULL for all rows within the request's radius.
 CREATE OR REPLACE FUNCTION {{ s }}.answer(
@@ -138,6 +98,10 @@ BEGIN
         RETURN '{}';
     ELSIF after_distance IS NOT NULL THEN
         RETURN {{ s }}.page(request, k, ROW(after_id, after_distance), tuning);
+    {% if ix.learned %}
+    ELSIF request.rerank THEN
+        RETURN {{ s }}.reranked({{ s }}.first_hits(request, k, tuning), request.vector, k);
+    {% endif %}
     END IF;
     RETURN {{ s }}.first_hits(request, coalesce(k, 1e12::bigint), tuning);
 END

@@ -1,9 +1,11 @@
 """Pages cover every row once."""
 
+import itertools
 from functools import partial
 
 import numpy as np
 import oracle
+import psycopg
 import pytest
 from oracle import bit_text, hamming, ranked
 from search_checks import all_pages, keys, weighted_distances
@@ -60,3 +62,31 @@ def test_after_takes_a_hit_that_went_through_json_or_numpy(hashes):
 def test_a_bad_after_is_an_error(site, after):
     with pytest.raises(dv.InputError, match="after"):
         site.hashes("cells").index.knn("0" * 64, after=after)
+
+
+CHANGES = {
+    "deleted": "DELETE FROM {} WHERE id = $1",
+    "stops matching": "UPDATE {} SET lot = -1 WHERE id = $1",
+    "moved": "UPDATE {0} SET embedding = (SELECT embedding FROM {0} WHERE id = ($1 + 1) % 3000) WHERE id = $1",
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+@pytest.mark.parametrize("options", [{"rerank": True}, {"candidates": 30}, {"probes": 1}], ids=str)
+def test_a_page_carries_on_when_the_cursors_row_changes(site, options, change):
+    learned, skipping = site.labelled, 0
+    with psycopg.connect(site.db.dsn) as connection, dv.connect(connection) as db:
+        index = db.index(learned.name)
+        for query, count in itertools.product(learned.Q[:4], (20, 40, 60)):
+            search = partial(index.search, query, 20, where={"lot": {"ge": 0}}, **options)
+            shown = all_pages(search, count - 1)
+            expected = search(after=shown[-1])
+            db.execute(CHANGES[change].format(learned.table), shown[-1].id)
+            page = search(after=shown[-1])
+            connection.rollback()
+            assert len(page) == 20
+            assert not set(keys(page)) & set(keys(shown))
+            # The row that moves up into an earlier stage may put the page's end off to the next page.
+            skipping += not set(keys(expected[:-2])) <= set(keys(page))
+    # With few candidates or probes, the first pages miss so many rows that a later place often fits the cursor too.
+    assert skipping <= (0 if "rerank" in options else 4)

@@ -177,3 +177,14 @@ def test_extreme_vectors_rerank_to_their_true_distances(head, shards):
         assert dict(index.search(rows[key], 12)) == pytest.approx(expected, abs=1e-6)
         del expected[key]
         assert dict(index.neighbors(key, 12)) == pytest.approx(expected, abs=1e-6)
+
+
+def test_a_reranked_page_follows_a_row_that_has_been_deleted(head, shards):
+    deal_vectors(shards)
+    index = sharded_index(head, shards)
+    for query in QUERIES[:4]:
+        shown = index.search(query, 20, candidates=30)
+        shown += index.search(query, 20, candidates=30, after=shown[-1])
+        shards[shown[-1].id % 3].run("DELETE FROM items WHERE id = $1", shown[-1].id)
+        page = index.search(query, 20, candidates=30, after=shown[-1])
+        assert len({hit.id for hit in shown + page}) == 60
