@@ -87,7 +87,11 @@ class AsyncSession(BaseSession):
                 async with connection.transaction():
                     if outermost:
                         await self._query(READ_COMMITTED)
-                    return await self._drive(operation)
+                    self._atomic_depth += 1
+                    try:
+                        return await self._drive(operation)
+                    finally:
+                        self._atomic_depth -= 1
             case Copy(text, blocks):
                 if in_pipeline:
                     raise not_in_a_pipeline("COPY")
@@ -107,7 +111,7 @@ class AsyncSession(BaseSession):
         if query.prepare:
             async with connection.lock:
                 if self._needs_no_cursor():
-                    return await connection.wait(self._prepared.rows(query, self._direct and is_idle(connection)))
+                    return await connection.wait(self._prepared.rows(query, self._may_prepare))
         cursor = psycopg.AsyncRawCursor(connection, row_factory=tuple_row) if query.callers_adapters else self._cursor
         if connection.pgconn.pipeline_status:
             try:

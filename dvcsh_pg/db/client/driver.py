@@ -88,7 +88,11 @@ class Session(BaseSession):
                 with connection.transaction():
                     if outermost:
                         self._query(READ_COMMITTED)
-                    return self.run(operation)
+                    self._atomic_depth += 1
+                    try:
+                        return self.run(operation)
+                    finally:
+                        self._atomic_depth -= 1
             case Copy(text, blocks):
                 if in_pipeline:
                     raise not_in_a_pipeline("COPY")
@@ -107,7 +111,7 @@ class Session(BaseSession):
         if query.prepare:
             with connection.lock:
                 if self._needs_no_cursor():
-                    return connection.wait(self._prepared.rows(query, self._direct and is_idle(connection)))
+                    return connection.wait(self._prepared.rows(query, self._may_prepare))
         cursor = psycopg.RawCursor(connection, row_factory=tuple_row) if query.callers_adapters else self._cursor
         if connection.pgconn.pipeline_status:
             try:

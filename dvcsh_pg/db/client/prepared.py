@@ -1,4 +1,4 @@
-"""Runs searches straight through libpq, as prepared statements where that is safe. A cursor would add a tenth."""
+"""Runs searches straight through libpq, as prepared statements. A cursor would add a tenth to their time."""
 
 import uuid
 from collections.abc import Sequence
@@ -7,13 +7,16 @@ from typing import Any
 import psycopg
 from psycopg import abc, adapt
 from psycopg.errors import FeatureNotSupported, InvalidSqlStatementName, error_from_result
-from psycopg.generators import execute
-from psycopg.pq import ExecStatus, Format
+from psycopg.generators import execute, fetch_many, send
+from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
 
 from .steps import Query
 
-_FAILED = int(ExecStatus.FATAL_ERROR)
+_IDLE, _FAILED = int(TransactionStatus.IDLE), int(ExecStatus.FATAL_ERROR)
+# psycopg deallocates all statements after a DROP or a ROLLBACK. And once an index is made again with another type of
+# key, the server answers "cached plan must not change result type".
+_STALE = (InvalidSqlStatementName, FeatureNotSupported)
 _MAX_STATEMENTS = 100
 
 
@@ -26,7 +29,6 @@ class PreparedStatements:
         self._names: dict[tuple[str, Sequence[int]], bytes] = {}
 
     def rows(self, query: Query, may_prepare: bool) -> abc.PQGen[list[Any]]:
-        """A prepared statement can go stale, and fails then. So `may_prepare` must be false inside a transaction."""
         pgconn, transformer = self._pgconn, self._transformer
         text, values = query.text, query.params or ()
         formats: Any
@@ -37,14 +39,17 @@ class PreparedStatements:
             types, formats = transformer.types or (), transformer.formats
         result = None
         if may_prepare and (name := self._names.get((text, types)) or (yield from self._prepare(text, types))):
-            pgconn.send_query_prepared(name, values, formats, query.binary)
+            in_transaction = pgconn.transaction_status != _IDLE
             try:
-                result = yield from result_of(self._connection)
-            except InvalidSqlStatementName:  # psycopg deallocates all statements after a DROP or a ROLLBACK
-                self._names.clear()
-            except FeatureNotSupported:  # "cached plan must not change result type": the index has another key now
-                del self._names[text, types]
-                yield from command(self._connection, b"DEALLOCATE " + name)
+                if in_transaction:
+                    result = yield from self._in_savepoint(name, values, formats, query.binary)
+                else:
+                    pgconn.send_query_prepared(name, values, formats, query.binary)
+                    result = yield from result_of(self._connection)
+            except _STALE:
+                if in_transaction:
+                    yield from command(self._connection, b"ROLLBACK TO dvcsh_search; RELEASE dvcsh_search")
+                yield from self._forget((text, types))
         if result is None:
             pgconn.send_query_params(text.encode(transformer.encoding), values, types, formats, query.binary)
             result = yield from result_of(self._connection)
@@ -55,13 +60,35 @@ class PreparedStatements:
         if self._connection.prepare_threshold is None:
             return None
         if len(self._names) >= _MAX_STATEMENTS:
-            self._pgconn.send_query(b"DEALLOCATE " + self._names.pop(next(iter(self._names))))
-            yield from execute(self._pgconn)  # it may be gone already
+            yield from self._forget(next(iter(self._names)))
         name = f"dvcsh_{uuid.uuid4().hex}".encode()
         self._pgconn.send_prepare(name, text.encode(self._transformer.encoding), types)
         yield from result_of(self._connection)
         self._names[text, types] = name
         return name
+
+    def _forget(self, statement: tuple[str, Sequence[int]]) -> abc.PQGen[None]:
+        name = self._names.pop(statement)
+        listed = yield from command(self._connection, b"SELECT FROM pg_prepared_statements WHERE name = '%s'" % name)
+        if listed.ntuples:
+            yield from command(self._connection, b"DEALLOCATE " + name)
+
+    def _in_savepoint(self, name: bytes, values: Any, formats: Any, binary: bool) -> abc.PQGen[PGresult]:
+        """A stale statement must not abort the caller's transaction. A pipeline keeps this to one round trip."""
+        pgconn = self._pgconn
+        pgconn.enter_pipeline_mode()
+        pgconn.send_query_params(b"SAVEPOINT dvcsh_search", None)
+        pgconn.send_query_prepared(name, values, formats, binary)
+        pgconn.send_query_params(b"RELEASE dvcsh_search", None)
+        pgconn.pipeline_sync()
+        yield from send(pgconn)
+        results: list[PGresult] = []
+        for _ in range(4):  # one answer for each statement, and one for the sync
+            results += yield from fetch_many(pgconn)
+        pgconn.exit_pipeline_mode()
+        for result in results:
+            _checked(self._connection, result)
+        return results[1]
 
 
 def command(connection: psycopg.BaseConnection[Any], text: bytes) -> abc.PQGen[PGresult]:
@@ -70,7 +97,10 @@ def command(connection: psycopg.BaseConnection[Any], text: bytes) -> abc.PQGen[P
 
 
 def result_of(connection: psycopg.BaseConnection[Any]) -> abc.PQGen[PGresult]:
-    result = (yield from execute(connection.pgconn))[0]
+    return _checked(connection, (yield from execute(connection.pgconn))[0])
+
+
+def _checked(connection: psycopg.BaseConnection[Any], result: PGresult) -> PGresult:
     if result.status == _FAILED:
         raise error_from_result(result, connection.info.encoding)
     return result

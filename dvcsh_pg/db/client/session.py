@@ -25,6 +25,12 @@ class BaseSession:
 
     connection: Any
     _direct = False
+    _atomic_depth = 0
+
+    @property
+    def _may_prepare(self) -> bool:
+        """Only sharded searches run inside an Atomic. A prepared one's savepoint would be sent on to every shard."""
+        return self._direct and not self._atomic_depth
 
     def _state(self) -> ConnectionState:
         return ConnectionState(is_idle(self.connection) and self.connection.autocommit, self._direct)
