@@ -5,12 +5,11 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Self
 
 import psycopg
-from psycopg.errors import FeatureNotSupported
 from psycopg.rows import tuple_row
 
 from .adapters import AsyncCursor
 from .failures import has_several_statements, not_in_a_pipeline, translate
-from .prepared import PreparedStatements
+from .prepared import STALE, PreparedStatements
 from .session import BACKEND_PID, NOTHING, READ_COMMITTED, SENT, BaseSession, is_idle, may_repeat
 from .steps import Atomic, Compute, Copy, Operation, Query, Sleep, Step, T
 
@@ -125,7 +124,7 @@ class AsyncSession(BaseSession):
             prepare = query.prepare and self._direct and is_idle(connection)
             try:
                 await cursor.execute(query.text, query.params, prepare=prepare, binary=query.binary)
-            except FeatureNotSupported:
+            except STALE:
                 if not prepare:
                     raise
                 await connection.rollback()

@@ -7,12 +7,11 @@ from collections.abc import Callable
 from typing import Any
 
 import psycopg
-from psycopg.errors import FeatureNotSupported
 from psycopg.rows import tuple_row
 
 from .adapters import Cursor
 from .failures import has_several_statements, not_in_a_pipeline, translate
-from .prepared import PreparedStatements
+from .prepared import STALE, PreparedStatements
 from .session import BACKEND_PID, NOTHING, READ_COMMITTED, SENT, BaseSession, is_idle, may_repeat
 from .steps import Atomic, Compute, Copy, Operation, Query, Sleep, Step, T
 
@@ -125,10 +124,10 @@ class Session(BaseSession):
             prepare = query.prepare and self._direct and is_idle(connection)
             try:
                 cursor.execute(query.text, query.params, prepare=prepare, binary=query.binary)
-            except FeatureNotSupported:
+            except STALE:
                 if not prepare:
                     raise
-                # The statement is stale. The transaction holds nothing else, and a rollback makes psycopg forget it.
+                # The transaction holds nothing else, and a rollback makes psycopg forget its prepared statements.
                 connection.rollback()
                 cursor.execute(query.text, query.params, prepare=False, binary=query.binary)
         return cursor.fetchall() if cursor.rownumber is not None else []

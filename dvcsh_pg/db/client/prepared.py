@@ -6,7 +6,7 @@ from typing import Any
 
 import psycopg
 from psycopg import abc, adapt
-from psycopg.errors import FeatureNotSupported, InvalidSqlStatementName, error_from_result
+from psycopg.errors import InternalError_, error_from_result
 from psycopg.generators import execute, fetch_many, send
 from psycopg.pq import ExecStatus, Format, TransactionStatus
 from psycopg.pq.abc import PGresult
@@ -14,9 +14,9 @@ from psycopg.pq.abc import PGresult
 from .steps import Query
 
 _IDLE, _FAILED = int(TransactionStatus.IDLE), int(ExecStatus.FATAL_ERROR)
-# psycopg deallocates all statements after a DROP or a ROLLBACK. And once an index is made again with another type of
-# key, the server answers "cached plan must not change result type".
-_STALE = (InvalidSqlStatementName, FeatureNotSupported)
+# What a stale statement can raise. psycopg deallocates all statements after a DROP or a ROLLBACK. And if an index is
+# made again with another type of key, the types of the result and of the parameters no longer fit, or no longer exist.
+STALE = (psycopg.ProgrammingError, psycopg.NotSupportedError, psycopg.DataError, InternalError_)
 _MAX_STATEMENTS = 100
 
 
@@ -46,7 +46,7 @@ class PreparedStatements:
                 else:
                     pgconn.send_query_prepared(name, values, formats, query.binary)
                     result = yield from result_of(self._connection)
-            except _STALE:
+            except STALE:
                 if in_transaction:
                     yield from command(self._connection, b"ROLLBACK TO dvcsh_search; RELEASE dvcsh_search")
                 yield from self._forget((text, types))

@@ -21,6 +21,8 @@ from .calls import Call, Hit, Where
 from .code_text import text_code
 
 _as_hit = partial(tuple.__new__, Hit)
+# No such field, function or cast: what a statement meets if its index was dropped and made again in another shape.
+_OTHER_SHAPE = ("42703", "42809", "42846", "42883")
 
 
 def _encoded(encoder: Encoder, vector: Floats) -> tuple[wire.Ready, wire.Ready]:
@@ -42,7 +44,7 @@ class Loaded:
         self.generation: Generation = stored.current
         self.encoder = encoder
         self.s = definition.schema
-        self.columns = definition.queries("rows").key_columns("h.id") + ", h.distance"
+        self.columns = "(h.id).*, h.distance" if definition.key.composite else "h.id, h.distance"
         self.guard = f"generation => {self.generation.number}, quiet => true"
         vector = ", vector => $4" if self.generation.rerank_by_default else ""
         self._plain_search = f"SELECT {self.columns} FROM {self.s}.search_code($1, $2, $3{vector}, {self.guard}) AS h"
@@ -67,6 +69,10 @@ class Loaded:
         if self.definition.key.composite:
             return [Hit(row[:-1], row[-1]) for row in rows]
         return list(map(_as_hit, rows))
+
+    def may_be_composite(self, rows: list[Any]) -> bool:
+        """A key of several columns arrives as text in brackets if it was read as one column."""
+        return type(key := rows[0][0]) is str and key.startswith("(") and not self.definition.key.composite
 
     def packed(self, code: Any) -> bits.Codes:
         if isinstance(code, str):
@@ -119,13 +125,14 @@ class Searches:
             k = whole_number("k", k, 0, MAX_K)
         is_plain = where is ids is probes is rerank is candidates is after is None and exact is False
         # The usual case, with no step that it does not need. A stale model or a wrong query falls through.
-        if (
-            is_plain
-            and (loaded := self._loaded)
-            and (usual := loaded.plain_search(query, k))
-            and (rows := (yield usual))
-        ):
-            return loaded.hits(rows)
+        if is_plain and (loaded := self._loaded) and (usual := loaded.plain_search(query, k)):
+            try:
+                if rows := (yield usual):
+                    return loaded.hits(rows)
+            except InputError as error:
+                self._loaded = None
+                if error.sqlstate not in _OTHER_SHAPE or not (yield ConnectionState).may_commit:
+                    raise
         ids = list(ids) if hasattr(ids, "__next__") else ids  # type: ignore[arg-type]
 
         def attempt(loaded: Loaded) -> Operation[list[Any]]:
@@ -214,13 +221,18 @@ class Searches:
         after: Hit | None = None,
     ) -> Operation[list[Hit]]:
         """The `k` rows nearest to the stored row `key`, which is left out. The options are those of `search`."""
-        loaded = self._loaded or (yield from self._load())
-        call = Call(loaded.definition, 3)
-        yield from call.narrow(where, ids)
-        call.set_effort(probes, rerank, exact, candidates)
-        call.resume(after)
-        text = None if key is None else call.key(key)
-        return loaded.hits((yield loaded.select("neighbors", call, text, whole_number("k", k, 0, MAX_K))))
+        ids = list(ids) if hasattr(ids, "__next__") else ids  # type: ignore[arg-type]
+
+        def attempt(loaded: Loaded) -> Operation[list[Any]]:
+            call = Call(loaded.definition, 3)
+            yield from call.narrow(where, ids)
+            call.set_effort(probes, rerank, exact, candidates)
+            call.resume(after)
+            text = None if key is None else call.key(key)
+            return (yield loaded.select("neighbors", call, text, whole_number("k", k, 0, MAX_K)))
+
+        loaded, rows = yield from self._on_current(attempt, uses_model=False)
+        return loaded.hits(rows)
 
     @operation
     def knn(
@@ -247,34 +259,41 @@ class Searches:
     def _exact(
         self, function: str, code: Any, bound: int, k: int | None, where: Where, ids: Any, after: Hit | None
     ) -> Operation[list[Hit]]:
-        loaded = self._loaded or (yield from self._load())
-        try:
-            bit_string = None if code is None else loaded.code(code)
-        except InputError:
-            if not (yield from self._refresh(loaded)):
-                raise
-            return (yield from self._exact(function, code, bound, k, where, ids, after))
-        if bit_string and k is where is ids is after is None:
-            usual = Query(loaded.plain_exact[function], (bit_string, wire.integer(bound)), True, False, True)
-            return loaded.hits((yield loaded.timed(usual)))
-        call = Call(loaded.definition, 3)
-        call.add("k", k)
-        yield from call.narrow(where, ids)
-        call.resume(after)
-        return loaded.hits((yield loaded.select(function, call, bit_string, bound)))
+        ids = list(ids) if hasattr(ids, "__next__") else ids
 
-    def _on_current(self, attempt: Callable[[Loaded], Operation[list[Any]]]) -> Operation[tuple[Loaded, list[Any]]]:
-        """Run `attempt`, and again with the new model if a rebuild has replaced ours. That shows as no rows."""
+        def attempt(loaded: Loaded) -> Operation[list[Any]]:
+            bit_string = None if code is None else loaded.code(code)
+            if bit_string and k is where is ids is after is None:
+                usual = Query(loaded.plain_exact[function], (bit_string, wire.integer(bound)), True, False, True)
+                return (yield loaded.timed(usual))
+            call = Call(loaded.definition, 3)
+            call.add("k", k)
+            yield from call.narrow(where, ids)
+            call.resume(after)
+            return (yield loaded.select(function, call, bit_string, bound))
+
+        loaded, rows = yield from self._on_current(attempt, uses_model=False)
+        return loaded.hits(rows)
+
+    def _on_current(
+        self, attempt: Callable[[Loaded], Operation[list[Any]]], uses_model: bool = True
+    ) -> Operation[tuple[Loaded, list[Any]]]:
+        """Run `attempt`, and again if the index has changed. To a query encoded by an old model, it gives no rows."""
         while True:
             loaded = self._loaded or (yield from self._load())
             try:
                 rows = yield from attempt(loaded)
             except InputError as error:
-                # The query may fit a newer model. After the server's own errors, a transaction takes no more queries.
-                if error.sqlstate or not (yield from self._refresh(loaded)):
+                if error.sqlstate not in (None, *_OTHER_SHAPE):
+                    raise
+                if error.sqlstate and not (yield ConnectionState).may_commit:
+                    self._loaded = None  # the transaction takes no more queries, so the next call has to look
+                    raise
+                if not (yield from self._refresh(loaded)):
                     raise
             else:
-                if rows or not (yield from self._refresh(loaded)):
+                doubtful = loaded.may_be_composite(rows) if rows else uses_model
+                if not doubtful or not (yield from self._refresh(loaded)):
                     return loaded, rows
 
     def _load(self) -> Operation[Loaded]:
