@@ -21,7 +21,7 @@ from ..catalog.tables import Column
 from ..catalog.templates import ident, literal
 from ..client.failures import translate
 from ..client.nodes import Node, Shard, on_each
-from ..client.steps import Compute, Copy, Operation, Query, run, value
+from ..client.steps import Compute, ConnectionState, Copy, Operation, Query, run, value
 
 MAX_SHARDS = 256
 
@@ -30,6 +30,7 @@ _SERVER_OPTIONS = (
     *("sslmode", "sslrootcert", "sslcrl", "ssl_min_protocol_version", "channel_binding", "require_auth"),
 )
 _LOGIN_OPTIONS = ("user", "password", "sslcert", "sslkey", "sslpassword")
+_TLS_FILES = ("sslrootcert", "sslcrl", "sslcert", "sslkey")
 # Every join that a shard is sent looks rows up by an index, and no plan is used twice.
 _PLANNING = "-c enable_hashjoin=off -c enable_mergejoin=off -c jit=off"
 _STAND_IN = "On the shards: "
@@ -132,8 +133,10 @@ def attach(head: Definition, generation: Generation, shards: Sequence[Site]) -> 
         server, table = server_name(head, shard.number), site.source.described
         found = yield from _connection_options(shard)
         options = {name: found[name] for name in _SERVER_OPTIONS if found.get(name)}
-        limit = f"-c statement_timeout={int(1000 * (head.shard_timeout or 0))}"
-        options |= {"options": f"{_PLANNING} {limit}", "async_capable": "true", "fetch_size": "10000"}
+        settings = f"{_PLANNING} -c statement_timeout={int(1000 * (head.shard_timeout or 0))}"
+        if (yield from _takes_settings(shard, settings)):
+            options["options"] = settings
+        options |= {"async_capable": "true", "fetch_size": "10000"}
         # At the default of PostgreSQL 16 and older, sending a LIMIT seems to save too little.
         options["fdw_tuple_cost"] = "100"
         listed = ", ".join(f"{name} {literal(setting)}" for name, setting in options.items())
@@ -148,7 +151,11 @@ def attach(head: Definition, generation: Generation, shards: Sequence[Site]) -> 
         try:
             yield Query(f"SELECT FROM {s}.shard_{shard.number}_rows LIMIT 1")
         except Error as error:
-            raise Error(f"The coordinator cannot reach shard {shard.number} ({address}): {error}") from error
+            files = ", ".join(f"{name}={found[name]}" for name in _TLS_FILES if found.get(name, "system") != "system")
+            raise Error(
+                f"The coordinator cannot reach shard {shard.number} ({address}): {error}",
+                hint=f"Its server looks for {files} on its own machine." if files else None,
+            ) from error
     yield from link(head, generation, shards)
 
 
@@ -242,11 +249,25 @@ def _connection_options(shard: Shard) -> Operation[dict[str, str]]:
             with psycopg.connect(shard.dsn or "") as connection:
                 found = {option.keyword.decode(): (option.val or b"").decode() for option in connection.pgconn.info}
                 found["password"] = connection.info.password  # that of a password file is not among the options
+                if not connection.pgconn.ssl_in_use:
+                    # These are meant for other servers, and only a superuser may put sslcert in a user mapping.
+                    found |= dict.fromkeys(_TLS_FILES, "")
         except psycopg.Error as error:
             raise Error(f"Shard {shard.number} ({shard.address}): {translate(error)}") from error
         return with_given_hosts(found, shard.dsn or "")
 
     return (yield Compute(connect))
+
+
+def _takes_settings(shard: Shard, settings: str) -> Operation[bool]:
+    """Whether a connection may begin with `settings`. PgBouncer refuses them, but not every proxy does."""
+    if (yield from shard.run(run(ConnectionState))).direct:
+        return True
+    try:
+        yield from Shard(make_conninfo(shard.dsn or "", options=settings)).run(value("SELECT"))
+    except Error:
+        return False
+    return True
 
 
 def with_given_hosts(found: dict[str, str], dsn: str) -> dict[str, str]:

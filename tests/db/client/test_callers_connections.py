@@ -1,15 +1,20 @@
 """Answers do not depend on how the caller has set a connection up, or on what it is in the middle of."""
 
+import asyncio
+
 import numpy as np
 import psycopg
 import pytest
 from hash_table import check_answers, code, nearest
+from pooler import pgbouncer
 from psycopg.adapt import Dumper
 from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
-from sqlalchemy import text
+from sqlalchemy import URL, Column, Integer, MetaData, NullPool, Table, select, text
+from sqlalchemy.ext.asyncio import create_async_engine
 
 import dvcsh_pg as dv
+from dvcsh_pg.sqlalchemy import SearchIndex
 
 pytestmark = pytest.mark.no_pgvector
 X = np.random.default_rng(0).normal(size=(60, 8))
@@ -86,3 +91,48 @@ def test_a_sqlalchemy_connection_ends_our_work_with_its_own(client, db, index, e
     client(connection.close())
     with pytest.raises(dv.Error, match="not open"):
         client(theirs.indexes())
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("autocommit", [True, False])
+def test_a_connection_through_a_pooler(client, index, autocommit):
+    with pgbouncer(client.dsn) as pooled:
+        for target in (pooled, client.connection(pooled, autocommit=autocommit)):
+            check_answers(client, client.index(target))
+
+
+def test_a_search_that_fails_in_a_transaction_leaves_the_connection_usable(client, db, index):
+    connection = client.connection()
+    index = client.index(connection)
+    check_answers(client, index)
+    client(connection.commit())
+    client(connection.execute("SET LOCAL lock_timeout = 1"))
+    with psycopg.connect(client.dsn) as blocker:
+        for (table,) in db.execute("SELECT tablename FROM pg_tables WHERE schemaname = 'ix'"):
+            blocker.execute(f"LOCK ix.{table}")
+        with pytest.raises(dv.Error, match="lock timeout"):
+            client(index.knn(code(5)))
+        client(connection.rollback())
+        if client.is_async:
+            client(connection.execute("SELECT"))
+            with pytest.raises(TimeoutError):
+                client(asyncio.wait_for(index.knn(code(5)), 0.05))
+            client(connection.rollback())
+    check_answers(client, index)
+
+
+@pytest.mark.parametrize("driver", ["psycopg", "asyncpg"])
+def test_search_index_does_not_use_the_engines_json_reader(dsn, index, driver):
+    hits = SearchIndex("ix", Table("hashes", MetaData(), Column("id", Integer, primary_key=True))).knn(code(5))
+    options = psycopg.conninfo.conninfo_to_dict(dsn)
+    address = {"host": options["host"], "port": options["port"]}
+    url = URL.create(
+        f"postgresql+{driver}", options["user"], options["password"], None, None, options["dbname"], address
+    )
+
+    async def search():
+        engine = create_async_engine(url, json_deserializer=str, poolclass=NullPool)
+        async with engine.connect() as connection:
+            return (await connection.execute(select(hits.c.id, hits.c.distance))).all()
+
+    assert asyncio.run(search()) == nearest(5)

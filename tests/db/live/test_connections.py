@@ -1,23 +1,18 @@
 """The caller's connection, pools, a pooler and a standby."""
 
-import os
-import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
 import psycopg
 import pytest
 import sqlalchemy
 from live_table import VECTOR, Items, check, generations, model, vector, wait_until
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from pooler import pgbouncer
 from psycopg.rows import dict_row
 from psycopg_pool import ConnectionPool
 from servers import NOT_DURABLE
 
 import dvcsh_pg as dv
 from dvcsh_pg.db.embedded import Server
-from dvcsh_pg.db.embedded.account import Account, is_root
 
 
 def answers(index):
@@ -88,31 +83,9 @@ def test_an_engine(dsn):
     engine.dispose()
 
 
-@pytest.fixture
-def pooler_dsn(dsn):
-    program = shutil.which("pgbouncer", path=os.environ["PATH"] + ":/usr/sbin")
-    assert program, "This test needs pgbouncer."
-    target, account = conninfo_to_dict(dsn), Account.for_server()
-    server = " ".join(f"{name}={target[name]}" for name in ("host", "port", "dbname", "user", "password"))
-    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        # Resetting after each transaction makes sure that no session state can be relied on.
-        Path(folder, "ini").write_text(
-            f"[databases]\npooled = {server}\n[pgbouncer]\nunix_socket_dir = {folder}\nlisten_port = 6432\n"
-            "auth_type = any\npool_mode = transaction\nserver_reset_query_always = 1\n"
-        )
-        account.take(Path(folder))
-        identity = {"user": account.uid, "group": account.gid} if is_root() else {}
-        with subprocess.Popen([program, "-q", Path(folder, "ini")], cwd=folder, **identity) as pooler:
-            try:
-                wait_until(Path(folder, ".s.PGSQL.6432").exists, 10)
-                yield make_conninfo(host=folder, port=6432, dbname="pooled", user=target["user"])
-            finally:
-                pooler.terminate()
-
-
 @pytest.mark.tools
-def test_pgbouncer_in_transaction_mode(pooler_dsn):
-    with dv.connect(pooler_dsn) as db:
+def test_pgbouncer_in_transaction_mode(dsn):
+    with pgbouncer(dsn) as pooled, dv.connect(pooled) as db:
         whole_life(db)
 
 
