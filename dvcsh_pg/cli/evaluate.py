@@ -159,17 +159,23 @@ def _print_results(results: dict[str, Any]) -> None:
 
     summary, lengths = Summary(results["summary"]), results["settings"]["bits"]
 
-    def cell(method: str, n_bits: int) -> str | None:
-        if not (row := summary.row(method, None if method in YARDSTICKS else n_bits)):
+    def cell(method: str, n_bits: int, measure: str) -> str | None:
+        row = summary.row(method) if method in YARDSTICKS else summary.row(method, n_bits)
+        if not (score := row and row.get("map" if method in YARDSTICKS else measure)):
             return None
-        return f"{row['map']['mean']:.3f}" + ("" if row["map"]["sd"] is None else f" ± {row['map']['sd']:.3f}")
+        return f"{score['mean']:.3f}" + ("" if score["sd"] is None else f" ± {score['sd']:.3f}")
 
-    print_table(
-        ["mAP, plain Hamming", *(f"{n_bits} bits" for n_bits in lengths)],
-        ([title(name), *(cell(name, n) for n in lengths)] for name in (*results["settings"]["methods"], *YARDSTICKS)),
-    )
-    say()
+    def print_by_length(heading: str, measure: str) -> None:
+        names = (*results["settings"]["methods"], *YARDSTICKS)
+        print_table(
+            [heading, *(f"{n_bits} bits" for n_bits in lengths)],
+            ([title(name), *(cell(name, n_bits, measure) for n_bits in lengths)] for name in names),
+        )
+        say()
+
+    print_by_length("mAP, plain Hamming", "map")
     if advice := results["recommendation"]:
-        say(" ".join([advice["headline"], "Ranked by weighted distance, as in an index:"]))
+        print_by_length("mAP, weighted as in an index", "weighted_map")
+        say(advice["headline"])
         for reason in advice["reasons"]:
             say(f"- {reason}")

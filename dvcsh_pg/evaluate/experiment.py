@@ -16,6 +16,7 @@ from ..vectors import as_table, blocks
 from .dvc_study import study_dvc
 from .findings import check_claims, recommend
 from .methods import YARDSTICKS, chosen_methods, estimator, title
+from .noise import by_group
 from .protocols import Protocol, row_limit, settings_of
 from .scores import Scores
 from .splits import Split
@@ -188,6 +189,7 @@ def _measure(task: Task, unfitted: Any) -> Trial:
 def _measures(scores: Scores, prefix: str) -> Trial:
     return {
         f"{prefix}map": scores.map,
+        f"{prefix}map_by_group": by_group(scores.average_precisions),
         **{f"{prefix}precision_at_{k}": value for k, value in scores.precision.items()},
         **{f"{prefix}neighbor_recall_at_{k}": value for k, value in scores.neighbor_recall.items()},
     }

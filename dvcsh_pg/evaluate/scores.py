@@ -24,6 +24,7 @@ class Scores:
     class_neighbor_recall : the same for its 10 nearest relevant rows, which measures the order within a class.
         Both are empty when the task has no vectors.
     n_queries : how many queries the means cover.
+    average_precisions : that of each of those queries. Their mean is `map`.
     """
 
     map: float
@@ -33,3 +34,4 @@ class Scores:
     neighbor_recall: dict[int, float]
     class_neighbor_recall: dict[int, float]
     n_queries: int
+    average_precisions: list[float] = field(repr=False)

@@ -7,10 +7,12 @@ import numpy as np
 
 # One method at one length in one run: these keys, `run`, and either `error` or the measures.
 Trial = dict[str, Any]
+# The same over all runs: these keys, `runs`, and the `mean` and `sd` of each measure.
+Row = dict[str, Any]
 _KEYS = ("classes", "method", "n_bits")
 
 
-def summarise(trials: list[Trial]) -> list[dict[str, Any]]:
+def summarise(trials: list[Trial]) -> list[Row]:
     """Each measure as its `mean` and its sample standard deviation `sd`, which is None for a single run."""
     groups = defaultdict(list)
     for trial in trials:
@@ -22,6 +24,8 @@ def summarise(trials: list[Trial]) -> list[dict[str, Any]]:
         for measure in (name for name, value in group[0].items() if isinstance(value, float)):
             values = [trial[measure] for trial in group]
             row[measure] = {"mean": float(np.mean(values)), "sd": float(np.std(values, ddof=1)) if group[1:] else None}
+        for name in (name for name in group[0] if name.endswith("_by_group")):
+            row[name] = {str(trial["run"]): trial[name] for trial in group}
         row["precision_recall"] = np.mean([trial["precision_recall"] for trial in group], axis=0).round(6).tolist()
         rows.append(row)
     return rows
@@ -30,13 +34,13 @@ def summarise(trials: list[Trial]) -> list[dict[str, Any]]:
 class Summary:
     """Looks things up in the rows that `summarise` gave."""
 
-    def __init__(self, rows: list[dict[str, Any]]) -> None:
+    def __init__(self, rows: list[Row]) -> None:
         self._rows = rows
 
-    def rows(self, **wanted: Any) -> list[dict[str, Any]]:
+    def rows(self, **wanted: Any) -> list[Row]:
         """The rows with these values, which are of the seen classes unless `classes` says otherwise."""
         wanted = {"classes": "seen", **wanted}
         return [row for row in self._rows if all(row[key] == value for key, value in wanted.items())]
 
-    def row(self, method: str, n_bits: int | None = None, classes: str = "seen") -> dict[str, Any] | None:
+    def row(self, method: str, n_bits: int | None = None, classes: str = "seen") -> Row | None:
         return next(iter(self.rows(method=method, n_bits=n_bits, classes=classes)), None)

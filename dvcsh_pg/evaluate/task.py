@@ -158,6 +158,7 @@ class Task:
             neighbor_recall=overall,
             class_neighbor_recall=within_class,
             n_queries=len(averages),
+            average_precisions=list(map(float, averages)),
         )
 
     def _by_k(self, values: NDArray[np.float64]) -> dict[int, float]:

@@ -11,6 +11,7 @@ import pytest
 from dvcsh_pg.cli import main
 from dvcsh_pg.cli.connection import perform
 from dvcsh_pg.evaluate import experiment, render_report
+from dvcsh_pg.evaluate.summary import Summary
 from dvcsh_pg.evaluate.table_sample import sample_table
 
 Y = np.arange(240) % 8
@@ -67,6 +68,7 @@ def test_the_page_is_whole_and_names_stay_text(evaluate):
     assert text.count("url(") == text.count("url(#")
     headline = results["recommendation"]["headline"]
     assert headline in out
+    assert all(f"{row['weighted_map']['mean']:.3f}" in out for row in Summary(results["summary"]).rows(method="sdh"))
     maps = [f"{row['map']['mean']:.3f}" for row in results["summary"]]
     for expected in (NASTY, "<script>3</script>", "Scaled down from 1,000 queries to 24", headline, *maps):
         assert expected in page.text

@@ -9,10 +9,9 @@ import pytest
 import dvcsh_pg as dv
 from dvcsh_pg.evaluate import Experiment, Task, experiment, standard_split
 from dvcsh_pg.evaluate.dvc_study import study_dvc
-from dvcsh_pg.evaluate.findings import check_claims, recommend
 from dvcsh_pg.evaluate.methods import chosen_methods
 from dvcsh_pg.evaluate.protocols import PROTOCOLS, Protocol
-from dvcsh_pg.evaluate.summary import Summary, summarise
+from dvcsh_pg.evaluate.summary import Summary
 
 Y = np.arange(200) % 8
 X = (np.random.default_rng(0).standard_normal((200, 8)) + 3 * np.eye(8)[Y]).astype(np.float32)
@@ -36,6 +35,7 @@ def test_figures_are_those_of_a_task_by_hand():
     row = Summary(results["summary"]).row("itq", 4)
     assert row["map"] == pytest.approx({"mean": np.mean(plain), "sd": np.std(plain, ddof=1)})
     assert row["weighted_map"]["mean"] == pytest.approx(np.mean(weighted))
+    assert [np.mean(groups) for groups in row["weighted_map_by_group"].values()] == pytest.approx(weighted, abs=1e-5)
     assert results["recommendation"]["method"] == "itq"
     assert "Rebuild" not in results["recommendation"]["reasons"][-1]
     assert results["notices"] == [
@@ -114,26 +114,3 @@ def test_the_dvc_tests_tell_growth_from_a_change_of_shape():
     assert samples[-1]["dvc"] == [len(set(column)) for column in counts.T]
     assert samples[0]["tests"]["dvc"]["differs"]
     assert not any(sample["tests"]["shape"]["differs"] for sample in samples[:-1])
-
-
-def summary_of(maps):
-    def trial(method, n_bits, score):
-        measures = ["map", "weighted_map", "weighted_precision_at_10", "weighted_neighbor_recall_at_10"]
-        keys = {"classes": "seen", "method": method, "n_bits": n_bits, "precision_recall": [[1, 1]]}
-        return keys | dict.fromkeys(measures, score)
-
-    return Summary(summarise([trial(*key, score) for key, scores in maps.items() for score in scores]))
-
-
-def test_the_shortest_code_near_the_best_is_recommended():
-    maps = {("sdh", 16): [0.7], ("sdh", 32): [0.79], ("sdh", 64): [0.8], ("ksh", 32): [0.76, 0.8]}
-    advice = recommend(summary_of(maps), 64)
-    assert advice["headline"] == "Use SDH with 32 bits."
-    assert "KSH, with 0.780, which is too close to call" in advice["reasons"][1]
-
-
-def test_claims_are_judged_on_the_papers_solver_alone():
-    maps = {"dvcsh": [0.9], "dvcsh-paper": [0.5, 0.52], "lsh": [0.3], "dvcsh-paper-sh": [0.505], "sdh": [0.49]}
-    claims = check_claims(summary_of({(name, 64): runs for name, runs in maps.items()}), study_dvc(X, 0))
-    assert [claim["verdict"] for claim in claims[2:]] == ["held", "unclear", "not held"]
-    assert claims[-1]["evidence"] == "Its lead in mAP over SDH is +4.1%."

@@ -119,3 +119,9 @@ def test_float_search_finds_every_true_neighbour_and_a_classifier_more_of_the_cl
 def test_bad_input_is_refused(call, message):
     with pytest.raises(dv.InputError, match=message):
         call()
+
+
+def test_each_querys_average_precision_is_given():
+    task = Task(None, [0, 0, 0, 0, 1, 0, 1], standard_split(7, 3, 2))
+    # The one right row comes first for two queries and second for the third.
+    assert task.score_distances([[0, 1], [0, 1], [1, 0]]).average_precisions == [1, 1, 0.5]

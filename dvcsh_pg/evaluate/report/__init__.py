@@ -7,6 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ...extras import require
 from ..dvc_study import SIGNIFICANCE
 from ..methods import OURS, YARDSTICKS, title
+from ..noise import leaders
 from ..summary import Summary
 
 
@@ -32,6 +33,7 @@ def render_report(results: dict[str, Any]) -> str:
         summary=Summary(results["summary"]),
         figures=figures.draw_all(results),
         colours=figures.colours(results["settings"]["methods"]),
+        leaders=leaders,
         ours=OURS,
         yardsticks=YARDSTICKS,
         significance=SIGNIFICANCE,

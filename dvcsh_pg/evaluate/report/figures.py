@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from io import StringIO
 from itertools import cycle
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ..methods import OURS, PAPER, SH, SHL, YARDSTICKS, title
-from ..summary import Summary
+from ..summary import Row, Summary
 
 _INK, _FAINT = "#1d2430", "#8a93a1"
 _STYLE: Any = {
@@ -52,8 +53,11 @@ _COLOURS = {
     "float": _FAINT,
     "classifier": _INK,
 }
-_WIDTH = 9.2
-Row = dict[str, Any]
+# In inches. The text is still legible when a phone scales this to 350 pixels.
+_WIDTH = 4.8
+_LEGEND_LINE = 0.2
+# The longest label of which three fit side by side.
+_SHORT_LABEL = 15
 
 
 def colours(methods: Iterable[str]) -> dict[str, str]:
@@ -65,18 +69,21 @@ def draw_all(results: dict[str, Any]) -> dict[str, Markup]:
     """By name. A figure that would show no method is left out."""
     summary, settings = Summary(results["summary"]), results["settings"]
     methods = [method for method in settings["methods"] if summary.rows(method=method)]
-    supervised = [m for m in methods if summary.rows(method=m, supervised=True) and m not in (OURS, PAPER, SH, SHL)]
+    own = [method for method in methods if method in (OURS, PAPER)]
+    supervised = [m for m in methods if summary.rows(method=m, supervised=True) and m not in (*own, SH, SHL)]
+    others = [method for method in methods if method not in (*own, *supervised)]
     painter = _Painter(summary, settings)
     with rc_context(_STYLE):
         figures = {"dvc": _dvc_by_dimension(results["dvc"][-1]["dvc"]), "distributions": _distributions(results["dvc"])}
-        if methods:
-            figures["unsupervised"] = painter.by_length([m for m in methods if m not in supervised], "float")
-            figures["curves"] = painter.precision_recall(methods)
+        if others:
+            figures["unsupervised"] = painter.by_length([*own, *others], "float")
         if supervised:
-            figures["supervised"] = painter.by_length(
-                [m for m in methods if m in (OURS, PAPER, *supervised)], "classifier"
-            )
-        if summary.rows(classes="unseen"):
+            figures["supervised"] = painter.by_length([*own, *supervised], "classifier")
+        if own and not others and not supervised:
+            figures["lengths"] = painter.by_length(own, "float")
+        if summary.rows(n_bits=settings["main_bits"]):
+            figures["curves"] = painter.precision_recall(methods)
+        if summary.rows(n_bits=settings["main_bits"], classes="unseen"):
             figures["unseen"] = painter.seen_and_unseen(methods)
         return {name: _svg(figure) for name, figure in figures.items()}
 
@@ -90,7 +97,7 @@ class _Painter:
         self._markers = dict(zip(settings["methods"], cycle("osv^DP<>Xph"), strict=False))
 
     def by_length(self, methods: list[str], yardstick: str) -> Figure:
-        figure = _figure(3.7)
+        figure = _figure(2.9)
         axes = figure.subplots()
         for method in methods:
             rows = self._summary.rows(method=method)
@@ -106,7 +113,7 @@ class _Painter:
         return _with_legend(figure, axes)
 
     def precision_recall(self, methods: list[str]) -> Figure:
-        figure = _figure(4.2)
+        figure = _figure(3.1)
         axes = figure.subplots()
         for method in (*methods, *YARDSTICKS):
             if row := self._main_row(method, "seen"):
@@ -115,7 +122,7 @@ class _Painter:
         return _with_legend(figure, axes)
 
     def seen_and_unseen(self, methods: list[str]) -> Figure:
-        names = [*methods, *YARDSTICKS]
+        names = [name for name in (*methods, *YARDSTICKS) if self._main_row(name, "unseen")]
         figure = _figure(0.9 + 0.25 * len(names))
         for axes, classes in zip(figure.subplots(1, 2, sharey=True), ("seen", "unseen"), strict=True):
             for place, method in enumerate(names):
@@ -124,7 +131,8 @@ class _Painter:
                     bar = axes.barh(place, means, 0.66, xerr=spreads, color=self._colours[method], ecolor="#596273")
                     axes.bar_label(bar, fmt="%.3f", padding=4, fontsize=8.5)
             axes.set_yticks(range(len(names)), map(title, names))
-            axes.set(title=f"Among {classes} classes", xlabel="mAP", xlim=(0, 1.1), ylim=(len(names) - 0.4, -0.6))
+            axes.set(title=f"{classes.title()} classes", xlabel="mAP", ylim=(len(names) - 0.4, -0.6))
+            axes.set(xticks=(0, 0.5, 1), xlim=(0, 1.4))  # with room for the bars' labels
             axes.tick_params(axis="y", length=0)
             axes.grid(False, axis="y")
         return figure
@@ -143,7 +151,7 @@ class _Painter:
 
 
 def _dvc_by_dimension(dvc: list[int]) -> Figure:
-    figure = _figure(2.5)
+    figure = _figure(2.0)
     axes = figure.subplots()
     axes.stairs(dvc, np.arange(len(dvc) + 1) + 0.5, fill=True, color=_COLOURS[OURS], alpha=0.8)
     axes.set(xlabel="Dimension", ylabel="Distinct values", xlim=(0.5, len(dvc) + 0.5))
@@ -152,11 +160,11 @@ def _dvc_by_dimension(dvc: list[int]) -> Figure:
 
 
 def _distributions(samples: list[dict[str, Any]]) -> Figure:
-    figure = _figure(3.0)
+    figure = _figure(2.3)
     left, right = figure.subplots(1, 2, sharey=True)
     for sample, colour in zip(samples, colormaps["viridis_r"](np.linspace(0.12, 1, len(samples))), strict=True):
         for axes, name in ((left, "dvc"), (right, "weights")):
-            axes.ecdf(sample[name], label=f"{sample['percent']}% of the rows", color=colour)
+            axes.ecdf(sample[name], label=f"{sample['percent']}% of rows", color=colour)
     left.set(title="(a) DVC", xlabel="Distinct values", ylabel="Share of the dimensions", ylim=(0, 1.02))
     right.set(title="(b) Weights", xlabel="Weight")
     return _with_legend(figure, left)
@@ -172,7 +180,9 @@ def _figure(height: float) -> Figure:
 
 def _with_legend(figure: Figure, axes: Axes) -> Figure:
     handles, labels = axes.get_legend_handles_labels()
-    figure.legend(handles, labels, loc="outside right upper", ncols=1 + len(labels) // 20, handlelength=2.6)
+    columns = 3 if max(map(len, labels)) <= _SHORT_LABEL else 2
+    figure.set_figheight(figure.get_figheight() + _LEGEND_LINE * ceil(len(labels) / columns))
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns, columnspacing=1, handletextpad=0.5)
     return figure
 
 
