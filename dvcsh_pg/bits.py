@@ -2,6 +2,8 @@
 
 A packed code is a uint8 array. Its first bit is the highest bit of its first byte and the first bit in SQL.
 Bits that only fill up the last byte are 0.
+
+Whatever takes packed codes also takes one value a bit: booleans, 0 and 1, -1 and 1, or an `ImageHash`.
 """
 
 import re
@@ -13,6 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .errors import InputError
 from .limits import whole_number
+from .vectors import from_tensor
 
 Codes = NDArray[np.uint8]
 
@@ -20,33 +23,49 @@ _BLOCK_VALUES = 1 << 22
 
 
 def pack(bits: ArrayLike) -> Codes:
-    """Pack 0/1 values of shape (..., C) into codes of shape (..., ceil(C/8))."""
-    values = _array(bits)
-    if not values.ndim or (values.dtype != bool and not ((values == 0) | (values == 1)).all()):
-        raise InputError("Bits must be an array of 0 and 1.")
-    return np.packbits(values.astype(bool, copy=False), axis=-1)
+    """Pack bits of shape (..., C) into codes of shape (..., ceil(C/8)). A bit is 0 or 1, or else -1 or 1."""
+    values = as_array(bits)
+    if not values.ndim or values.dtype.kind not in "biufO" or (values.dtype != bool and not are_bits(values).all()):
+        raise InputError("Bits must be an array of 0 and 1, or of -1 and 1.", hint="Packed codes must be uint8.")
+    return np.packbits(values if values.dtype == bool else values == 1, axis=-1)
+
+
+def are_bits(values: NDArray[Any]) -> Any:
+    """Whether each row holds only 0 and 1, or only -1 and 1."""
+    ones = values == 1
+    return (ones | (values == 0)).all(axis=-1) | (ones | (values == -1)).all(axis=-1)
 
 
 def unpack(codes: ArrayLike, n_bits: int | None = None) -> Codes:
     """Unpack codes of shape (..., ceil(C/8)) into 0/1 values of shape (..., C)."""
-    return np.unpackbits(as_packed(codes, n_bits), axis=-1, count=n_bits)
+    packed, n_bits = _packed(codes, n_bits)
+    return np.unpackbits(packed, axis=-1, count=n_bits)
 
 
 def as_packed(codes: ArrayLike, n_bits: int | None = None) -> Codes:
     """Return packed codes as a uint8 array, refusing any that are not `n_bits` long."""
-    packed = _array(codes)
-    if packed.dtype != np.uint8 or packed.ndim == 0:
-        raise InputError(f"Packed codes must be a uint8 array, got {packed.dtype} of shape {packed.shape}.")
-    if n_bits is not None:
-        if packed.shape[-1] != (n_bits + 7) // 8:
-            raise InputError(f"Expected a code of {n_bits} bits, got {packed.shape[-1]} bytes.")
-        if n_bits % 8 and (packed[..., -1] & (0xFF >> n_bits % 8)).any():
-            raise InputError(f"Expected a code of {n_bits} bits, but a later bit is set.")
-    return packed
+    return _packed(codes, n_bits)[0]
+
+
+def as_array(codes: Any) -> NDArray[Any]:
+    """Return a code, or a list of codes, as an array of the bits or bytes that it holds."""
+    if type(codes) is np.ndarray and codes.dtype != object:
+        return codes
+    if isinstance(getattr(codes, "hash", None), np.ndarray):  # an ImageHash
+        return codes.hash.ravel()
+    if hasattr(codes, "to_numpy"):  # pgvector's Bit, or a column of a data frame
+        codes = codes.to_numpy()
+    is_sequence = isinstance(codes, list | tuple) or (isinstance(codes, np.ndarray) and codes.ndim > 0)
+    if is_sequence and len(codes) and not np.isscalar(codes[0]):
+        codes = [as_array(code) for code in codes]
+    try:
+        return np.asarray(from_tensor(codes))
+    except ValueError:
+        raise InputError("The rows have different lengths.") from None
 
 
 def as_code(code: Any, n_bits: int, hexadecimal: bool = False) -> Codes:
-    """Pack one code given as a packed array, bytes, a 0/1 string or an int. Nothing is padded or cut.
+    """Pack one code given as a packed array, its bits, bytes, a 0/1 string or an int. Nothing is padded or cut.
 
     With `hexadecimal`, a string that is a quarter as long is read as hex.
     """
@@ -58,7 +77,7 @@ def as_code(code: Any, n_bits: int, hexadecimal: bool = False) -> Codes:
         return from_string(code)
     if isinstance(code, Integral) and not isinstance(code, bool):
         return from_int(int(code), n_bits)
-    return _one_code(code, n_bits)
+    return _one_code(code, n_bits)[0]
 
 
 def from_string(text: str) -> Codes:
@@ -70,7 +89,7 @@ def from_string(text: str) -> Codes:
 
 def to_string(code: ArrayLike, n_bits: int | None = None) -> str:
     """Write one packed code as 0 and 1, as SQL's `bit` type does."""
-    return (unpack(_one_code(code, n_bits), n_bits) + ord("0")).tobytes().decode()
+    return (unpack(*_one_code(code, n_bits)) + ord("0")).tobytes().decode()
 
 
 def from_hex(text: str) -> Codes:
@@ -82,7 +101,8 @@ def from_hex(text: str) -> Codes:
 
 def to_hex(code: ArrayLike, n_bits: int | None = None) -> str:
     """Write one packed code as lower-case hex."""
-    return _one_code(code, n_bits).tobytes().hex()[: None if n_bits is None else (n_bits + 3) // 4]
+    packed, n_bits = _one_code(code, n_bits)
+    return packed.tobytes().hex()[: None if n_bits is None else (n_bits + 3) // 4]
 
 
 def from_int(value: int, n_bits: int = 64) -> Codes:
@@ -97,12 +117,14 @@ def from_int(value: int, n_bits: int = 64) -> Codes:
 
 def to_int(code: ArrayLike, n_bits: int | None = None) -> int:
     """Read one packed code as an unsigned integer."""
-    return int.from_bytes(_one_code(code, n_bits).tobytes()) >> (-(n_bits or 0) % 8)
+    packed, n_bits = _one_code(code, n_bits)
+    return int.from_bytes(packed.tobytes()) >> (-(n_bits or 0) % 8)
 
 
 def hamming(queries: ArrayLike, codes: ArrayLike) -> NDArray[np.int32]:
     """Count the differing bits of packed codes: shape (len(queries), len(codes))."""
-    left, right = np.atleast_2d(as_packed(queries)), np.atleast_2d(as_packed(codes))
+    left, n_bits = _packed(queries, None)
+    left, right = np.atleast_2d(left, as_packed(codes, n_bits))
     if left.shape[-1] != right.shape[-1]:
         raise InputError(f"Cannot compare codes of {left.shape[-1]} and {right.shape[-1]} bytes.")
     return weighted_hamming(left, right, np.ones(8 * left.shape[-1], np.uint8))
@@ -113,7 +135,7 @@ def weighted_hamming(queries: ArrayLike, codes: ArrayLike, weights: ArrayLike) -
 
     Weights of shape (C,) serve every query. Whole-number weights give int32 distances, others float64.
     """
-    given = np.atleast_2d(_array(weights))
+    given = np.atleast_2d(as_array(weights))
     if given.dtype.kind not in "biuf" or not np.isfinite(given).all():
         raise InputError("Weights must be finite numbers.")
     n_bits = given.shape[-1]
@@ -121,8 +143,8 @@ def weighted_hamming(queries: ArrayLike, codes: ArrayLike, weights: ArrayLike) -
     rows = np.atleast_2d(as_packed(codes, n_bits))
     if max(given.ndim, query_bits.ndim, rows.ndim) > 2 or len(given) not in (1, len(query_bits)):
         raise InputError(
-            f"Queries of shape {np.shape(queries)}, codes of shape {rows.shape} and weights of shape {given.shape} "
-            "do not fit together."
+            f"Queries of shape {as_array(queries).shape}, codes of shape {rows.shape} and weights of shape "
+            f"{given.shape} do not fit together."
         )
     whole = given.dtype.kind != "f"
     largest = np.abs(given, dtype=np.float64).sum(axis=1).max(initial=0)
@@ -143,17 +165,34 @@ def weighted_hamming(queries: ArrayLike, codes: ArrayLike, weights: ArrayLike) -
     return distances
 
 
-def _array(values: ArrayLike) -> NDArray[Any]:
-    try:
-        return np.asarray(values)
-    except ValueError:
-        raise InputError("The rows have different lengths.") from None
+def _packed(codes: Any, n_bits: int | None) -> tuple[Codes, int | None]:
+    """Packed codes, and their number of bits if it is given or their form tells it.
+
+    Only uint8 can be packed or not. Its length decides, never its values: any bytes, even 0 and 1, are some code's.
+    """
+    values = as_array(codes)
+    if values.ndim == 0:
+        raise InputError(f"Expected a packed uint8 array or one value a bit, got {codes!r:.80}.")
+    width = values.shape[-1]
+    if values.dtype != np.uint8 or (width == n_bits and (width > 1 or values.max(initial=0) <= 1)):
+        packed = pack(values)
+        if n_bits not in (None, width):
+            raise InputError(f"Expected a code of {n_bits} bits, got {width}.", hint="Packed codes must be uint8.")
+        return packed, width
+    if n_bits is not None:
+        if width != (n_bits + 7) // 8:
+            raise InputError(f"Expected a code of {n_bits} bits, got {width} bytes.")
+        if n_bits % 8 and (values[..., -1] & (0xFF >> n_bits % 8)).any():
+            raise InputError(f"Expected a code of {n_bits} bits, but a later bit is set.")
+    return values, n_bits
 
 
-def _one_code(code: Any, n_bits: int | None) -> Codes:
+def _one_code(code: Any, n_bits: int | None) -> tuple[Codes, int | None]:
     if isinstance(code, bytes | bytearray | memoryview):
         code = np.frombuffer(bytes(code), np.uint8)
-    packed = as_packed(code, n_bits)
+        if n_bits is not None and len(code) != (n_bits + 7) // 8:
+            raise InputError(f"Expected a code of {n_bits} bits, got {len(code)} bytes.")
+    packed, n_bits = _packed(code, n_bits)
     if packed.size != packed.shape[-1]:
-        raise InputError(f"Expected one code, got shape {packed.shape}.")
-    return packed.ravel()
+        raise InputError(f"Expected one code, got {packed.size // packed.shape[-1]}.")
+    return packed.ravel(), n_bits

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .errors import InputError
+from .vectors import from_tensor
 
 
 def label_rows(y: Any, unlabelled: Hashable = None) -> list[Any]:
@@ -21,7 +22,7 @@ def read_labels(y: Any, unlabelled: Hashable) -> tuple[list[Any], bool]:
     if hasattr(y, "tocoo"):
         return _from_matrix(y, unlabelled), True
     if hasattr(y, "__array__"):
-        y = np.asarray(y)
+        y = np.asarray(from_tensor(y))
         if y.ndim not in (1, 2):
             raise InputError(f"Labels must have one entry a row, got shape {y.shape}.")
         if y.ndim == 2 and y.shape[1] != 1 and y.dtype.kind in "biuf":
@@ -30,7 +31,7 @@ def read_labels(y: Any, unlabelled: Hashable) -> tuple[list[Any], bool]:
         y = (y.astype("datetime64[us]") if y.dtype.kind == "M" else y).tolist()
     if isinstance(y, str | bytes | Set | Mapping) or not isinstance(y, Iterable):
         raise InputError(f"Labels must be a sequence with one entry a row, not {type(y).__name__}.")
-    rows = [row.tolist() if isinstance(row, np.ndarray | np.generic) else row for row in y]
+    rows = [row.tolist() if hasattr(row, "tolist") else row for row in y]
     if _is_matrix(rows):
         return _from_matrix(np.array(rows, np.float32), unlabelled), True
     return [_cleaned(number, row, unlabelled) for number, row in enumerate(rows)], False
@@ -48,7 +49,7 @@ def _cleaned(number: int, row: Any, unlabelled: Hashable) -> Any:
     try:
         known = [name for name in dict.fromkeys(names) if not is_missing(name) and name not in (unlabelled,)]
     except TypeError:
-        raise InputError(f"Row {number} has a label that is not hashable: {row!r:.80}.") from None
+        raise InputError.in_row(number, f"has a label that is not hashable: {row!r:.80}.") from None
     return (known if several else known[0]) if known else None
 
 
@@ -69,8 +70,9 @@ def _from_matrix(matrix: Any, unlabelled: Hashable) -> list[Any]:
     values = np.asarray(matrix[rows, columns], np.float64).ravel() if len(rows) else np.empty(0)
     given = ~np.isnan(values) & np.not_equal(values, np.array(unlabelled, object))
     for place in np.flatnonzero(given & (values != 1)):
-        raise InputError(
-            f"A label matrix holds only 0 and 1, but row {rows[place]} has {values[place]:g}.",
+        raise InputError.in_row(
+            rows[place],
+            f"has {values[place]:g}, but a label matrix holds only 0 and 1.",
             hint="To name several labels a row, pass a list of sets.",
         )
     ends = np.searchsorted(rows[given], np.arange(matrix.shape[0] + 1)).tolist()

@@ -20,7 +20,7 @@ def as_table(X: Any, dimensions: int | None = None) -> Any:
         table = X.tocsr()
     else:
         try:
-            table = np.asarray(X)
+            table = np.asarray([_unwrap(row) for row in X] if isinstance(X, list | tuple) else from_tensor(X))
             if table.dtype == object and table.ndim == 1:
                 table = np.asarray([_unwrap(row) for row in table])
         except ValueError:
@@ -39,7 +39,7 @@ def blocks(table: Any, first_row: int = 0) -> Iterator[Floats]:
         block = _floats(part.toarray() if hasattr(part, "toarray") else part)
         if not np.isfinite(block).all():
             row, column = np.argwhere(~np.isfinite(block))[0]
-            raise _not_finite(f"Row {first_row + start + row}", column)
+            raise InputError.in_row(first_row + start + row, _not_finite(column))
         yield block
 
 
@@ -56,12 +56,23 @@ def as_vector(vector: Any, dimensions: int) -> Floats:
         raise InputError(f"Expected one vector, got shape {values.shape}.")
     _check_width(len(values), dimensions)
     if not np.isfinite(values).all():
-        raise _not_finite("The query", np.flatnonzero(~np.isfinite(values))[0])
+        raise InputError(f"The query {_not_finite(np.flatnonzero(~np.isfinite(values))[0])}")
     return values
 
 
+def from_tensor(values: Any) -> Any:
+    """Return a PyTorch tensor as an array, and anything else as it is."""
+    if not hasattr(values, "requires_grad"):
+        return values
+    tensor = values.detach().cpu().to_dense()
+    # NumPy has no bfloat16 and no 8-bit floats.
+    return (tensor.float() if tensor.is_floating_point() and tensor.element_size() < 4 else tensor).numpy()
+
+
 def _unwrap(vector: Any) -> Any:
-    return vector.to_numpy() if hasattr(vector, "to_numpy") else vector
+    if isinstance(vector, list | tuple):
+        return list(map(from_tensor, vector)) if vector and hasattr(vector[0], "requires_grad") else vector
+    return vector.to_numpy() if hasattr(vector, "to_numpy") else from_tensor(vector)
 
 
 def _floats(values: Any) -> Floats:
@@ -83,8 +94,8 @@ def _check_width(width: int, dimensions: int | None) -> None:
         raise InputError(f"Vectors must have 1 to {MAX_DIMENSIONS:,} dimensions, got {width:,}.")
 
 
-def _not_finite(subject: str, column: int) -> InputError:
-    return InputError(f"{subject} holds NaN, infinity or a value too large for float32 in dimension {column}.")
+def _not_finite(column: int) -> str:
+    return f"holds NaN, infinity or a value too large for float32 in dimension {column}."
 
 
 def _ragged(rows: Any) -> InputError:
@@ -92,5 +103,5 @@ def _ragged(rows: Any) -> InputError:
     usual = int(np.bincount(sizes).argmax())
     for row, size in enumerate(sizes):
         if size != usual:
-            return InputError(f"Row {row} has {size} dimensions, but most rows have {usual}.")
+            return InputError.in_row(row, f"has {size} dimensions, but most rows have {usual}.")
     return InputError("Each row must be a flat list of numbers.")

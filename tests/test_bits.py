@@ -3,6 +3,8 @@ import oracle
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from imagehash import ImageHash
+from pgvector import Bit
 
 import dvcsh_pg as dv
 from dvcsh_pg import bits
@@ -24,6 +26,13 @@ def test_every_form_of_a_code_means_the_same(text):
     assert bits.to_string(code, n_bits) == text
     assert bits.to_int(code, n_bits) == int(text, 2)
     forms = [text, code, code[None], code.tobytes(), bytearray(code), memoryview(code.tobytes())]
+    signs = 2 * row.astype(np.int8) - 1
+    unpacked = [row.astype(bool).tolist(), row.tolist(), signs, signs / 1, ImageHash(row.astype(bool)[None]), Bit(text)]
+    for form in unpacked:
+        assert (bits.to_string(form), bits.to_int(form)) == (text, int(text, 2))
+        assert bits.pack([form, form]).tolist() == [code.tolist()] * 2
+        assert bits.hamming(form, [form, -signs]).tolist() == [[0, n_bits]]
+    forms += [*unpacked, row.astype(np.uint8)]
     if n_bits <= 64:
         forms += [int(text, 2), np.uint64(int(text, 2))]
     if n_bits % 4 == 0:
@@ -32,6 +41,12 @@ def test_every_form_of_a_code_means_the_same(text):
         forms += [digits, digits.upper()]
     for form in forms:
         assert bits.as_code(form, n_bits, hexadecimal=True).tolist() == code.tolist()
+
+
+def test_the_length_of_uint8_values_tells_whether_they_are_packed():
+    values = np.array([0, 1, 1, 0, 0, 0, 0, 1], np.uint8)
+    assert bits.to_hex(bits.as_code(values, 8)) == "61"
+    assert bits.to_hex(bits.as_code(values, 64)) == "0001010000000001"
 
 
 @pytest.mark.parametrize(
@@ -69,7 +84,13 @@ def test_integers_keep_all_64_bits(number, digits):
         (True, 8),
         (1.0, 8),
         (None, 8),
-        (np.zeros(8, np.uint8), 8),
+        (np.full(8, 2, np.uint8), 8),
+        (bytes(8), 8),
+        ([0, 1] * 4, 64),
+        (np.ones(8, bool), 64),
+        ([True] * 12, 16),
+        ([-1, 0, 1], 3),
+        (ImageHash(np.ones((4, 4), bool)), 64),
         (np.zeros(1, np.int64), 8),
         (np.zeros((2, 1), np.uint8), 8),
     ],
@@ -83,7 +104,7 @@ def test_a_code_is_never_padded_cut_or_guessed(code, n_bits):
     ("function", "arguments", "cause"),
     [
         (bits.pack, ([0, 2],), "0 and 1"),
-        (bits.pack, ([-1, 1],), "0 and 1"),
+        (bits.pack, ([-1, 0, 1],), "0 and 1"),
         (bits.pack, ([np.nan],), "0 and 1"),
         (bits.pack, ("01",), "0 and 1"),
         (bits.pack, (1,), "0 and 1"),
@@ -99,6 +120,7 @@ def test_a_code_is_never_padded_cut_or_guessed(code, n_bits):
         (bits.to_hex, ([BYTE, BYTE],), "one code"),
         (bits.to_string, ([BYTE, BYTE],), "one code"),
         (bits.hamming, (BYTE, np.zeros(2, np.uint8)), "1 and 2 bytes"),
+        (bits.hamming, ([True] * 12, [True] * 16), "12 bits, got 16"),
         (bits.hamming, ([[BYTE]], BYTE), "shape"),
         (bits.weighted_hamming, (BYTE, BYTE, np.ones(9)), "9 bits"),
         (bits.weighted_hamming, (BYTE, BYTE, np.ones((2, 8))), "shape"),

@@ -11,7 +11,8 @@ import typer
 File = Annotated[
     Path,
     typer.Argument(
-        metavar="FILE", help="CSV, TSV, text, Parquet, JSON Lines, .npy, .npz, .mat, HDF5, .fvecs or .bvecs."
+        metavar="FILE",
+        help="CSV, TSV, text, word2vec, LIBSVM, Parquet, JSON Lines, .npy, .npz, .mat, HDF5, .fvecs or .bvecs.",
     ),
 ]
 Bits = Annotated[int | None, typer.Option("--bits", metavar="N", help="The number of bits in a code.")]

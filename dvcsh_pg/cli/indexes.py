@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..errors import Error, InputError
-from .connection import Dsn, Workers, count_or_address, database
+from .connection import Dsn, Workers, count_or_address, database, perform
 from .file_options import Bits
 from .models import Method
 from .output import Json, counted, note, print_json, print_table, say
 
 if TYPE_CHECKING:
+    from ..db.database import Database
     from ..db.upkeep.status import Status
 
 app = typer.Typer(help="Build and look after indexes.", no_args_is_help=True)
@@ -36,7 +37,9 @@ _QUALITY = {
 def create(
     name: Name,
     table: Annotated[str, typer.Option(metavar="NAME", help="The table to index.")],
-    vector: Annotated[str | None, typer.Option(metavar="COLUMN", help="The vectors. By default 'embedding'.")] = None,
+    vector: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="By default 'embedding', or the only one.")
+    ] = None,
     labels: Annotated[str | None, typer.Option(metavar="COLUMN", help="The labels to learn from.")] = None,
     code: Annotated[str | None, typer.Option(metavar="COLUMN", help="Ready codes, instead of vectors.")] = None,
     key: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="By default the primary key.")] = None,
@@ -54,10 +57,12 @@ def create(
     """Train a model on a table, and write a code for each row."""
     chosen = _model(method, model)
     with database(dsn) as db:
+        if not (vector or code):
+            vector, code = ("embedding", None) if shards else _default_column(db, table)
         status = db.create_index(
             name,
             table=table,
-            vector=vector or (None if code else "embedding"),
+            vector=vector,
             labels=labels,
             code=code,
             key=key or None,
@@ -203,6 +208,23 @@ def revoke(name: Name, role: Role, dsn: Dsn = None, as_json: Json = False) -> No
     with database(dsn) as db:
         db.index(name).revoke(role)
     _done(f"{role} has no grant on {name}.", {"index": name, "revoked": role}, as_json)
+
+
+def _default_column(db: "Database", table: str) -> tuple[str | None, str | None]:
+    """The vector column or else the code column, for a user who names neither."""
+    from ..db.catalog.tables import CODE_KINDS, VECTOR_KINDS, existing_table
+
+    columns = perform(db, existing_table(table)).columns
+    vectors = [name for name, column in columns.items() if column.type_name in VECTOR_KINDS]
+    codes = [name for name, column in columns.items() if CODE_KINDS.get(column.type_name) == "bit"]
+    if "embedding" in columns and "embedding" not in codes:
+        return "embedding", None
+    if len(vectors or codes) != 1:
+        found = (
+            f"several columns to index: {', '.join(vectors + codes)}" if vectors or codes else "no vector or bit column"
+        )
+        raise InputError(f"Table {table} has {found}.", hint="Name one with --vector, or ready codes with --code.")
+    return (vectors[0], None) if vectors else (None, codes[0])
 
 
 def _model(method: str | None, path: Path | None) -> Any:

@@ -33,7 +33,8 @@ class Array:
         return len(self.shape) == 2 and self.kind in "biuf"
 
 
-def batches(source: Source, arrays: Mapping[str, Array]) -> Iterator[Batch]:
+def batches(source: Source, arrays: Mapping[str, Array], first_row: int = 0) -> Iterator[Batch]:
+    """`first_row` is the place of the arrays in their file, if they are only a part of it."""
     arrays = {name: array for name, array in arrays.items() if array.shape}
     roles = choose(source, arrays)
     main = arrays[roles.named.get(VECTOR) or roles.named[CODE]]
@@ -54,7 +55,7 @@ def batches(source: Source, arrays: Mapping[str, Array]) -> Iterator[Batch]:
             source.choice.n_bits,
             {name.lower(): decoded(arrays[name].rows(rows)) for name in columns},
             origins=roles.named,
-            place=source.by_row(start),
+            place=source.by_row(first_row + start),
         )
 
 

@@ -1,4 +1,4 @@
-"""Opens the binary formats as named arrays: NumPy, MATLAB, HDF5, and .fvecs with its kin."""
+"""Opens the binary formats as named arrays: NumPy, HDF5, and .fvecs with its kin."""
 
 import math
 import zipfile
@@ -10,7 +10,7 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from ..db.ingest.batches import LABEL, VECTOR, Batch
+from ..db.ingest.batches import Batch, block_rows
 from ..errors import InputError
 from ..extras import require
 from ..limits import MAX_DIMENSIONS
@@ -24,7 +24,7 @@ _VECS_TYPES = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
 
 
 def npy(source: Source) -> Iterator[Batch]:
-    with source.path.open("rb") as file:
+    with source.open() as file:
         yield from arrays.batches(source, {_ONLY: npy_array(file, source.path.name)})
 
 
@@ -71,25 +71,23 @@ def npy_array(file: IO[bytes], name: str) -> Array:
 
 def vecs(source: Source) -> Iterator[Batch]:
     """Each row is its number of dimensions, and then its values."""
-    name, size = source.path.name, source.path.stat().st_size
-    with source.path.open("rb") as file:
-        dimensions = int.from_bytes(file.read(4), "little")
-        if size and not 1 <= dimensions <= MAX_DIMENSIONS:
+    name, start = source.path.name, 0
+    with source.open() as file:
+        head = file.read(4)
+        dimensions = int.from_bytes(head, "little")
+        if head and not 1 <= dimensions <= MAX_DIMENSIONS:
             raise InputError(f"Row 0 of {name} states {dimensions:,} dimensions, not 1 to {MAX_DIMENSIONS:,}.")
         record = np.dtype([("dimensions", "<i4"), ("values", _VECS_TYPES[source.format], (dimensions,))])
-
-        def rows(wanted: slice) -> Any:
-            file.seek(wanted.start * record.itemsize)
-            found = np.fromfile(file, record, wanted.stop - wanted.start)
+        file.seek(0)
+        while data := file.read(block_rows(dimensions) * record.itemsize):
+            found = np.frombuffer(data, record, len(data) // record.itemsize)
             for row in np.flatnonzero(found["dimensions"] != dimensions):
                 stated = found["dimensions"][row]
-                raise InputError(f"Row {wanted.start + row} of {name} has {stated} dimensions, not {dimensions}.")
-            if len(found) < wanted.stop - wanted.start:
-                raise InputError(f"{name} ends in the middle of row {wanted.start + len(found)}.")
-            return found["values"]
-
-        if size:
-            yield from arrays.batches(source, {_ONLY: Array((-(-size // record.itemsize), dimensions), "f", rows)})
+                raise InputError(f"Row {start + row} of {name} has {stated} dimensions, not {dimensions}.")
+            if len(data) % record.itemsize:
+                raise InputError(f"{name} ends in the middle of row {start + len(found)}.")
+            yield from arrays.batches(source, {_ONLY: Array.of(found["values"])}, start)
+            start += len(found)
 
 
 def hdf5(source: Source) -> Iterator[Batch]:
@@ -104,59 +102,3 @@ def hdf5(source: Source) -> Iterator[Batch]:
 
         file.visititems(add)
         yield from arrays.batches(source, found)
-
-
-def mat(source: Source) -> Iterator[Batch]:
-    from scipy.io import loadmat, matlab
-
-    try:
-        in_hdf5 = matlab.matfile_version(source.path)[0] == 2
-        variables = {} if in_hdf5 else loadmat(source.path)
-    except (matlab.MatReadError, TypeError) as error:
-        raise ValueError(str(error)) from error
-    with ExitStack() as files:
-        if in_hdf5:
-            file = files.enter_context(require("h5py", "files").File(source.path, "r"))
-            # Only numbers: MATLAB keeps text and cells as references.
-            stored = {name: item for name, item in file.items() if getattr(item, "ndim", 0) == 2}
-            matrices = {name: _StoredMatrix(item) for name, item in stored.items() if item.dtype.kind in "biuf"}
-        else:
-            matrices = {name: _plain_matrix(item) for name, item in variables.items() if not name.startswith("__")}
-        yield from arrays.batches(source, _by_row(source, matrices))
-
-
-def _by_row(source: Source, matrices: dict[str, Any]) -> dict[str, Array]:
-    """MATLAB files hold a sample a row or a sample a column. The labels tell which."""
-    matrices = {name: m.T if m.shape[0] == 1 else m for name, m in matrices.items()}
-    named = arrays.choose(source, {name: Array.of(matrix) for name, matrix in matrices.items()}).named
-    if VECTOR in named and LABEL in named:
-        for name, other in ((named[LABEL], named[VECTOR]), (named[VECTOR], named[LABEL])):
-            if matrices[name].shape[0] != matrices[other].shape[0] == matrices[name].shape[-1]:
-                matrices[name] = matrices[name].T
-        vectors, labels = matrices[named[VECTOR]], matrices[named[LABEL]]
-        if vectors.shape[0] != labels.shape[0] and vectors.shape[-1] == labels.shape[-1]:
-            matrices |= {named[VECTOR]: vectors.T, named[LABEL]: labels.T}
-    return {name: Array.of(m.tocsr() if hasattr(m, "tocsr") else m) for name, m in matrices.items()}
-
-
-def _plain_matrix(item: Any) -> Any:
-    """A cell of a cell array is an array itself, and the rows of a char matrix are padded."""
-    if item.dtype == object:
-        cells = (cell.item() if cell.size == 1 else cell.ravel().tolist() or None for cell in item.ravel())
-        return np.fromiter(cells, object, item.size)
-    return np.char.rstrip(item) if item.dtype.kind == "U" else item
-
-
-class _StoredMatrix:
-    """MATLAB writes a matrix to HDF5 column by column."""
-
-    def __init__(self, stored: Any, flipped: bool = True) -> None:
-        self._stored, self._flipped, self.dtype = stored, flipped, stored.dtype
-        self.shape = stored.shape[::-1] if flipped else stored.shape
-
-    def __getitem__(self, rows: slice) -> Any:
-        return self._stored[:, rows].T if self._flipped else self._stored[rows]
-
-    @property
-    def T(self) -> Any:
-        return _StoredMatrix(self._stored, not self._flipped)

@@ -1,4 +1,4 @@
-"""CSV, TSV and rows separated by white space."""
+"""CSV, TSV and rows separated by white space, which includes the text of word2vec and GloVe."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,11 +6,12 @@ from typing import Any
 
 from ..db.ingest.batches import CODE, LABEL, VECTOR, Batch
 from ..db.ingest.frames import Frame, Splitter
-from ..db.ingest.roles import choose, option
+from ..db.ingest.roles import Choice, choose, option
 from ..errors import InputError
 from ..extras import require
 from .cell_types import CellType
-from .layout import SPACE, Layout, cells, detect, records
+from .fields import SPACES, WHITE_SPACE, records
+from .layout import Layout, detect
 from .source import Source
 from .text import in_blocks
 
@@ -21,7 +22,7 @@ def read(source: Source) -> Iterator[Batch]:
     layout = detect(source)
     if layout is None:
         return
-    roles = choose(layout.kinds, source.choice)
+    roles = choose(layout.kinds, _with_words(source.choice, layout) if layout.has_words else source.choice)
     role_of = {name: role for role, name in roles.named.items()}
     texts = [*role_of, *roles.others(layout.kinds)]
 
@@ -50,13 +51,23 @@ def read(source: Source) -> Iterator[Batch]:
     splitter.finish()
 
 
+def _with_words(choice: Choice, layout: Layout) -> Choice:
+    """The words are the keys, unless the user has another use for them."""
+    if choice.ids is None and "1" not in map(str, (choice.labels, choice.codes, *choice.skip)):
+        choice = replace(choice, ids="1")
+    if choice.vector is None and layout.stated_rows is not None:
+        choice = replace(choice, vector="*")
+    return choice
+
+
 def _blocks(
     source: Source, layout: Layout, texts: list[str], dimensions: list[str]
 ) -> Iterator[tuple[list[int], dict[str, Any]]]:
     """Each block's line numbers and columns: lists of strings for `texts`, and arrays for `dimensions`."""
     arrow, csv = require("pyarrow", "files"), require("pyarrow.csv", "files")
-    spaced = layout.delimiter == SPACE
-    delimiter, quote = ("\t", False) if spaced else (layout.delimiter, '"')
+    # Arrow takes no run of characters as a delimiter, so such rows are joined anew by a control character.
+    spaced = layout.delimiter in (WHITE_SPACE, SPACES)
+    delimiter, quote = ("\x1f", False) if spaced else (layout.delimiter, '"')
     parsing = csv.ParseOptions(delimiter=delimiter, quote_char=quote, newlines_in_values=True)
     types = dict.fromkeys(texts, arrow.string()) | dict.fromkeys(dimensions, arrow.float32())
     converting = csv.ConvertOptions(
@@ -64,7 +75,7 @@ def _blocks(
     )
 
     def parse(lines: list[str]) -> Any:
-        data = "".join("\t".join(line.split()) + "\n" for line in lines) if spaced else "".join(lines)
+        data = "".join(delimiter.join(layout.cells(line)) + "\n" for line in lines) if spaced else "".join(lines)
         raw = data.encode()
         reading = csv.ReadOptions(column_names=list(layout.kinds), use_threads=False, block_size=len(raw) + 1)
         table = csv.read_csv(arrow.py_buffer(raw), reading, parsing, converting)
@@ -72,6 +83,7 @@ def _blocks(
             raise arrow.ArrowInvalid("its quotes do not pair up")
         return table
 
+    count = 0
     for numbers, lines in in_blocks(records(source, layout.delimiter, layout.first_line)):
         try:
             table = parse(lines)
@@ -82,15 +94,21 @@ def _blocks(
                 except arrow.ArrowInvalid as error:
                     raise _fault(source.line(number), line, layout, dimensions, error) from None
             raise
-        columns = {name: [cell.strip() for cell in table[name].to_pylist()] for name in texts}
+        columns = {name: [cell if spaced else cell.strip() for cell in table[name].to_pylist()] for name in texts}
+        count += len(lines)
         yield numbers, columns | {name: table[name].to_numpy() for name in dimensions}
-    last = cells(lines[-1], layout.delimiter)
+    if layout.stated_rows not in (None, count):
+        raise InputError(
+            f"{source.path.name} has {count:,} words, but its first line states {layout.stated_rows:,}.",
+            hint="If it was cut on purpose, correct that line or remove it.",
+        )
+    last = layout.cells(lines[-1])
     if last[0].lower() in _TOTALS and ("" in last or next(iter(layout.kinds.values())) == "number"):
         raise InputError(f"{source.line(numbers[-1])} looks like a spreadsheet's total.", hint="Remove it.")
 
 
 def _fault(place: str, line: str, layout: Layout, dimensions: list[str], error: Exception) -> InputError:
-    row = cells(line, layout.delimiter)
+    row = layout.cells(line)
     if len(row) != len(layout.kinds):
         return InputError(f"{place} has {len(row):,} fields, but the other rows have {len(layout.kinds):,}.")
     by_name = dict(zip(layout.kinds, row, strict=True))

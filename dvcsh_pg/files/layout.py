@@ -1,29 +1,27 @@
-"""Finds a text table's delimiter, header and decimal mark from its first rows."""
+"""Finds a text table's header and decimal mark from its first rows."""
 
-import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 
-from ..db.ingest.frames import is_vector_text
+from ..db.ingest.kinds import is_hash, is_vector_name, refined
 from ..db.ingest.roles import Kind, option
+from ..db.ingest.vector_text import NUMBER, listed_numbers
 from ..errors import InputError
 from .cell_types import MISSING
+from .delimiters import cell_kind, find_delimiter, holds_data, usual_width
+from .fields import SPACES, WHITE_SPACE, cells, records, word_and_numbers
 from .source import Source
 from .text import column_names
 
-SPACE = " "  # stands for any run of white space
-_DELIMITERS = ("\t", ";", ",", "|", SPACE)
 _SAMPLE_ROWS = 100
 _MIN_SAMPLE_ROWS = 20
 _SAMPLE_CHARACTERS = 1 << 18
-_MAX_RECORD_CHARACTERS = 1 << 24
-_NUMBER = re.compile(r"[+-]?((\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?|nan|inf(inity)?)", re.ASCII | re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_MAYBE_DECIMAL_PAIRS = re.compile(r"-?\d,\d+(,-?\d,\d+)+")
+_COUNT_LINE = re.compile(r"\s*(\d{1,18})\s+(\d{1,5})\s*", re.ASCII)
 
 Row = tuple[int, list[str]]
 
@@ -36,40 +34,27 @@ class Layout:
     first_line: int
     # Without a header, the columns are called 1, 2, ...
     kinds: dict[str, Kind]
+    # Whether each row is a word and its vector, as word2vec and GloVe write them.
+    has_words: bool = False
+    # The number of rows that word2vec's first line states.
+    stated_rows: int | None = None
 
-
-def records(source: Source, delimiter: str, first_line: int = 1) -> Iterator[tuple[int, str]]:
-    """Each row that is not empty, with the number of its first line. Quotes may hold line breaks."""
-    lines = source.lines()
-    blank = delimiter + ' \t\n"'
-    opens_quote = re.compile(f'((?:"[^"]*")*+(?!")[^{delimiter}]*{re.escape(delimiter)})*+(?:"[^"]*")*+"')
-    for number, line in lines:
-        if delimiter != SPACE and '"' in line and line.count('"') % 2 and opens_quote.match(line):
-            line = "".join(_until_closed(line, lines, source.line(number)))
-        if number >= first_line and line.strip(blank):
-            yield number, line if line.endswith("\n") else line + "\n"
-
-
-def cells(record: str, delimiter: str) -> list[str]:
-    if delimiter == SPACE:
-        return record.split()
-    if '"' not in record:
-        return [cell.strip() for cell in record.split(delimiter)]
-    csv.field_size_limit(max(csv.field_size_limit(), len(record)))
-    return [cell.strip() for cell in next(csv.reader(io.StringIO(record), delimiter=delimiter))]
+    def cells(self, record: str) -> list[str]:
+        return word_and_numbers(record, len(self.kinds) - 1) if self.has_words else cells(record, self.delimiter)
 
 
 def detect(source: Source) -> Layout | None:
     """None for a file without rows."""
-    delimiter = {"tab": "\t", "\\t": "\t", "space": SPACE}.get(source.delimiter or "", source.delimiter)
-    if delimiter not in (None, *_DELIMITERS) or source.decimal not in (None, ".", ","):
-        raise InputError("The delimiter must be a comma, ; or |, 'tab' or 'space', and the decimal mark . or a comma.")
-    delimiter = delimiter or max(_DELIMITERS, key=lambda candidate: _fit(source, candidate))
+    if source.decimal not in (None, ".", ","):
+        raise InputError("The decimal mark must be . or a comma.")
+    delimiter = find_delimiter(source)
+    if word2vec := _word2vec(source):
+        return word2vec
     # NumPy puts "# " before a header.
     rows = [(n, cells(text.removeprefix("# "), delimiter)) for n, text in _sample(records(source, delimiter))]
     if not rows:
         return None
-    width = _usual_width(row for _, row in rows)
+    width = usual_width(row for _, row in rows)
     start = _start(rows, width)
     (number, first), body = rows[start], [row for row in rows[start + 1 :] if len(row[1]) == width]
     has_header = _is_header(source, rows[start], body) if source.header is None else source.header
@@ -80,21 +65,32 @@ def detect(source: Source) -> Layout | None:
     elif start + 1 == len(rows):
         return None
     names = column_names([*first, *[""] * width][:width]) if has_header else [str(n + 1) for n in range(width)]
-    kinds = dict(zip(names, _kinds(body, width), strict=True))
-    decimal = source.decimal or _decimal(source, body, list(kinds.values()), delimiter)
-    return Layout(delimiter, decimal, has_header, rows[start + has_header][0], kinds)
+    columns = {name: _column(body, place) for place, name in enumerate(names)}
+    kinds = refined({name: _column_kind(column, source.decimal) for name, column in columns.items()}, columns)
+    decimal = source.decimal or _decimal(source, body, kinds, delimiter)
+    has_words = delimiter in (WHITE_SPACE, SPACES) and not has_header and _is_glove(kinds, [row[0] for _, row in body])
+    return Layout(delimiter, decimal, has_header, rows[start + has_header][0], kinds, has_words)
 
 
-def _until_closed(line: str, lines: Iterator[tuple[int, str]], place: str) -> Iterator[str]:
-    quotes = size = 0
-    for part in chain([line], (text for _, text in lines)):
-        yield part
-        quotes, size = quotes + part.count('"'), size + len(part)
-        if not quotes % 2:
-            return
-        if size > _MAX_RECORD_CHARACTERS:
-            break
-    raise InputError(f"{place} opens a quote that is never closed.")
+def _word2vec(source: Source) -> Layout | None:
+    """Such a file begins with its numbers of words and of dimensions."""
+    lines = records(source, WHITE_SPACE)
+    first = next((line for _, line in islice(lines, _MIN_SAMPLE_ROWS) if holds_data(line.split())), "")
+    if source.header or not (stated := _COUNT_LINE.fullmatch(first)) or not (body := _sample(lines)):
+        return None
+    count, dimensions = map(int, stated.groups())
+    rows = [(number, line.split()) for number, line in body]
+    if dimensions < 2 or usual_width(row for _, row in rows) != dimensions + 1:
+        return None
+    kinds: dict[str, Kind] = {str(n + 1): "number" if n else "other" for n in range(dimensions + 1)}
+    decimal = source.decimal or _decimal(source, rows, kinds, WHITE_SPACE)
+    return Layout(WHITE_SPACE, decimal, False, rows[0][0], kinds, has_words=True, stated_rows=count)
+
+
+def _is_glove(kinds: dict[str, Kind], words: list[str]) -> bool:
+    """Text before the numbers is a vocabulary unless it repeats, as labels do."""
+    first, *rest = kinds.values()
+    return first == "other" and len(rest) > 1 and set(rest) == {"number"} and len(set(words)) == len(words)
 
 
 def _sample(lines: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
@@ -107,41 +103,21 @@ def _sample(lines: Iterator[tuple[int, str]]) -> list[tuple[int, str]]:
     return sample
 
 
-def _kind(cell: str) -> Kind:
-    return "number" if _NUMBER.fullmatch(cell) else "vector" if is_vector_text(cell) else "other"
+def _column(rows: list[Row], place: int) -> list[str]:
+    """The cells that are not missing."""
+    return [cell for _, row in rows for cell in row[place : place + 1] if cell.lower() not in MISSING]
 
 
-def _kinds(rows: list[Row], width: int) -> list[Kind]:
-    """What most of each column's cells are."""
-    columns = ((cell for _, row in rows for cell in row[place : place + 1]) for place in range(width))
-    counts = (Counter(_kind(cell) for cell in column if cell.lower() not in MISSING) for column in columns)
-    return [count.most_common(1)[0][0] if count else "other" for count in counts]
-
-
-def _usual_width(rows: Iterable[list[str]]) -> int:
-    counts = Counter(map(len, rows))
-    return max(counts, key=lambda width: (counts[width], width), default=0)
-
-
-def _fit(source: Source, delimiter: str) -> tuple[float, bool]:
-    """How much of the text a delimiter turns into numbers and vectors, and whether it splits it at all."""
-    lines: list[str] = []
-    with suppress(InputError):  # told later, if it also shows with the delimiter that wins
-        lines.extend(line for _, line in islice(records(source, delimiter), _MIN_SAMPLE_ROWS))
-    rows = [cells(line, delimiter) for line in lines[-5:]]
-    width = _usual_width(rows)
-    wanted = ("number", "vector") if width > 1 else ("vector",)
-    read = sum(len(cell) for row in rows if len(row) == width for cell in row if _kind(cell) in wanted)
-    # Text has spaces anyway.
-    return read / (2 if delimiter == SPACE else 1), width > 1
+def _column_kind(column: list[str], decimal: str | None = None) -> Kind:
+    """What most of the cells are."""
+    counts = Counter(
+        "other" if decimal == "." and "," in cell and NUMBER.fullmatch(cell) else cell_kind(cell) for cell in column
+    )
+    return counts.most_common(1)[0][0] if counts else "other"
 
 
 def _start(rows: list[Row], width: int) -> int:
     """The place of the header or the first row, after any title."""
-
-    def holds_data(row: list[str]) -> bool:
-        kinds = Counter(map(_kind, filter(None, row)))
-        return bool(kinds["vector"]) or kinds["number"] > kinds["other"]
 
     def is_full(row: list[str]) -> bool:
         # A header may leave its first name out.
@@ -150,16 +126,18 @@ def _start(rows: list[Row], width: int) -> int:
     most_filled = max(sum(map(bool, row)) for _, row in rows if len(row) == width)
     place = next(n for n, (_, row) in enumerate(rows) if holds_data(row) or (len(row) == width and is_full(row)))
     # Right above the data, a row of another width is a header too, and has to explain itself.
-    is_data = any(_kind(cell) != "other" for cell in rows[place][1])
+    is_data = any(cell_kind(cell) != "other" or listed_numbers(cell) for cell in rows[place][1])
     return place - 1 if place and is_data and is_full(rows[place - 1][1]) else place
 
 
 def _is_header(source: Source, first: Row, body: list[Row]) -> bool:
     number, row = first
-    kinds = list(map(_kind, row))
+    kinds = list(map(cell_kind, row))
+    if any(listed_numbers(cell) or is_hash(cell) for cell in row):  # no name looks like these
+        return False
     if "vector" in kinds or "number" not in kinds:
         return "vector" not in kinds
-    below = _kinds(body, len(row))
+    below = [_column_kind(_column(body, place)) for place in range(len(row))]
     names_a_number = any(
         cell.lower() not in MISSING and kind == "other" != under
         for cell, kind, under in zip(row, kinds, below, strict=True)
@@ -177,12 +155,13 @@ def _is_header(source: Source, first: Row, body: list[Row]) -> bool:
     )
 
 
-def _decimal(source: Source, body: list[Row], kinds: list[Kind], delimiter: str) -> str:
+def _decimal(source: Source, body: list[Row], kinds: dict[str, Kind], delimiter: str) -> str:
+    _refuse_doubtful_commas(source, body, kinds)
     numbers = [
         (number, cell)
         for number, row in body
-        for cell, kind in zip(row, kinds, strict=False)
-        if kind == "number" and _NUMBER.fullmatch(cell)
+        for cell, kind in zip(row, kinds.values(), strict=False)
+        if kind == "number" and NUMBER.fullmatch(cell)
     ]
     commas = [(number, cell) for number, cell in numbers if "," in cell]
     points = sum("." in cell for _, cell in numbers)
@@ -195,3 +174,23 @@ def _decimal(source: Source, body: list[Row], kinds: list[Kind], delimiter: str)
             hint=f"For decimals, give a comma as {option('decimal')}. Thousands separators must be removed.",
         )
     return ","
+
+
+def _refuse_doubtful_commas(source: Source, body: list[Row], kinds: dict[str, Kind]) -> None:
+    """In a vector, 0,5,1,25 is four whole numbers or two fractions, and 3,4 is two numbers or one."""
+    for place, (name, kind) in enumerate(kinds.items()):
+        if kind != "vector" and not is_vector_name(name):
+            continue
+        column = [cell.strip("[]{}()") for cell in _column(body, place)]
+        if kind == "number":
+            is_doubtful = all("," in cell for cell in column)
+        elif is_doubtful := all(map(_MAYBE_DECIMAL_PAIRS.fullmatch, column)):
+            fractions = [part for cell in column for part in cell.split(",")[1::2]]
+            is_doubtful = 3 * sum(len(part) > 1 for part in fractions) >= len(fractions)
+        if is_doubtful and column:
+            raise InputError(
+                f"Column {name!r} of {source.path.name} holds {column[0]:.40}, whose commas may mark decimals or "
+                "separate whole numbers.",
+                hint=f"For whole numbers, give a point as {option('decimal')}. "
+                "Numbers with decimal commas need another separator between them.",
+            )

@@ -13,18 +13,24 @@ from ..db.ingest.batches import LABEL, Batch, Checker
 from ..db.ingest.roles import Choice
 from ..errors import InputError
 from ..vectors import Floats
-from . import containers, delimited, label_files, records
-from .source import Source
+from . import containers, delimited, label_files, libsvm, matlab, records
+from .source import COMPRESSIONS, Source
+
+
+def _text(source: Source) -> Iterator[Batch]:
+    yield from (libsvm if libsvm.recognises(source) else delimited).read(source)
+
 
 FORMATS: dict[str, Callable[[Source], Iterator[Batch]]] = {
     ".npy": containers.npy,
     ".npz": containers.npz,
-    ".mat": containers.mat,
+    ".mat": matlab.read,
     **dict.fromkeys((".h5", ".hdf5"), containers.hdf5),
     **dict.fromkeys((".fvecs", ".bvecs", ".ivecs"), containers.vecs),
     **dict.fromkeys((".parquet", ".pq"), records.parquet),
     **dict.fromkeys((".jsonl", ".ndjson"), records.json_lines),
-    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat"), delimited.read),
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".vec", ".word2vec", ".glove"), _text),
+    **dict.fromkeys((".libsvm", ".svm", ".svmlight"), libsvm.read),
 }
 
 
@@ -48,7 +54,8 @@ def read(
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path} is not a regular file." if path.exists() else f"There is no file {path}.")
-    suffix = "." + format.lower().lstrip(".") if format else Path(path.name.lower().removesuffix(".gz")).suffix
+    unpacked = Path(path.stem) if path.suffix.lower() in COMPRESSIONS else path
+    suffix = "." + format.lower().lstrip(".") if format else unpacked.suffix.lower()
     if suffix not in FORMATS:
         raise InputError(
             f"The format of {path.name} is not known.", hint=f"Give --format with one of {', '.join(FORMATS)}."

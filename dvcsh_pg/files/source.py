@@ -1,15 +1,21 @@
 """A file, and what the user has said about it."""
 
+import bz2
 import gzip
+import lzma
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO, Any
 from zipfile import BadZipFile
 
 from ..db.ingest.roles import Choice, option
 from ..errors import Error, InputError
+
+COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_DAMAGE = (OSError, ValueError, LookupError, EOFError, NotImplementedError, BadZipFile, zlib.error, lzma.LZMAError)
 
 
 @dataclass(frozen=True)
@@ -24,10 +30,12 @@ class Source:
     header: bool | None = None
     has_label_file: bool = False
 
+    def open(self, mode: str = "rb", encoding: str | None = None) -> IO[Any]:
+        return COMPRESSIONS.get(self.path.suffix.lower(), open)(self.path, mode, encoding=encoding)
+
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line with its number."""
-        opener = gzip.open if self.path.suffix.lower() == ".gz" else open
-        with self.explained(), opener(self.path, "rt", encoding=self.encoding) as file:
+        with self.explained(), self.open("rt", self.encoding) as file:
             yield from enumerate(file, 1)
 
     def line(self, number: int) -> str:
@@ -51,5 +59,5 @@ class Source:
                 f"{self.path} is not text in {self.encoding.removesuffix('-sig')}.",
                 hint=f"Name its encoding, such as cp1252 or utf-16, with {option('encoding')}.",
             ) from error
-        except (OSError, ValueError, LookupError, EOFError, NotImplementedError, BadZipFile, zlib.error) as error:
+        except _DAMAGE as error:
             raise InputError(f"Cannot read {self.path}: {str(error).rstrip('.')}.") from error

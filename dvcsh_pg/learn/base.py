@@ -17,7 +17,7 @@ from ..bits import Codes
 from ..encoder import Encoder
 from ..errors import InputError
 from ..limits import MAX_BITS, whole_number
-from ..vectors import Floats, as_table, blocks
+from ..vectors import Floats, as_table, blocks, from_tensor
 from .labels import Labels, Rows, parse_labels
 
 
@@ -107,6 +107,7 @@ class Hasher(TransformerMixin, BaseEstimator, ABC):
         return self.encoder_
 
     def _table(self, X: Any, reset: bool = False) -> Any:
+        X = from_tensor(X)
         if isinstance(X, list | tuple) or (getattr(X, "ndim", 0) == 1 and X.dtype == object):
             X = as_table(X)  # names the row whose length is wrong
         try:

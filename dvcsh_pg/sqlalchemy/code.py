@@ -12,7 +12,7 @@ from ..limits import MAX_BITS, whole_number
 
 
 class Code(UserDefinedType[str]):
-    """`bit(n_bits)`. It takes a packed array, bytes, an int or a 0/1 string, and gives a 0/1 string."""
+    """`bit(n_bits)`. It takes a code in any form that `Index.knn` takes, and gives a 0/1 string."""
 
     cache_ok = True
 

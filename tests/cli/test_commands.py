@@ -66,6 +66,18 @@ def test_the_demo_repeats_and_its_sql_runs(dvcsh, db, monkeypatch):
     assert db.execute("TABLE digits") == [(1,)]
 
 
+@once
+def test_an_index_takes_the_only_vector_or_bit_column(dvcsh, db, monkeypatch):
+    monkeypatch.setenv("DVCSH_DSN", db.dsn)
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, phash bit(8)); INSERT INTO t VALUES (1, '11110000')")
+    dvcsh("index create hashes --table t")
+    assert dvcsh("search hashes --code f1 --json") == [{"id": 1, "distance": 1}]
+    db.execute("ALTER TABLE t ADD dhash bit(8)")
+    assert "several columns to index: phash, dhash" in dvcsh("index create other --table t", status=1)
+    db.execute("ALTER TABLE t ADD vec real[] DEFAULT '{1,2}'")
+    assert dvcsh("index create other --table t --method lsh --bits 16 --json")["method"] == "lsh"
+
+
 def test_from_a_file_to_results(dvcsh, indexed, db):
     assert "120 codes of 16 bits" in indexed
     assert "of the 10 nearest vectors" in indexed

@@ -9,6 +9,7 @@ from uuid import UUID
 import numpy as np
 import psycopg
 import pytest
+from imagehash import ImageHash
 from oracle import pgvector_version
 from scipy import sparse
 
@@ -73,6 +74,10 @@ def test_every_form_of_codes_keeps_its_bits(db):
         packed.view(">i8").ravel().astype(np.int64),
         dv.bits.unpack(packed).astype(bool),
         dv.bits.unpack(packed).tolist(),
+        dv.bits.unpack(packed).astype(bool).tolist(),
+        dv.bits.unpack(packed) * 2.0 - 1,
+        list(dv.bits.unpack(packed).astype(np.int8) * 2 - 1),
+        [ImageHash(row.reshape(8, 8) > 0) for row in dv.bits.unpack(packed)],
     ]
     for number, form in enumerate(forms):
         db.ingest(f"t{number}", codes=form)
@@ -81,6 +86,34 @@ def test_every_form_of_codes_keeps_its_bits(db):
     db.ingest("odd", codes=["001"])
     db.ingest("odd", codes=[5])
     assert [int(code, 2) for code in column(db, "code::text", "odd")] == [15, 160, 1, 5]
+
+
+@once
+@pytest.mark.parametrize("width", [1, 2, 8, 16])
+def test_bytes_of_0_and_1_need_a_width(db, width):
+    rows = np.eye(width, dtype=np.uint8)
+    for form in (rows, list(rows), rows[:1]):
+        with pytest.raises(dv.InputError, match="packed or not"):
+            db.ingest("t", codes=form)
+    db.ingest("bits", codes=rows, n_bits=width)
+    db.ingest("bits", codes=rows)
+    assert column(db, "code::text", "bits") == ["".join(map(str, row)) for row in rows] * 2
+    db.ingest("bytes", codes=rows, n_bits=8 * width)
+    db.ingest("bytes", codes=rows[:1])
+    assert column(db, "code::text", "bytes")[-1] == "00000001".ljust(8 * width, "0")
+    if width > 1:
+        with pytest.raises(dv.InputError, match="packed or not"):
+            db.ingest("bytes", codes=rows)
+
+
+@once
+def test_codes_go_into_the_only_bit_column(db):
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, phash bit(8), size bigint, name text)")
+    db.ingest("t", codes=["f0"], ids=[1])
+    assert column(db, "phash::text") == ["11110000"]
+    db.execute("ALTER TABLE t ADD dhash bit(8)")
+    with pytest.raises(dv.InputError, match='no column "code"'):
+        db.ingest("t", codes=["f0"], ids=[1])
 
 
 @once
@@ -161,7 +194,7 @@ BAD = [
     ({"X": None}, "nothing to ingest"),
     ({"labels": [1] * 9}, "9 for"),
     ({"labels": [1] * 6 + ["a"] * 4}, "Row 6: "),
-    ({"labels": np.eye(10) * ([0] * 6 + [2] * 4)}, "row 6 has 2"),
+    ({"labels": np.eye(10) * ([0] * 6 + [2] * 4)}, "Row 6 has 2"),
     ({"labels": np.array(5)}, "one entry a row"),
     ({"labels": "label"}, "no named columns"),
     ({"ids": [0, 1, 2, 3, 4, 5, None, 7, 8, 9]}, "Row 6 has no id"),
@@ -185,10 +218,9 @@ def test_bad_input_is_named_and_leaves_nothing(db):
     before = db.execute("TABLE old")
     for arguments, message in BAD:
         for table in ("new", "old"):
-            with pytest.raises(dv.InputError, match=message):
+            with pytest.raises(dv.InputError, match=message) as caught:
                 db.ingest(table, **{"X": X, "ids": range(10)} | arguments)
-    with pytest.raises(dv.InputError, match="packed or not"):
-        db.ingest("new", codes=np.eye(16, dtype=np.uint8))
+            assert caught.value.row == (6 if message.startswith("Row 6") else None)
     assert db.execute("SELECT to_regclass('new')") == [(None,)]
     assert db.execute("TABLE old") == before
 

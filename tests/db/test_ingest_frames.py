@@ -5,6 +5,7 @@ import pandas as pd
 import pgvector
 import pyarrow as pa
 import pytest
+from imagehash import ImageHash
 
 import dvcsh_pg as dv
 
@@ -27,6 +28,9 @@ def test_frames_bring_keys_labels_and_other_columns(db):
         nested,
         nested.set_index("ID"),
         nested.assign(vec=[str(row) for row in X.tolist()]),
+        nested.assign(vec=[",".join(map(str, row)) for row in X]),
+        nested.assign(vec=list(map(repr, X))),
+        nested.assign(vec=[str(list(row)) for row in X]),
         WIDE[["x2", "x0", "x1"]].assign(**ABOUT),
         arrow,
         arrow.to_reader(3),
@@ -49,6 +53,14 @@ def test_columns_can_be_named_or_passed_beside(db):
     assert rows(db, "u", "*") == rows(db, "t", "*")
     db.ingest("h", pd.DataFrame({"hash": np.array([2**64 - 1], np.uint64), "size": [3]}), codes="hash")
     assert db.execute("SELECT code::text, size FROM h") == [("1" * 64, 3)]
+
+
+def test_the_only_column_of_bits_holds_the_codes(db):
+    flags = np.eye(16, dtype=bool)[:2]
+    texts = [dv.bits.to_string(row) for row in flags]
+    for number, form in enumerate([texts, list(flags), [ImageHash(row.reshape(4, 4)) for row in flags]]):
+        db.ingest(f"t{number}", pd.DataFrame({"width": [3, 4], "height": [5, 6], "phash": form}))
+        assert db.execute(f"SELECT code::text FROM t{number} ORDER BY width") == [(text,) for text in texts]
 
 
 def test_times_are_neither_vectors_nor_dimensions(db):

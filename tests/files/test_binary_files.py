@@ -1,5 +1,6 @@
 """NumPy, Parquet, MATLAB, HDF5 and .fvecs files."""
 
+import gzip
 import sys
 
 import h5py
@@ -26,7 +27,8 @@ def hdf5(path, matlab=False, **arrays):
 
 
 def vecs(path, dtype):
-    path.write_bytes(b"".join(np.int32(5).tobytes() + row.astype(dtype).tobytes() for row in X))
+    data = b"".join(np.int32(5).tobytes() + row.astype(dtype).tobytes() for row in X)
+    path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
 
 
 WRITERS = {
@@ -46,6 +48,9 @@ WRITERS = {
     "named.h5": (lambda path: hdf5(path, embeddings=X, labels=NAMES), NAMES),
     "base.fvecs": (lambda path: vecs(path, "<f4"), None),
     "base.bvecs": (lambda path: vecs(path, "u1"), None),
+    "base.fvecs.gz": (lambda path: vecs(path, "<f4"), None),
+    "base.bvecs.gz": (lambda path: vecs(path, "u1"), None),
+    "base.ivecs.gz": (lambda path: vecs(path, "<i4"), None),
 }
 
 

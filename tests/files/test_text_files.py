@@ -1,9 +1,12 @@
 """CSV, TSV, white space and JSON Lines, as people and programs write them."""
 
+import bz2
 import csv
 import gzip
 import io
 import json
+import pickle
+import random
 
 import numpy as np
 import pytest
@@ -19,6 +22,7 @@ id,label,x0,x1,x2,price,zip
 9,dog,2.5,0.75,-5,,00007
 """
 X = np.array([[0.5, -1.25, 3], [1.5, 0.25, 0.04], [2.5, 0.75, -5]], np.float32)
+SEPARATORS = "\t;|, "
 VARIANTS = {
     "clean": CLEAN,
     "semicolons and decimal commas": CLEAN.replace(",", ";").replace(".", ","),
@@ -156,6 +160,96 @@ def test_codes_keep_their_bits(write, cells, n_bits, expected):
     assert columns(path, codes="hash", n_bits=n_bits)["code"] == expected
 
 
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("between", SEPARATORS)
+@pytest.mark.parametrize("delimiter", SEPARATORS)
+def test_fields_and_vector_have_separators_of_their_own(write, delimiter, between, header):
+    forms = ['"{}"', "[{}]", '"[{}]"', "{{{}}}", "({})", *["{}"] * (delimiter != between)]
+    choices = random.Random(delimiter + between)
+    for form in forms:
+        may_have_commas = between != "," and (delimiter, form) != (",", "{}")
+        decimal, width, order = map(choices.choice, (".," if may_have_commas else ".", (2, 3), (1, -1)))
+        keys = choices.choice([[7, 8, 9], ["a1", "b", "c"]])
+        vectors = [form.format(between.join(map(str, row[:width])).replace(".", decimal)) for row in X]
+        rows = [["id", "v"]] * header + list(zip(map(str, keys), vectors, strict=True))
+        text = "".join(delimiter.join(row[::order]) + "\n" for row in rows)
+        first, _ = files.read(write(text), ids=None if header else "12"[::order][0])
+        assert (np.float32(list(first.X)).tolist(), first.ids) == (X[:2, :width].tolist(), keys[:2]), text
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "first", "others"),
+    [
+        ("id\tvec\n1\t3,0,255\n2\t7,1,0\n", {}, [3, 0, 255], {"id": [1, 2]}),
+        ("id,vec\n1,3 0 255\n2,7 1 0\n", {}, [3, 0, 255], {"id": [1, 2]}),
+        ("id;vec\n1;0,5,1,25\n", {"decimal": "."}, [0, 5, 1, 25], {"id": [1]}),
+        ("id;embedding\n1;0,5\n", {"decimal": "."}, [0, 5], {"id": [1]}),
+        ("id;vec\n1;[0,5, 1,25]\n", {}, [0.5, 1.25], {"id": [1]}),
+        ("red car\t9.5\t0.5, 1.5, 2\n", {}, [0.5, 1.5, 2], {"1": ["red car"], "2": ["9.5"]}),
+        ("a\t9.5\t0.5 1.5 2\n", {}, [0.5, 1.5, 2], {"1": ["a"], "2": ["9.5"]}),
+        ("photo 7,0.5,1.5\nphoto 8,0.5,2.5\n", {}, [0.5, 1.5], {"1": ["photo 7", "photo 8"]}),
+        ('x0,x1,at\n0.5,1.5,"48.1, 11.5"\n', {}, [0.5, 1.5], {"at": ["48.1, 11.5"]}),
+        ('v,tags\n"[0.5,1.5]",3 4 5\n', {}, [0.5, 1.5], {"tags": ["3 4 5"]}),
+        ('v,box\n"[0.5,1.5]","[[1, 2], [3, 4]]"\n', {}, [0.5, 1.5], {"box": ["[[1, 2], [3, 4]]"]}),
+        ("x0,x1,cite\n0.5,1.5,[1] Li (2020)\n", {}, [0.5, 1.5], {"cite": ["[1] Li (2020)"]}),
+        ("n,v\n" + "a 18 b 99 c 28 d,0.5 1.5\n" * 2, {}, [0.5, 1.5], {"n": ["a 18 b 99 c 28 d"] * 2}),
+        ('"48.1, 11.5",0.5,1.5\n', {}, [0.5, 1.5], {"1": ["48.1, 11.5"]}),
+        ("my name,x0,x1\nphoto 7,0.5,1.5\n", {}, [0.5, 1.5], {"my name": ["photo 7"]}),
+        ("photo 7\t[0.5, 1.5]\n", {}, [0.5, 1.5], {"1": ["photo 7"]}),
+        ("Road 92 10115 Town;0.5;1.5\n", {}, [0.5, 1.5], {"1": ["Road 92 10115 Town"]}),
+        ("a|my name|x0|x1\nb|photo 7|0.5|1.5\n", {}, [0.5, 1.5], {"a": ["b"], "my name": ["photo 7"]}),
+        ('"name" "x0" "x1"\n"red car" 0.5 1.5\n', {}, [0.5, 1.5], {"name": ["red car"]}),
+        ('"0.5,1.5"\n"2.5,1.5"\n', {}, [0.5, 1.5], {}),
+        ("cat 0.5 1.5\ncat 2.5 1.5\n", {}, [0.5, 1.5], {"1": ["cat", "cat"]}),
+    ],
+)
+def test_other_lists_of_numbers_are_told_from_the_vector(write, text, options, first, others):
+    assert files.read_arrays(write(text), **options)[0][0].tolist() == first
+    assert columns(write(text), **options) == others
+
+
+@pytest.mark.parametrize("count_line", [True, False])
+def test_words_become_keys(write, count_line):
+    words = ["the", ",", '"', "#", "1", "nan", "[1", "\xa0", "a\xa0b", ". . .", "total"]
+    text = "".join(f"{word} 0.5 {number}.5 -1e-1 \n" for number, word in enumerate(words))
+    path = write(f"{len(words)} 3\n" * count_line + text, "words.txt")
+    assert files.read_arrays(path)[0].tolist() == np.float32([[0.5, n + 0.5, -0.1] for n in range(11)]).tolist()
+    assert columns(path) == {"id": words}
+    assert columns(path, labels="1") == {"label": words}
+
+
+def test_libsvm(write):
+    text = "# a comment\n+1 1:0.5 3:0.25 # another\n-1\n\n2,3 2:1e1\n"
+    for path in (write(text, "a.txt"), write(bz2.compress(text.encode()), "a.libsvm.bz2")):
+        vectors, labels = files.read_arrays(path)
+        assert (vectors.tolist(), labels) == ([[0.5, 0, 0.25], [0, 0, 0], [0, 10, 0]], [1, -1, {2, 3}])
+    assert files.read_arrays(path, vector="1:4")[0][0].tolist() == [0.5, 0, 0.25, 0]
+    path = write("1 qid:7 1:2\n1 qid:7 1:3\n0 qid:8 0:1\n")
+    assert files.read_arrays(path)[0].tolist() == [[0, 2], [0, 3], [1, 0]]
+    assert columns(path, skip="label") == {"qid": [7, 7, 8]}
+
+
+def test_hashes_without_a_header_keep_their_first_row(write):
+    hashes = ["936c00936c6c939c", "1234567890123456", "0f7076d9d8267389"]
+    for _ in hashes:
+        hashes.append(hashes.pop(0))
+        path = write("".join(f"{n}.jpg,{text}\n" for n, text in enumerate(hashes)))
+        assert columns(path, ids="1", codes="2")["code"] == [int(text, 16) for text in hashes]
+        with pytest.raises(dv.InputError, match=r"column 2 looks like hashes.*--codes 2.*no header"):
+            columns(path)
+    with pytest.raises(dv.InputError, match="no header, so the columns are 1, 2"):
+        columns(path, codes="phash")
+    with pytest.raises(dv.InputError, match="Line 2 of"):
+        columns(write("a.jpg,936c00936c6c939c\nb.jpg,f7076d9d8267389\n"), codes="2")
+    assert columns(write("name,phash\na,00000011\nb,10000000\n")) == {"name": ["a", "b"], "code": [3, 128]}
+
+
+def test_an_error_has_the_rows_number_and_names_its_line(write):
+    with pytest.raises(dv.InputError, match=r"^Line 6 of data\.csv holds NaN") as caught:
+        files.read_arrays(write(GOOD + "1,nan\n"))
+    assert pickle.loads(pickle.dumps(caught.value)).row == 3
+
+
 def test_json_lines(write):
     rows = [{"ID": 2**62 + 1, "vec": X[0].tolist()}, {"id": 2, "vec": X[1].tolist()}]
     rows.append({"id": 3, "vec": X[2].tolist(), "label": ["a"], "shop": {"n": 1}})
@@ -198,6 +292,20 @@ JSON = '{"v": [1, 2]}\n\n{"v": [3, 4]}\n'
         ("a.jsonl", JSON + '{"v": [1, 2', "Line 4 of a.jsonl is not JSON"),
         ("a.jsonl", JSON + '{"w": 1}', "Line 4 of a.jsonl has no vector"),
         ("a.jsonl", JSON + '{"v": [1, null]}', "Line 4 of a.jsonl holds"),
+        ("a.csv", 'id,v\n1,"[0.1 0.2 ... 0.8 0.9]"\n', "Line 2 of a.csv .* shortened .*tolist"),
+        ("a.csv", 'id,v\n1,"tensor([0.1, ..., 0.9], grad_fn=<Add>)"\n', "Line 2 of a.csv .* shortened"),
+        ("a.csv", 'id,v\n1,"[0.1, 0.2, 0.3..."\n', "Line 2 of a.csv .* shortened"),
+        ("a.csv", "id;v\n1;0,5,1,25\n", "commas may mark decimals or separate"),
+        ("a.csv", "id;embedding\n1;3,4\n", "commas may mark decimals or separate"),
+        ("a.csv", "1,7 3 0\n2,5 0 1\n", "may be separated by 'space' or by ','"),
+        ("a.csv", "cat 7,3,0\ndog 5,0,1\n", "may be separated by 'space' or by ','"),
+        ("a.tsv", "a\t0.5,1.5,2\nb\toops,1.5,2\nc\t0.5,1.5,2\n", "Line 2 of a.tsv holds no vector"),
+        ("a.tsv", "a\t0.5,1.5,2\nb\t0.5,1.5,2\nc\t0.5,1.5\n", "Line 3 of a.tsv has 2 dimensions"),
+        ("a.vec", "3 2\na 0.5 1.5\nb 0.5 1.5\n", "has 2 words, but its first line states 3"),
+        ("a.vec", "3 2\na 0.5 1.5\nb 0.5 1.5\nc 0.5 1.5 2.5\n", "Line 4 of a.vec has 4 fields"),
+        ("a.txt", "1 1:0.5\n1 1:0.5\n\n1 1:x\n", "Line 4 of a.txt is not a LIBSVM row"),
+        ("a.txt", "1 1:0.5\n1 1:nan\n", "Line 2 of a.txt holds NaN"),
+        ("a.txt", "1 1:0.5\n1 2000000000:1\n", "Line 2 of a.txt has the index 2,000,000,000"),
         ("a.xlsx", "", "format of a.xlsx"),
     ],
 )

@@ -43,7 +43,7 @@ def test_forms(y, unlabelled, expected):
         ({"y": [1, 2]}, "3 vectors but labels for 2"),
         ({"y": "abc"}, "sequence"),
         ({"y": [1, {"a": 1}, 2]}, "Row 1"),
-        ({"y": np.array([[0, 1], [1, 0], [2, 0]])}, "row 2 has 2"),
+        ({"y": np.array([[0, 1], [1, 0], [2, 0]])}, "Row 2 has 2"),
         ({"must_link": [(0, 3)]}, "row 3"),
         ({"must_link": [0, 1]}, "pairs of row numbers"),
         ({"cannot_link": [(1, 1)]}, "row 1 from itself"),

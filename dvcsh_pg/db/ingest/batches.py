@@ -1,6 +1,5 @@
 """What `ingest` is given, checked and cut into blocks of bounded size."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -50,7 +49,8 @@ class Block:
     batch: Batch
     # Each row's number in the batch.
     rows: Any
-    place: Callable[[int], str]
+    # The number of the batch's first row in the whole load.
+    first: int
     vectors: Floats | None
     codes: Codes | None
     n_bits: int
@@ -60,8 +60,12 @@ class Block:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def name(self, row: int) -> str:
-        return self.place(int(self.rows[row]))
+    def error(self, row: int, fault: str, **parts: str | None) -> InputError:
+        """As `InputError.in_row`, for a position in this block."""
+        in_batch, place = int(self.rows[row]), self.batch.place
+        return InputError.in_row(in_batch, fault, **parts).locate(
+            self.first + in_batch, place(in_batch) if place else None
+        )
 
     def take(self, rows: Any) -> "Block":
         """The rows of a list of positions."""
@@ -70,7 +74,7 @@ class Block:
             return None if values is None else [values[row] for row in rows] if type(values) is list else values[rows]
 
         plain = {name: part(values) for name, values in self.plain.items()}
-        return Block(self.batch, self.rows[rows], self.place, part(self.vectors), part(self.codes), self.n_bits, plain)
+        return Block(self.batch, self.rows[rows], self.first, part(self.vectors), part(self.codes), self.n_bits, plain)
 
 
 class Checker:
@@ -85,25 +89,24 @@ class Checker:
 
     def blocks(self, batch: Batch) -> Iterator[Block]:
         first = self.rows
-        place = batch.place or (lambda row: f"Row {first + row}")
-        with naming_rows(place):
+        with locating_rows(first, batch.place):
             table, codes, plain = self._columns(batch)
         size = _common_size({**plain, CODE: codes, VECTOR: table} if codes is not None else {**plain, VECTOR: table})
         step = block_rows(len(plain) + (0 if table is None else table.shape[1]))
         for start in range(0, size or 1, step):
             rows = slice(start, min(size, start + step))
-            with naming_rows(place, start):
+            with locating_rows(first, batch.place, start):
                 block = Block(
                     batch,
                     np.arange(rows.start, rows.stop),
-                    place,
+                    first,
                     None if table is None else _dense(table[rows]),
                     None if codes is None else codes[rows],
                     self.n_bits or 0,
                     {name: _values(name, values[rows]) for name, values in plain.items()},
                 )
                 if type(keys := block.plain.get(KEY)) is list and None in keys:
-                    raise InputError(f"Row {keys.index(None)} has no id.")
+                    raise InputError.in_row(keys.index(None), "has no id.")
             self.rows += len(block)
             yield block
 
@@ -111,7 +114,7 @@ class Checker:
         if batch.X is None and batch.codes is None:
             raise InputError("There is nothing to ingest: give vectors or codes.")
         if self._has_ids == (batch.ids is None):
-            raise InputError(f"Row 0 has {'no' if self._has_ids else 'an'} id, unlike the rows before it.")
+            raise InputError.in_row(0, f"has {'no' if self._has_ids else 'an'} id, unlike the rows before it.")
         self._has_ids = batch.ids is not None
         plain = {KEY: _sliceable(KEY, batch.ids)} if self._has_ids else {}
         if batch.labels is not None:
@@ -127,9 +130,11 @@ class Checker:
             table = vectors.as_table(batch.X)
             self._dimensions = self._dimensions or table.shape[1]
             if table.shape[1] != self._dimensions:
-                raise InputError(f"Row 0 has {table.shape[1]} dimensions, but earlier rows have {self._dimensions}.")
+                raise InputError.in_row(
+                    0, f"has {table.shape[1]} dimensions, but earlier rows have {self._dimensions}."
+                )
         if batch.codes is not None:
-            codes, self.n_bits = packed(batch.codes, self.n_bits if batch.n_bits is None else batch.n_bits)
+            codes, self.n_bits = packed(batch.codes, batch.n_bits, self.n_bits)
         return table, codes, plain
 
     def _labels(self, labels: Any) -> Any:
@@ -148,7 +153,9 @@ class Checker:
             return as_sets
         rows = label_rows(given)
         if self._lists_are_matrix and rows == as_sets:
-            raise InputError("Row 0 or one after it has labels that are no row of a 0/1 matrix, unlike earlier rows.")
+            raise InputError.in_row(
+                0, "or one after it has labels that are no row of a 0/1 matrix, unlike earlier rows."
+            )
         self._lists_are_matrix = rows != as_sets
         return rows
 
@@ -159,17 +166,17 @@ def block_rows(width: int) -> int:
 
 
 @contextmanager
-def naming_rows(place: Callable[[int], str], first: int = 0) -> Iterator[None]:
-    """The checks count rows from 0. Give the row in their errors its name in the whole input."""
+def locating_rows(first: int, place: Callable[[int], str] | None, skipped: int = 0) -> Iterator[None]:
+    """A check counts only the rows that it is given. Make its error name the row as the user knows it.
 
-    def rename(found: re.Match[str]) -> str:
-        name = place(first + int(found[2]))
-        return found[1][0] + name[1:] if name.startswith("Row") else name
-
+    The batch begins at row `first` of the load, and the check at row `skipped` of the batch.
+    """
     try:
         yield
     except InputError as error:
-        error.args = (re.sub(r"(^Row|(?<=, but )row) (\d+)", rename, str(error), count=1),)
+        if error.row is not None:
+            in_batch = skipped + error.row
+            error.locate(first + in_batch, place(in_batch) if place else None)
         raise
 
 
@@ -189,7 +196,7 @@ def _dense(table: Any) -> Floats:
             try:
                 vectors.as_vector(table[row], table.shape[1])
             except InputError:
-                raise InputError(f"Row {row} holds a value that is no finite number: {_odd(table[row])}.") from error
+                raise InputError.in_row(row, f"holds a value that is no finite number: {_odd(table[row])}.") from error
         raise
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty((0, table.shape[1]), np.float32), *parts])
 
@@ -205,6 +212,7 @@ def _odd(row: Any) -> str:
 
 def _array(values: Any) -> Any:
     """pandas and Arrow would turn whole numbers beside a missing one into floats, and round them."""
+    values = vectors.from_tensor(values)
     if hasattr(values, "to_pylist"):
         return np.fromiter(values.to_pylist(), object, len(values))
     return np.asarray(values, None if isinstance(getattr(values, "dtype", None), np.dtype | None) else object)
@@ -241,6 +249,7 @@ def _values(name: str, values: Any) -> Values:
 
 
 def _python_value(value: Any) -> Any:
+    value = vectors.from_tensor(value)
     if isinstance(value, np.ndarray | np.generic):
         value = (value.astype("M8[us]") if value.dtype.kind == "M" else value).tolist()
     elif isinstance(value, set | frozenset):

@@ -1,6 +1,5 @@
 """Codes in any of their forms, packed."""
 
-from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -10,58 +9,90 @@ from ... import bits
 from ...bits import Codes
 from ...errors import InputError
 from ...limits import MAX_BITS, whole_number
+from ...vectors import from_tensor
+
+# The forms that hold a code in one value, and not in a value for each bit or byte.
+_WHOLE_CODES = str | bytes | bytearray | memoryview | Integral | None
 
 
-def packed(codes: Any, n_bits: int | None) -> tuple[Codes, int]:
-    """One packed code a row, and the number of bits. Without `n_bits`, the codes' form tells it."""
-    if n_bits is not None:
-        n_bits = whole_number("n_bits", n_bits, 1, MAX_BITS)
+def packed(codes: Any, n_bits: int | None, expected_bits: int | None = None) -> tuple[Codes, int]:
+    """One packed code a row, and the number of bits.
+
+    The user's `n_bits` sets that number, or else `expected_bits`, from the table or earlier rows, or else the form.
+    """
+    is_stated = n_bits is not None
+    n_bits = whole_number("n_bits", n_bits, 1, MAX_BITS) if is_stated else expected_bits
+    codes = from_tensor(codes)
     if isinstance(getattr(codes, "dtype", None), np.dtype):
-        codes = np.asarray(codes)
+        codes = codes.toarray() if hasattr(codes, "toarray") else np.asarray(codes)
         if codes.ndim == 2 and codes.dtype.kind in "biuf":
-            return _from_matrix(codes, n_bits)
+            return _from_matrix(codes, n_bits, is_stated)
         if codes.ndim == 1 and codes.dtype in (np.int64, np.uint64) and n_bits in (None, 64):
             return codes.astype(">u8").view(np.uint8).reshape(-1, 8), 64
-    if isinstance(codes, str | bytes) or not isinstance(codes, Iterable):
+    if isinstance(codes, str | bytes) or not np.iterable(codes):
         raise InputError(f"codes must hold one code a row, not {codes!r:.80}.")
     rows = codes.to_pylist() if hasattr(codes, "to_pylist") else list(codes)
     first = rows[0] if rows else 0
-    if isinstance(first, list) and all(isinstance(row, list) and len(row) == len(first) for row in rows):
-        return _from_matrix(np.array(rows), n_bits)
+    if not isinstance(first, _WHOLE_CODES):
+        rows = [row if isinstance(row, _WHOLE_CODES) else _as_array(row) for row in rows]
+        first = rows[0]
+        forms = {(row.shape, row.dtype) if isinstance(row, np.ndarray) else None for row in rows}
+        if len(forms) == 1 and np.ndim(first) == 1 and first.dtype.kind in "biuf":
+            return _from_matrix(np.array(rows), n_bits, is_stated)
     hexadecimal = isinstance(first, str) and (
         4 * len(first) == n_bits if n_bits else any(isinstance(row, str) and row.strip("01") for row in rows)
     )
-    if not n_bits:
-        unit = 4 if hexadecimal else 1 if isinstance(first, str) else 8
-        n_bits = 64 if isinstance(first, Integral) or not hasattr(first, "__len__") else unit * len(first)
-        whole_number("Row 0: the width of a code", n_bits, 1, MAX_BITS)
+    n_bits = n_bits or _checked_width(_width_of(first, hexadecimal))
     result = np.empty((len(rows), (n_bits + 7) // 8), np.uint8)
     for number, code in enumerate(rows):
         if code is None:
-            raise InputError(f"Row {number} has no code.")
+            raise InputError.in_row(number, "has no code.")
         try:
             result[number] = bits.as_code(code, n_bits, hexadecimal)
         except InputError as error:
-            raise InputError(f"Row {number}: {error}") from None
+            raise InputError.in_row(number, f": {error}") from None
     return result, n_bits
 
 
-def _from_matrix(matrix: Any, n_bits: int | None) -> tuple[Codes, int]:
+def _as_array(code: Any) -> Any:
+    """Rows such as model.transform(X[:1]) have a leading axis, and a tensor may hold a single int."""
+    values = bits.as_array(code)
+    return values.item() if not values.ndim else values[0] if values.shape[:-1] == (1,) else values
+
+
+def _width_of(code: Any, hexadecimal: bool) -> int:
+    if isinstance(code, str):
+        return len(code) * (4 if hexadecimal else 1)
+    if isinstance(code, np.ndarray):
+        return code.size * (8 if code.dtype == np.uint8 else 1)
+    return 8 * len(code) if isinstance(code, bytes | bytearray | memoryview) else 64
+
+
+def _checked_width(n_bits: int) -> int:
+    if not 1 <= n_bits <= MAX_BITS:
+        raise InputError.in_row(0, f"has a code of {n_bits:,} bits, but the width must be 1 to {MAX_BITS:,}.")
+    return n_bits
+
+
+def _from_matrix(matrix: Any, n_bits: int | None, is_stated: bool) -> tuple[Codes, int]:
     width = matrix.shape[1]
-    if matrix.dtype != np.uint8 or n_bits == width > 1:
-        for row in np.flatnonzero(((matrix != 0) & (matrix != 1)).any(axis=1)):
-            raise InputError(f"Row {row} has a bit that is neither 0 nor 1.", hint="Packed codes must be uint8.")
+    is_binary = matrix.dtype == np.uint8 and matrix.max(initial=0) == 1
+    if matrix.dtype != np.uint8 or (n_bits == width and (width > 1 or is_binary)):
+        for row in np.flatnonzero(~bits.are_bits(matrix)):
+            fault = "has bits that are neither all 0 or 1, nor all -1 or 1."
+            raise InputError.in_row(row, fault, hint="Packed codes must be uint8.")
         if n_bits not in (None, width):
-            raise InputError(f"Row 0 has {width} bits, not {n_bits}.")
-        return bits.pack(matrix), whole_number("The width of a code", width, 1, MAX_BITS)
-    if n_bits is None and width > 8 and matrix.max(initial=0) == 1:
+            raise InputError.in_row(0, f"has {width} bits, not {n_bits}.")
+        return bits.pack(matrix), _checked_width(width)
+    if n_bits is not None and width != (n_bits + 7) // 8:
+        raise InputError.in_row(0, f"has a code of {width} bytes, not of {n_bits} bits.")
+    # Where the width is known, one packed code may happen to hold only 0 and 1. Several different ones hardly do.
+    if is_binary and not is_stated and (n_bits is None or len(np.unique(matrix[matrix.any(axis=1)], axis=0)) > 1):
         raise InputError(
             "The codes hold only 0 and 1, so they may be packed or not.",
-            hint=f"Give the number of bits: {width} for one bit a column, {8 * width} for packed bytes.",
+            hint=f"Give --bits (n_bits= in Python): {width} for one bit a column, {8 * width} for packed bytes.",
         )
-    n_bits = whole_number("The width of a code", n_bits or 8 * width, 1, MAX_BITS)
-    if width != (n_bits + 7) // 8:
-        raise InputError(f"Row 0 has a code of {width} bytes, not of {n_bits} bits.")
+    n_bits = _checked_width(n_bits or 8 * width)
     for row in np.flatnonzero(matrix[:, -1] & (0xFF >> (n_bits % 8 or 8))):
-        raise InputError(f"Row {row} has a bit set after the {n_bits} of a code.")
+        raise InputError.in_row(row, f"has a bit set after the {n_bits} of a code.")
     return matrix, n_bits

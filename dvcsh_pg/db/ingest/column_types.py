@@ -7,7 +7,6 @@ from uuid import UUID
 
 import numpy as np
 
-from ...errors import InputError
 from ..catalog.templates import ident
 from .batches import Block
 
@@ -57,7 +56,7 @@ class ColumnType(NamedTuple):
                     continue
                 else:
                     problem = f"{item!r:.80}, but earlier rows hold {element}"
-                raise InputError(f"{block.name(row)}: column {ident(name)} holds {problem}.")
+                raise block.error(row, f": column {ident(name)} holds {problem}.")
         return ColumnType(element, is_array)
 
 

@@ -26,7 +26,6 @@ _TRAILER = b"\xff\xff"
 _NULL = b"\xff" * 4
 _LENGTH = struct.Struct(">i")
 _INTEGERS = {"int2": ">i2", "int4": ">i4", "int8": ">i8"}
-_TEXTS = ("text", "varchar", "bpchar")
 _CHUNK_BYTES = 1 << 17
 
 
@@ -72,15 +71,12 @@ def plain_fields(values: Values, column: Column) -> Operation[Fields]:
         return _fixed(np.array(values, ">f8")).__getitem__
     texts = plain_texts(values, column)
     distinct = list({text for text in texts if text is not None})
-    if column.type_name in _TEXTS and all(map(str.isascii, distinct)):
-        sent = [(text.encode(),) for text in distinct]
-    else:
-        # The server knows the binary form of every type, and the connection's encoding.
-        sent = yield Query(
-            f"SELECT {column.send_function}(given::{ident(column.type)}) FROM unnest($1::text[]) AS given",
-            (distinct,),
-            binary=True,
-        )
+    # The server knows the binary form of every type, and the connection's encoding.
+    sent = yield Query(
+        f"SELECT {column.send_function}(given::{ident(column.type)}) FROM unnest($1::text[]) AS given",
+        (distinct,),
+        binary=True,
+    )
     known: dict[str | None, bytes] = {
         text: _LENGTH.pack(len(raw)) + raw for text, (raw,) in zip(distinct, sent, strict=True)
     }

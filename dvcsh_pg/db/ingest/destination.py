@@ -116,6 +116,8 @@ class Destination:
             fitting = [columns[part[0]] for key in self.table.unique_keys[:1] for part in key]
         elif name == VECTOR:
             fitting = [column for column in columns.values() if column.type_name in VECTOR_KINDS]
+        elif name == CODE:
+            fitting = [column for column in columns.values() if CODE_KINDS.get(column.type_name) == "bit"]
         return fitting[0] if len(fitting) == 1 else self.table.column(name)
 
     def _key(self, plain: dict[str, Column]) -> dict[str, str]:
@@ -150,7 +152,7 @@ class Destination:
         held = self._widths[column.name] = (yield from self._width(column, kinds)) or width
         if width != held and len(block):
             noun = "dimensions" if kinds is VECTOR_KINDS else "bits"
-            raise InputError(f"{block.name(0)} has {width} {noun}, but table {self.table.sql} holds {held}.")
+            raise block.error(0, f"has {width} {noun}, but table {self.table.sql} holds {held}.")
 
     def _width(self, column: Column, kinds: dict[str, str]) -> Operation[int | None]:
         """Where neither the type nor an index states a width, the rows that are there do."""

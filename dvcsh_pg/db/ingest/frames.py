@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from ...errors import InputError
-from ...label_forms import is_missing
-from .batches import CODE, KEY, LABEL, VECTOR, Batch, naming_rows
-from .roles import Choice, Doubt, Kind, Roles, choose
+from ...vectors import from_tensor
+from .batches import CODE, KEY, LABEL, VECTOR, Batch, locating_rows
+from .kinds import is_pgvector, kinds_of
+from .roles import Choice, Doubt, Roles, choose
+from .vector_text import vector_from_text
 
 
 @dataclass(frozen=True)
@@ -45,13 +46,13 @@ class Splitter:
 
     def batch(self, frame: Frame) -> Batch:
         columns, first = frame.columns, self._rows
-        roles = self._roles = self._roles or choose({name: kind_of(v) for name, v in columns.items()}, self._choice)
+        roles = self._roles = self._roles or choose(kinds_of(columns), self._choice)
         self._doubt = self._doubt or Doubt(roles, may_hide_labels=False)
         given: dict[str, Any] = {role: columns.get(name) for role, name in roles.named.items()}
-        with naming_rows(frame.place or (lambda row: f"Row {first + row}")):
+        with locating_rows(first, frame.place):
             for name in (*roles.named.values(), *roles.dimensions):
                 if name not in columns:
-                    raise InputError(f"Row 0 has no column {name!r}, unlike the rows before it.")
+                    raise InputError.in_row(0, f"has no column {name!r}, unlike the rows before it.")
             X = _vectors(given[VECTOR]) if VECTOR in given else None
             if roles.dimensions:
                 X = np.array([_numbers(name, columns[name]) for name in roles.dimensions]).T
@@ -108,33 +109,6 @@ def distinct(names: Iterable[str]) -> list[str]:
     return names
 
 
-def is_vector_text(text: str) -> bool:
-    return text[:1] + text[-1:] in ("[]", "{}") and text[1:].lstrip()[:1] in set("+-.0123456789")
-
-
-def kind_of(values: Any) -> Kind:
-    """What most of the first values are."""
-    if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
-        return "number" if values.ndim == 1 else "vector"
-    kinds = Counter(_kind(value) for value in values[:100] if hasattr(value, "__len__") or not is_missing(value))
-    return kinds.most_common(1)[0][0] if kinds else "other"
-
-
-def _kind(value: Any) -> Kind:
-    if isinstance(value, str):
-        return "vector" if is_vector_text(value.strip()) else "other"
-    if isinstance(value, list | tuple | np.ndarray):
-        return "vector" if len(value) and isinstance(value[0], Real) else "other"
-    if _is_pgvector(value):
-        return "vector"
-    return "number" if isinstance(value, Real) and not isinstance(value, np.timedelta64) else "other"
-
-
-def _is_pgvector(value: Any) -> bool:
-    """Whether this is a vector of the pgvector package, which we do not depend on."""
-    return hasattr(value, "dimensions") and hasattr(value, "to_numpy")
-
-
 def _numbers(name: str, values: Any) -> Any:
     if isinstance(values, np.ndarray) and values.dtype.kind in "biuf" and values.ndim == 1:
         return values
@@ -143,7 +117,7 @@ def _numbers(name: str, values: Any) -> Any:
         try:
             numbers[row] = float(value)
         except (TypeError, ValueError, OverflowError):
-            raise InputError(f"Row {row}: column {name!r} holds {value!r:.80}, which is no number.") from None
+            raise InputError.in_row(row, f": column {name!r} holds {value!r:.80}, which is no number.") from None
     return numbers
 
 
@@ -153,20 +127,8 @@ def _vectors(values: Any) -> Any:
     rows = np.empty(len(values), object)
     for row, value in enumerate(values):
         if isinstance(value, str):
-            value = vector_from_text(value, f"Row {row}")
-        elif not (isinstance(value, list | tuple | np.ndarray) or _is_pgvector(value)):
-            raise InputError(f"Row {row} has no vector.")
+            value = vector_from_text(value, row)
+        elif not (isinstance(value := from_tensor(value), list | tuple | np.ndarray) or is_pgvector(value)):
+            raise InputError.in_row(row, "has no vector.")
         rows[row] = value
     return rows
-
-
-def vector_from_text(text: str, subject: str) -> Any:
-    """Read [1, 2], {1,2} or [1 2]."""
-    text = text.strip()
-    inside = text[1:-1] if text[:1] + text[-1:] in ("[]", "{}") else text
-    if not inside.strip():
-        raise InputError(f"{subject} has no vector.")
-    try:
-        return np.array(inside.split("," if "," in inside else None), np.float64)
-    except ValueError as error:
-        raise InputError(f"{subject} holds no vector: {error!s:.120}.") from None

@@ -12,11 +12,12 @@ import numpy as np
 from ...errors import InputError
 from .batches import CODE, KEY, LABEL, VECTOR
 
-Kind = Literal["number", "vector", "other"]
+# "bits" are codes beyond doubt. "hex" may be codes, or just as well keys or checksums.
+Kind = Literal["number", "vector", "bits", "hex", "other"]
 
 VECTOR_NAMES = ("embedding", "embeddings", "vector", "vectors", "emb", "features")
 _USUAL_NAMES = {KEY: ("id", "ids"), LABEL: ("label", "labels"), CODE: ()}
-_NO_DIMENSION = re.compile(r"(^|[\W_])(id|key|index|label|class|target|category|unnamed)s?($|[\W_\d])")
+NO_DIMENSION = re.compile(r"(^|[\W_])(id|key|index|label|class|target|category|unnamed)s?($|[\W_\d])")
 _MAX_RIVAL_COLUMNS = 8
 _ENOUGH_ROWS = 1000
 
@@ -70,7 +71,8 @@ def find(wanted: object, names: Iterable[str]) -> str:
     alike = [name for name in names if name.lower() == str(wanted).strip().lower()]
     if wanted in names or len(alike) == 1:
         return str(wanted) if wanted in names else alike[0]
-    raise InputError(f"There is no column {wanted!r}.", hint=f"The columns are {listed(names)}.")
+    numbered = "There is no header, so the" if names[:1] == ["1"] and all(map(str.isdigit, names)) else "The"
+    raise InputError(f"There is no column {wanted!r}.", hint=f"{numbered} columns are {listed(names)}.")
 
 
 def listed(names: Sequence[str]) -> str:
@@ -98,6 +100,8 @@ def choose(kinds: Mapping[str, Kind], choice: Choice) -> Roles:
         columns = _selected(choice.vector, kinds, free)
     elif CODE in named:
         columns = [name for name in free if free[name] == "vector" and name.lower() in VECTOR_NAMES][:1]
+    elif code := _only_code(free):
+        return Roles(named | {CODE: code}, [], skipped, [])
     else:
         columns, doubtful = _guessed(free)
     if len(columns) == 1 and kinds[columns[0]] != "number":
@@ -130,26 +134,45 @@ def _guessed(free: dict[str, Kind]) -> tuple[list[str], list[str]]:
     usual = [name for name in vectors or (() if len(numbers) > 1 else free) if name.lower() in VECTOR_NAMES]
     if len(usual) == 1:
         return usual, []
+    family, rival = _families(free)
+    if len(vectors) == 1 and len(family) <= _MAX_RIVAL_COLUMNS:
+        return vectors, []
+    if not vectors and 2 * len(family) >= len(numbers) and len(rival) < min(len(family), _MAX_RIVAL_COLUMNS):
+        family = sorted(family, key=_numbers_in)
+        return family, [family[0], family[-1]] if family[0].isdigit() else []
+    if not (vectors or family) and len(numbers) > 1 and not any(NO_DIMENSION.search(n.lower()) for n in numbers):
+        return numbers, numbers
+    if not (vectors or family) and (hashes := [name for name in free if free[name] in ("bits", "hex")]):
+        numbered = ", as the file has no header and its columns are numbered" if hashes[0].isdigit() else ""
+        raise InputError(
+            f"No column holds a vector, but column {hashes[0]} looks like hashes.",
+            hint=f"To load them as ready codes, give --codes {hashes[0]} (codes={hashes[0]!r} in Python){numbered}. "
+            "Name the keys with --ids.",
+        )
+    raise InputError(
+        f"It is not clear which columns hold the vector, among {listed(list(free)) or 'none'}.",
+        hint=f"Name them with {option('vector')}, or name a column of ready codes with {option('codes')}.",
+    )
+
+
+def _only_code(free: dict[str, Kind]) -> str | None:
+    """The only column of bits, if nothing looks like a vector."""
+    codes = [name for name in free if free[name] == "bits"]
+    return codes[0] if len(codes) == 1 and "vector" not in free.values() and not _families(free)[0] else None
+
+
+def _families(free: dict[str, Kind]) -> tuple[list[str], list[str]]:
+    """The two largest groups of numeric columns whose names differ only in a number, such as x0 to x511."""
     families = defaultdict(list)
     for name in free:
-        if re.search(r"\d", name) and free[name] != "vector" and not _NO_DIMENSION.search(name.lower()):
+        if re.search(r"\d", name) and free[name] != "vector" and not NO_DIMENSION.search(name.lower()):
             families[re.sub(r"\d+", "#", name.lower())].append(name)
     # Without names, text before or after the numbers comes along. Anywhere else, it is a faulty dimension.
     if places := [place for place, name in enumerate(families["#"]) if free[name] == "number"]:
         families["#"] = families["#"][places[0] : places[-1] + 1]
     numeric = (names for names in families.values() if 2 * sum(free[n] == "number" for n in names) >= len(names) > 1)
     family, rival = [*sorted(numeric, key=len, reverse=True), [], []][:2]
-    if len(vectors) == 1 and len(family) <= _MAX_RIVAL_COLUMNS:
-        return vectors, []
-    if not vectors and 2 * len(family) >= len(numbers) and len(rival) < min(len(family), _MAX_RIVAL_COLUMNS):
-        family = sorted(family, key=_numbers_in)
-        return family, [family[0], family[-1]] if family[0].isdigit() else []
-    if not (vectors or family) and len(numbers) > 1 and not any(_NO_DIMENSION.search(n.lower()) for n in numbers):
-        return numbers, numbers
-    raise InputError(
-        f"It is not clear which columns hold the vector, among {listed(list(free)) or 'none'}.",
-        hint=f"Name them with {option('vector')}, or name a column of ready codes with {option('codes')}.",
-    )
+    return family, rival
 
 
 def _numbers_in(name: str) -> list[int]:

@@ -37,7 +37,7 @@ class Writer:
             if not (state.startswith(_ROW_FAULTS) if state else isinstance(error, ValueError)):
                 raise
             if len(block) == 1 and again:
-                raise _naming(block.name(0), error) from error
+                raise _row_error(block, error) from error
             for half in np.array_split(np.arange(len(block)), min(2, len(block))):
                 yield from self.write(block.take(half), targets, again=True)
 
@@ -106,12 +106,13 @@ def _given(block: Block, targets: Targets) -> tuple[str, dict[str, str], list[An
     return f"{given} AS given ({names}place)", values, params
 
 
-def _naming(row: str, error: Exception) -> InputError:
+def _row_error(block: Block, error: Exception) -> InputError:
+    """Why a block of one row could not be written."""
     if not isinstance(error, Error):
-        return InputError(f"{row}: {error}.")
+        return block.error(0, f": {error}.")
     # The server's own count of lines begins anew with each COPY, and its detail may quote a whole vector.
     primary = getattr(getattr(error.__cause__, "diag", None), "message_primary", None)
     if not primary:
-        return InputError(f"{row}: {error}")
+        return block.error(0, f": {error}")
     detail = error.detail and error.detail[:200]
-    return InputError(f"{row}: {primary}.", sqlstate=error.sqlstate, detail=detail, hint=error.hint)
+    return block.error(0, f": {primary}.", sqlstate=error.sqlstate, detail=detail, hint=error.hint)
