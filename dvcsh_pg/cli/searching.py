@@ -2,6 +2,7 @@
 
 import json
 import re
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -104,7 +105,7 @@ def duplicates(
 
 def _filter(text: str | None) -> Any:
     try:
-        return None if text is None else json.loads(text, parse_float=str)
+        return None if text is None else json.loads(text, parse_float=Decimal)
     except ValueError as error:
         raise InputError(f"--where is not JSON: {error}.", hint="""Write it like '{"shop": 7}'.""") from None
 

@@ -3,14 +3,18 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from sqlalchemy import (
     BindParameter,
     Column,
     ColumnElement,
+    Date,
+    DateTime,
     Double,
     Integer,
     Select,
     TableValuedAlias,
+    Time,
     bindparam,
     column,
     inspect,
@@ -23,6 +27,8 @@ from sqlalchemy.sql.visitors import InternalTraversal
 from sqlalchemy.types import NullType, UserDefinedType
 
 from ..db.catalog.templates import checked_name
+from ..db.search.filters import native
+from ..db.search.keys import key_part
 from ..errors import InputError
 from ..limits import MAX_K, whole_number
 from .execution import note_search
@@ -147,7 +153,9 @@ class SearchIndex:
         values = key if len(self._key) > 1 else [key]
         if not isinstance(values, tuple | list) or len(values) != len(self._key):
             raise InputError(f"The key has {len(self._key)} columns, so give as many values, not {key!r:.80}.")
-        return [type_coerce(_native(value), part.type) for value, part in zip(values, self._key, strict=True)]
+        return [
+            type_coerce(_key_part(value, part.type), part.type) for value, part in zip(values, self._key, strict=True)
+        ]
 
 
 class _Withheld(UserDefinedType[Any]):
@@ -197,8 +205,13 @@ def _column(part: Any) -> Any:
     return part.property.columns[0] if hasattr(part, "property") else part
 
 
-def _native(value: Any) -> Any:
-    return value.item() if type(value).__module__ == "numpy" else value
+def _key_part(value: Any, column_type: Any) -> Any:
+    """SQLAlchemy casts a parameter to its column's type, which must not cut or round it."""
+    value = native(value) if isinstance(value, np.datetime64 | np.timedelta64) else value
+    for kind, name in ((Integer, "int8"), (Date, "date"), (DateTime, "timestamp"), (Time, "time")):
+        if isinstance(column_type, kind) and not getattr(column_type, "timezone", False):
+            value = key_part(name, value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _count(name: str, value: Any, most: int) -> list[Any]:

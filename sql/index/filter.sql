@@ -14,6 +14,15 @@ BEGIN
 END
 {% endfilter %};
 
+-- The type under any domains.
+CREATE OR REPLACE FUNCTION {{ s }}.base_type(type regtype) RETURNS regtype LANGUAGE plpgsql STABLE STRICT AS {% filter body %}
+BEGIN
+    RETURN coalesce(
+        (SELECT {{ s }}.base_type(t.typbasetype) FROM pg_catalog.pg_type AS t WHERE t.oid = type AND t.typtype = 'd'), type);
+END
+{% endfilter %};
+
+-- A value of a filter as text.
 CREATE OR REPLACE FUNCTION {{ s }}.filter_value(column_name text, column_type regtype, value jsonb) RETURNS text
 LANGUAGE plpgsql STABLE AS {% filter body %}
 BEGIN
@@ -21,15 +30,106 @@ BEGIN
         RAISE null_value_not_allowed USING MESSAGE = format('the filter on column "%s" holds a null', column_name),
             HINT = 'A null matches no row. Leave the column out to search all rows.';
     ELSIF column_type = 'jsonb'::regtype THEN
-        RETURN quote_literal(value::text);
+        RETURN value::text;
     ELSIF jsonb_typeof(value) IN ('array', 'object') THEN
         RAISE invalid_parameter_value USING
             MESSAGE = format('the filter on column "%s" needs a single value, not %s', column_name, value);
-    ELSIF jsonb_typeof(value) = 'number' AND column_type IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype) THEN
-        -- Unquoted, so that an integer column can be compared with 49.5.
-        RETURN format('(%s)', trim_scale(value::numeric));
     END IF;
-    RETURN quote_literal(value #>> '{}');
+    RETURN value #>> '{}';
+END
+{% endfilter %};
+
+-- A value of a filter, and the type to compare it in. That is the type `given` by its operator, or else the one that
+-- it has as a literal in SQL. Text has none, and is read in the column's type, unless that would cut it.
+CREATE OR REPLACE FUNCTION {{ s }}.filter_operand(
+    column_name text, column_type regtype, given regtype, value jsonb, OUT type regtype, OUT literal text
+) LANGUAGE plpgsql STABLE AS {% filter body %}
+DECLARE
+    number numeric;
+    bound numeric;
+    instant timestamptz;
+BEGIN
+    literal := {{ s }}.filter_value(column_name, column_type, value);
+    IF column_type = 'jsonb'::regtype THEN
+        literal := CASE WHEN given = 'numeric'::regtype THEN value #>> '{}' ELSE literal END;
+        RETURN;
+    END IF;
+    type := coalesce(given, CASE jsonb_typeof(value) WHEN 'number' THEN 'numeric'::regtype WHEN 'boolean' THEN 'bool'::regtype END);
+
+    IF type = 'numeric'::regtype AND column_type IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype, 'oid'::regtype) THEN
+        -- In the column's own type, an index or a hash table can serve.
+        number := trim_scale(literal::numeric);
+        bound := CASE column_type WHEN 'int2'::regtype THEN 32768 WHEN 'int4'::regtype THEN 2147483648 ELSE 9223372036854775808 END;
+        IF scale(number) = 0 AND abs(number) < bound THEN
+            type := column_type;
+            literal := number;
+        END IF;
+    ELSIF type IS NULL AND column_type IN ('date'::regtype, 'timestamp'::regtype) AND literal ~ '[0-9][^0-9-]' THEN
+        type := CASE WHEN literal::timestamptz <> literal::timestamp THEN 'timestamptz'::regtype
+            WHEN literal::timestamp <> literal::date THEN 'timestamp'::regtype END;
+    ELSIF type IS NULL AND column_type = 'time'::regtype THEN
+        type := CASE WHEN literal::timetz <> literal::time::timetz THEN 'timetz'::regtype END;
+    END IF;
+
+    -- A comparison that depends on the time zone is not sent to a shard. So convert the value here, where that gives
+    -- the same result: always to an instant, and from one unless the clocks change within a day of it.
+    IF column_type = 'timestamptz'::regtype AND type IN ('date'::regtype, 'timestamp'::regtype) THEN
+        type := column_type;
+    ELSIF column_type IN ('date'::regtype, 'timestamp'::regtype) AND type = 'timestamptz'::regtype THEN
+        instant := literal;
+        IF extract(timezone FROM instant - interval '24 hours') = extract(timezone FROM instant + interval '24 hours') THEN
+            type := 'timestamp'::regtype;
+            literal := to_jsonb(instant::timestamp) #>> '{}';
+        END IF;
+    END IF;
+END
+{% endfilter %};
+
+-- What follows a literal of `type`. If PostgreSQL cannot compare that with the column, the error names the column.
+CREATE OR REPLACE FUNCTION {{ s }}.filter_cast(column_name text, column_type regtype, type regtype) RETURNS text
+LANGUAGE plpgsql STABLE AS {% filter body %}
+BEGIN
+    IF type <> column_type AND NOT ARRAY[type, column_type] <@ '{int2, int4, int8, numeric, float4, float8}'::regtype[] THEN
+        BEGIN
+            EXECUTE format('SELECT NULL::%s = NULL::%s', column_type, type);
+        EXCEPTION WHEN undefined_function OR ambiguous_function THEN
+            RAISE undefined_function USING
+                MESSAGE = format('the filter on column "%s" cannot compare %s with %s', column_name, column_type, type),
+                HINT = 'Give a value of the column''s type, or text, which is read in that type.';
+        END;
+    END IF;
+    RETURN '::' || type;
+END
+{% endfilter %};
+
+-- The condition that t's column is in `list`. One array for each type takes far less memory than a literal for each
+-- value, but `one_by_one` asks for those.
+CREATE OR REPLACE FUNCTION {{ s }}.filter_list(
+    column_name text, column_type regtype, given regtype, list jsonb, one_by_one boolean
+) RETURNS text LANGUAGE plpgsql STABLE AS {% filter body %}
+DECLARE
+    condition text;
+BEGIN
+    IF one_by_one AND given IS NULL THEN
+        RETURN coalesce((
+            SELECT string_agg(
+                format('t.%I = %L%s', column_name, o.literal, {{ s }}.filter_cast(column_name, column_type, o.type)), ' OR ')
+            FROM (SELECT DISTINCT jsonb_array_elements(list)) AS e (value),
+                {{ s }}.filter_operand(column_name, column_type, NULL, e.value) AS o), 'false');
+    END IF;
+    SELECT string_agg(typed.condition, ' OR ') INTO condition
+    FROM (
+        SELECT format('t.%I = ANY (%L%s)', column_name,
+            '{' || string_agg(btrim(ARRAY[(e.operand).literal]::text, '{}'), ',') || '}',
+            {{ s }}.filter_cast(column_name, column_type, (e.operand).type) || '[]')
+        FROM (SELECT {{ s }}.filter_operand(column_name, column_type, given, jsonb_array_elements(list)) OFFSET 0) AS e (operand)
+        GROUP BY (e.operand).type
+    ) AS typed (condition);
+    -- The planner spends about 250 bytes on each value that it can see. A list this long needs no index.
+    IF jsonb_array_length(list) > 100000 THEN
+        RETURN 'pg_catalog.booleq(' || condition || ', true)';
+    END IF;
+    RETURN coalesce(condition, 'false');
 END
 {% endfilter %};
 
@@ -39,61 +139,79 @@ LANGUAGE plpgsql STABLE AS {% filter body %}
 DECLARE
     operators CONSTANT jsonb :=
         '{"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "lte": "<=", "gt": ">", "ge": ">=", "gte": ">="}'::jsonb;
+    types CONSTANT text[] :=
+        '{numeric, float4, float8, date, timestamp, timestamptz, time, timetz, interval, uuid, bytea, inet, cidr}'::text[];
     matching text := 'true';
-    test record;
+    name text;
+    wanted jsonb;
+    described record;
+    compared_type regtype;
+    key text;
+    value jsonb;
+    operator text;
+    given regtype;
+    operand record;
+    literal text;
+    lists text;
 BEGIN
     IF jsonb_typeof(filter) <> 'object' THEN
         RAISE invalid_parameter_value USING MESSAGE = format('a filter must be a JSON object, not %s', filter),
             HINT = 'For example {"shop": 7, "price": {"lt": 50}}.';
     END IF;
-    FOR test IN
-        SELECT f.key AS name, o.key AS operator, o.value, (
-            SELECT a.atttypid::regtype FROM pg_catalog.pg_attribute AS a
-            WHERE a.attrelid = {{ s }}.source_table() AND a.attname = f.key::name AND a.attname::text = f.key
-              AND a.attnum > 0 AND NOT a.attisdropped) AS type
-            {% if ix.coordinates %}
-            , EXISTS (
-                SELECT FROM pg_catalog.pg_attribute AS a
-                WHERE a.attrelid = {{ s }}.source_table() AND a.attname = f.key::name
-                  AND col_description(a.attrelid, a.attnum) IS NOT NULL) AS stands_in
-            {% endif %}
-        FROM jsonb_each(filter) AS f
-        LEFT JOIN LATERAL jsonb_each(CASE jsonb_typeof(f.value)
-            WHEN 'object' THEN f.value
-            WHEN 'array' THEN jsonb_build_object('in', f.value)
-            ELSE jsonb_build_object('eq', f.value) END) AS o ON true
-    LOOP
-        IF test.type IS NULL THEN
+    FOR name IN SELECT jsonb_object_keys(filter) LOOP
+        -- On a coordinator, text stands in for a type that is not built in. postgres_fdw lets the shard read a
+        -- constant in the column's real type only where it stands alone beside an operator.
+        SELECT t.oid::regtype AS type, t.typelem::regtype AS element, t.typarray = 0 AS has_no_array,
+            {{ "col_description(a.attrelid, a.attnum) IS NOT NULL" if ix.coordinates else "false" }} AS stands_in
+        INTO described
+        FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS t ON t.oid = {{ s }}.base_type(a.atttypid)
+        WHERE a.attrelid = {{ s }}.source_table() AND a.attname = name::name AND a.attname::text = name
+          AND a.attnum > 0 AND NOT a.attisdropped;
+        IF NOT FOUND THEN
             RAISE undefined_column USING MESSAGE = format(
-                'the filter names column "%s", which table %s does not have', test.name, {{ s }}.source_table());
-        ELSIF operators ? test.operator THEN
-            matching := matching || format(' AND t.%I %s %s',
-                test.name, operators ->> test.operator, {{ s }}.filter_value(test.name, test.type, test.value));
-        {% if ix.coordinates %}
-        {# Text stands in here for a type that is not built in. postgres_fdw lets the shard read a constant in the
-           column's real type only where it stands alone beside an operator. #}
-        ELSIF test.operator = 'has' AND test.stands_in AND test.type = 'text[]'::regtype THEN
-            PERFORM {{ s }}.filter_value(test.name, test.type, test.value);
-            matching := matching || format(' AND t.%I @> %L', test.name, ARRAY[test.value #>> '{}']);
-        ELSIF test.operator = 'in' AND test.stands_in AND jsonb_typeof(test.value) = 'array' THEN
-            matching := matching || coalesce((
-                SELECT ' AND (' || string_agg(
-                    format('t.%I = %s', test.name, {{ s }}.filter_value(test.name, test.type, e.value)), ' OR ') || ')'
-                FROM jsonb_array_elements(test.value) AS e), ' AND false');
-        {% endif %}
-        ELSIF test.operator = 'has' THEN
-            matching := matching || format(' AND %s = ANY (t.%I)',
-                {{ s }}.filter_value(test.name, test.type, test.value), test.name);
-        ELSIF test.operator = 'in' AND jsonb_typeof(test.value) = 'array' THEN
-            matching := matching || coalesce((
-                SELECT format(' AND t.%I IN (', test.name)
-                    || string_agg({{ s }}.filter_value(test.name, test.type, e.value), ', ') || ')'
-                FROM jsonb_array_elements(test.value) AS e), ' AND false');
-        ELSE
-            RAISE invalid_parameter_value USING
-                MESSAGE = format('cannot use %s as the filter on column "%s"', filter -> test.name, test.name),
-                HINT = 'The operators are eq, ne, lt, le, gt, ge, has, and in, which takes a list.';
+                'the filter names column "%s", which table %s does not have', name, {{ s }}.source_table());
         END IF;
+        wanted := filter -> name;
+        IF jsonb_typeof(wanted) = 'array' THEN
+            matching := matching || ' AND (' || {{ s }}.filter_list(
+                name, described.type, NULL, wanted, described.stands_in OR described.has_no_array) || ')';
+            CONTINUE;
+        ELSIF jsonb_typeof(wanted) <> 'object' THEN
+            wanted := jsonb_build_object('eq', wanted);
+        END IF;
+
+        lists := NULL;
+        -- The join gives an empty object one turn, in which it is refused.
+        FOR key IN SELECT o.key FROM (SELECT) AS once LEFT JOIN jsonb_object_keys(wanted) AS o (key) ON true LOOP
+            value := wanted -> key;
+            operator := key;
+            given := NULL;
+            IF substring(key FROM strpos(key, '::') + 2) = ANY (types) AND strpos(key, '::') > 0 THEN
+                operator := split_part(key, '::', 1);
+                given := ('pg_catalog.' || split_part(key, '::', 2))::regtype;
+            END IF;
+            IF operator = 'in' AND jsonb_typeof(value) = 'array' THEN
+                -- The lists of several types make up one.
+                lists := concat_ws(' OR ', lists, {{ s }}.filter_list(
+                    name, described.type, given, value, described.stands_in OR described.has_no_array));
+            ELSIF operators ? operator OR operator = 'has' THEN
+                compared_type := described.type;
+                IF operator = 'has' AND described.element <> 0 THEN
+                    compared_type := {{ s }}.base_type(described.element);
+                END IF;
+                operand := {{ s }}.filter_operand(name, compared_type, given, value);
+                literal := concat(quote_literal(operand.literal), {{ s }}.filter_cast(name, compared_type, operand.type));
+                matching := matching || CASE
+                    WHEN operator <> 'has' THEN format(' AND t.%I %s %s', name, operators ->> operator, literal)
+                    WHEN described.stands_in AND described.element <> 0 THEN format(' AND t.%I @> %L', name, ARRAY[operand.literal])
+                    ELSE format(' AND %s = ANY (t.%I)', literal, name) END;
+            ELSE
+                RAISE invalid_parameter_value USING
+                    MESSAGE = format('cannot use %s as the filter on column "%s"', left(wanted::text, 200), name),
+                    HINT = 'The operators are eq, ne, lt, le, gt, ge, has, and in, which takes a list.';
+            END IF;
+        END LOOP;
+        matching := concat(matching, ' AND (' || lists || ')');
     END LOOP;
     RETURN matching;
 END

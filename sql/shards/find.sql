@@ -4,6 +4,7 @@
 {% import "index/shortcut.sql" as shortcut with context %}
 {% import "shards/macros.sql" as shards with context %}
 {% set layout = g.layout %}
+{% set keys_at_once = 1000 %}
 
 {# One round over the rows that also meet the condition in the text `narrower`. A branch that sorts by a column
    which it does not return would not run concurrently. #}
@@ -55,6 +56,18 @@ BEGIN
 END
 {% endfilter %};
 
+{% if ix.key.composite %}
+-- Each key of several columns goes to the shards as a condition of its own, and planning many at once takes much memory.
+CREATE OR REPLACE FUNCTION {{ s }}.key_batches(ids {{ ix.key_type }}[]) RETURNS SETOF {{ ix.key_type }}[]
+LANGUAGE sql IMMUTABLE AS {% filter body %}
+    SELECT array_agg(numbered.id)
+    FROM (
+        SELECT wanted.id, row_number() OVER () - 1 FROM (SELECT DISTINCT unnest(ids)) AS wanted (id)
+    ) AS numbered (id, place)
+    GROUP BY numbered.place / {{ keys_at_once }}
+{% endfilter %};
+{% endif %}
+
 CREATE OR REPLACE FUNCTION {{ s }}.find_{{ g.number }}(request {{ s }}.request, n bigint, depth float8)
 RETURNS {{ s }}.hit[] LANGUAGE plpgsql STABLE {{ shards.joins_on_shards() }} AS {% filter body %}
 #variable_conflict use_variable
@@ -63,8 +76,7 @@ DECLARE
     key_columns name[] := {{ s }}.columns_of({{ (s ~ ".key_of") | literal }});
     same_key text := concat_ws(' AND '
         {%- for part in ix.key.parts %}, format('t.%I = c.key_{{ loop.index }}', key_columns[{{ part.place }}]){% endfor %});
-    condition text := {{ s }}.filter_condition(request.filter)
-        || CASE WHEN request.ids IS NULL THEN '' ELSE ' AND ' || {{ shards.among("request.ids") }} END;
+    condition text;
     -- Only built-in functions are sent to a shard, so pgvector's are not used here.
     distance text := CASE WHEN request.weights IS NULL THEN format('bit_count(c.code # %L::varbit)', request.code)
         ELSE format('(bit_count((c.code # %1$L::varbit) & %2$L::varbit) + 2 * bit_count((c.code # %1$L::varbit) & %3$L::varbit)'
@@ -76,6 +88,25 @@ DECLARE
     route smallint[];
     hits {{ s }}.hit[];
 BEGIN
+    {% if ix.key.composite %}
+    IF cardinality(request.ids) > {{ keys_at_once }} THEN
+        DECLARE
+            ids {{ ix.key_type }}[] := request.ids;
+            batch {{ ix.key_type }}[];
+            hit {{ s }}.hit;
+        BEGIN
+            FOR batch IN SELECT {{ s }}.key_batches(ids) LOOP
+                request.ids := batch;
+                FOREACH hit IN ARRAY {{ s }}.find_{{ g.number }}(request, n, depth) LOOP
+                    hits := hits || hit;
+                END LOOP;
+            END LOOP;
+        END;
+        RETURN {% call m.best("n") %}SELECT h.id, h.distance FROM unnest(hits) AS h{% endcall %};
+    END IF;
+    {% endif %}
+    condition := {{ s }}.filter_condition(request.filter)
+        || CASE WHEN request.ids IS NULL THEN '' ELSE ' AND ' || {{ shards.among("request.ids") }} END;
     {% call shards.naming_failed_shard(g) %}
     IF many AND request.filter IS NOT NULL THEN
         EXECUTE {{ shards.on_all("'SELECT c.key_1' || %s || ' OFFSET %s LIMIT 1'" % (rows("'true'"), layout.few_matches),
@@ -136,8 +167,15 @@ RETURNS TABLE (id {{ ix.key_type }}, code varbit, value real[]) LANGUAGE plpgsql
 DECLARE
     kind text := CASE WHEN ids IS NULL THEN 'by_code' ELSE 'by_key' END;
     columns text := '{{ shards.each_key("c.key_%s") }}, c.code' || CASE WHEN ids IS NULL THEN '' ELSE ', c.vector' END;
-    condition text := CASE WHEN ids IS NULL THEN 'true' ELSE {{ shards.among("ids") }} END;
+    condition text;
 BEGIN
+    {% if ix.key.composite %}
+    IF cardinality(ids) > {{ keys_at_once }} THEN
+        RETURN QUERY SELECT part.* FROM {{ s }}.key_batches(ids) AS batch (keys), {{ s }}.gathered_{{ g.number }}(batch.keys) AS part;
+        RETURN;
+    END IF;
+    {% endif %}
+    condition := CASE WHEN ids IS NULL THEN 'true' ELSE {{ shards.among("ids") }} END;
     {% call shards.naming_failed_shard(g) %}
     RETURN QUERY EXECUTE {{ shards.on_all(
         "'SELECT ' || columns || ' FROM ' || %s || ' AS c WHERE ' || condition" % shards.relation_text("kind", g),

@@ -1,9 +1,6 @@
 """Turns the arguments of a search into a call of one of the index's SQL functions."""
 
-import json
-import math
-from collections.abc import Iterable, Mapping, Set
-from decimal import Decimal
+from collections.abc import Iterable, Mapping
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -15,8 +12,9 @@ from ...limits import MAX_K, whole_number
 from ..catalog import schema
 from ..catalog.definition import Definition
 from ..catalog.templates import ident
-from ..client import wire
 from ..client.steps import Operation
+from .filters import filter_json
+from .keys import key_text, key_texts
 
 Where = Mapping[str, Any] | Composable | None
 
@@ -45,9 +43,7 @@ class Call:
     def narrow(self, where: Where, ids: Iterable[Any] | None) -> Operation[None]:
         if isinstance(ids, str | bytes) or not isinstance(ids, Iterable | None):
             raise InputError(f"ids must be a collection of keys, not {ids!r}.")
-        keys = None if ids is None else wire.literals(ids.tolist() if isinstance(ids, np.ndarray) else ids)
-        if keys and None in keys:
-            raise InputError("ids holds a null.")
+        keys = None if ids is None else key_texts(self.definition.key, ids)
         if isinstance(where, Composable):
             yield from self._narrow_by_condition(where, keys)
             return
@@ -55,7 +51,7 @@ class Call:
             raise InputError(
                 f"where must be a dict of column names, or a composed psycopg.sql condition, not {where!r}."
             )
-        self.add("filter", None if where is None else json.dumps(_plain(where)))
+        self.add("filter", None if where is None else filter_json(where))
         self.add("ids", keys)
 
     def set_effort(self, probes: int | None, rerank: bool | None, exact: bool, candidates: int | None) -> None:
@@ -86,9 +82,9 @@ class Call:
             self.add("after_distance", float(after[1]))
 
     def key(self, key: Any) -> str:
-        return wire.literal(tuple(key) if isinstance(key, list) and self.definition.key.composite else key)
+        return key_text(self.definition.key, key)
 
-    def _narrow_by_condition(self, condition: Composable, keys: list[str | None] | None) -> Operation[None]:
+    def _narrow_by_condition(self, condition: Composable, keys: list[str] | None) -> Operation[None]:
         source = yield from schema.read_source(self.definition)
         key = self.definition.queries("rows").key_in(source, ident(source.described.name))
         among = f" AND {key} = ANY ({self._parameter(keys)}::{self.definition.key_type}[])" if keys is not None else ""
@@ -102,24 +98,3 @@ class Call:
     def _parameter(self, value: Any) -> str:
         self.params.append(value)
         return f"${self._first + len(self.params) - 1}"
-
-
-def _plain(value: Any) -> Any:
-    """A filter as JSON holds it. Other values go as text, which the column's type then reads."""
-    if isinstance(value, np.ndarray):
-        value = list(value) if value.ndim else value[()]
-    if isinstance(value, np.datetime64 | np.timedelta64):  # in nanoseconds, these would turn into plain numbers
-        value = value.astype(f"{value.dtype.kind}8[us]")
-    if isinstance(value, np.float32):
-        return _plain(float(str(value)))
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(name): _plain(item) for name, item in value.items()}
-    if isinstance(value, list | tuple | Set | range):
-        return [_plain(item) for item in value]
-    if isinstance(value, Decimal) and value.is_nan():
-        return None
-    if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else str(value)
-    return value if isinstance(value, str | int | float | None) else wire.literal(value)

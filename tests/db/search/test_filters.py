@@ -112,7 +112,8 @@ def shop(site):
         ({"stock": {"gt": 10, "le": 30}}, [2, 3]),
         ({"stock": {"gte": 20, "lte": 20, "eq": 20}}, [2]),
         ({"stock": {"lt": 20.5, "gt": -(10**30)}}, [1, 2]),
-        ({"rating": 0.1}, [1]),
+        ({"rating": 0.1}, []),  # as in SQL, where the real nearest to 0.1 is not 0.1
+        ({"rating": "0.1"}, [1]),
         ({"share": {"ge": 0.3}, "sold": True}, [4]),
         ({"price": Decimal("2.50")}, [2]),
         ({"day": {"ge": date(2024, 1, 4)}}, [3, 4]),
@@ -136,7 +137,7 @@ def test_operators_and_column_types(shop, where, expected):
         {"stock": {20: "twenty"}.keys()},
         {"stock": range(15, 25)},
         {"rating": np.float32(0.2)},
-        {"share": np.array([0.2], np.float32)},
+        {"rating": np.array([0.2], np.float32)},
         {"share": {"lt": np.inf}, "id": {2}},
         {"sold": np.True_, "id": (1, 2)},
         {"seen": np.datetime64("2024-01-01T02", "ns")},

@@ -1,0 +1,42 @@
+"""Filters and long lists of keys on a coordinator."""
+
+from contextlib import ExitStack
+
+import filter_cases
+import numpy as np
+import oracle
+import psycopg
+from filter_cases import ZERO
+
+import dvcsh_pg as dv
+
+
+def test_filters_match_what_postgresql_matches(nodes, shards):
+    with ExitStack() as stack:
+        head, *connections = (stack.enter_context(psycopg.connect(node.dsn(), autocommit=True)) for node in nodes[:3])
+        for place, connection in enumerate(connections):
+            filter_cases.create_table(connection, range(place, 4, 2))
+        head.execute(f"SET TimeZone = '{filter_cases.ZONE}'")
+        index = dv.connect(head).create_index("ix", table="typed", code="code", shards=[s.dsn() for s in shards[:2]])
+        # Types that are not built in take only text, and nothing on version 14.
+        skipped = ["day[]", *(["mood", "mood[]"] if head.info.server_version < 150000 else [])]
+        columns = [column for column in filter_cases.COLUMNS if column not in skipped]
+        moments = [(column, "ge", [value]) for column in ("date", "timestamp") for value in filter_cases.MOMENTS]
+        for case in [*moments, *filter_cases.cases(10, columns)]:
+            filter_cases.check(connections, lambda where: [hit.id for hit in index.knn(ZERO, where=where)], *case)
+
+
+def test_thousands_of_composite_keys(head, shards):
+    X, _ = oracle.labelled_vectors(2400)
+    for place, shard in enumerate(shards[:2]):
+        rows = np.arange(place, len(X), 2)
+        shard.ingest("items", X[rows], ids=rows, columns={"lot": rows % 7})
+        shard.run("ALTER TABLE items ALTER lot SET NOT NULL, ADD UNIQUE (id, lot)")
+    dsns = [shard.dsn() for shard in shards[:2]]
+    index = head.create_index("ix", table="items", vector="embedding", key=["id", "lot"], model="lsh", shards=dsns)
+    rows = [*range(100, 2600), 100, 2000]  # some repeat, and some are not in the table
+    ids = [(row, row % 7) for row in rows] + [(0, 1)]
+    hits = index.search(X[0], 2400, ids=ids)
+    assert sorted(hit.id for hit in hits) == ids[:2300]
+    code = index.model.transform(X[:1])[0]
+    assert index.knn(code, 30, ids=ids) == index.knn(code, 30, where={"id": {"ge": 100}})
