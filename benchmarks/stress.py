@@ -28,8 +28,8 @@ from psycopg import IsolationLevel, errors
 import dvcsh_pg as dv
 from dvcsh_pg import bits
 from dvcsh_pg.db.embedded import Server
-from dvcsh_pg.encoder import Encoder
 from dvcsh_pg.layers import Layer
+from dvcsh_pg.model.encoder import Encoder
 
 KEYS = 500  # few, so that writers and workers meet
 QUIET_KEYS = 10  # never written, so that a search has rows to find however long the queue is

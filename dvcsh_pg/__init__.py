@@ -12,15 +12,15 @@ if TYPE_CHECKING:
     from .db.embedded import embedded
     from .db.index import Index
     from .db.search.calls import Hit
-    from .encoder import Encoder, load
     from .learn import DVCSH, METHODS
+    from .model.encoder import Encoder, load
 
 # Imported on first use: searching must not load scikit-learn, and `dvcsh --help` not even NumPy.
 _HOMES = {
     "DVCSH": "learn",
     "METHODS": "learn",
-    "Encoder": "encoder",
-    "load": "encoder",
+    "Encoder": "model.encoder",
+    "load": "model.encoder",
     "AsyncDatabase": "db.asynchronous",
     "AsyncIndex": "db.asynchronous",
     "connect_async": "db.asynchronous",

@@ -7,8 +7,9 @@ import pytest
 from scipy import sparse
 
 import dvcsh_pg as dv
-from dvcsh_pg import bits, model_file
+from dvcsh_pg import bits
 from dvcsh_pg.layers import ACTIVATIONS, Layer
+from dvcsh_pg.model import model_file
 
 X = oracle.labelled_vectors(40, 6)[0]
 

@@ -228,7 +228,7 @@ def _default_column(db: "Database", table: str) -> tuple[str | None, str | None]
 
 
 def _model(method: str | None, path: Path | None) -> Any:
-    from ..encoder import load
+    from ..model.encoder import load
 
     if method and path:
         raise InputError("Give --method or --model, not both.")

@@ -60,7 +60,7 @@ def encode(
 
     from .. import bits
     from ..db.progress import progress
-    from ..encoder import load
+    from ..model.encoder import load
 
     encoder = load(model)
     if output:

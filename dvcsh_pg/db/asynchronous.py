@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Awaitable, Generator
 from contextlib import aclosing
 from typing import Any, Self
 
-from ..encoder import Encoder
+from ..model.encoder import Encoder
 from .catalog import schema
 from .client.async_connections import AsyncConnections, async_connections_of
 from .client.handle import Awaiting

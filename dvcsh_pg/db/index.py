@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..encoder import Encoder
+from ..model.encoder import Encoder
 from .catalog import schema
 from .client.connections import Connections
 from .client.handle import Blocking

@@ -12,11 +12,11 @@ from sklearn.utils import _safe_indexing
 
 from .. import bits
 from ..bits import Codes
-from ..encoder import Encoder
 from ..errors import InputError
 from ..learn.base import Hasher
 from ..learn.labels import Rows, parse_labels
 from ..limits import MAX_K, whole_number
+from ..model.encoder import Encoder
 from ..vectors import as_table
 from .ranking import Nearest, Ranking
 from .scores import N_NEIGHBORS, RADIUS, RECALL_PERCENTS, Scores

@@ -14,9 +14,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import validate_data
 
 from ..bits import Codes
-from ..encoder import Encoder
 from ..errors import InputError
 from ..limits import MAX_BITS, whole_number
+from ..model.encoder import Encoder
 from ..vectors import Floats, as_table, blocks, from_tensor
 from .labels import Labels, Rows, parse_labels
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..encoder import Encoder
 from ..errors import InputError
 from ..layers import Layer
 from ..limits import whole_number
+from ..model.encoder import Encoder
 from ..vectors import Floats
 from .base import Hasher, one_of, real_number
 from .classifier import LabelLesson, fit_classifier

@@ -14,8 +14,8 @@ from ..db.catalog import schema
 from ..db.client.steps import Operation, value
 from ..db.search.calls import Call
 from ..db.search.operations import Loaded
-from ..encoder import WEIGHT_PLANES
 from ..errors import InputError
+from ..model.encoder import WEIGHT_PLANES
 from ..vectors import as_vector
 
 

@@ -15,8 +15,8 @@ import numpy as np
 from psycopg.conninfo import make_conninfo
 
 import dvcsh_pg as dv
-from dvcsh_pg import model_file
 from dvcsh_pg.db.embedded import Server, binaries
+from dvcsh_pg.model import model_file
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent))

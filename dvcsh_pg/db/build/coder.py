@@ -7,9 +7,9 @@ import numpy as np
 
 from ... import bits
 from ...bits import Codes
-from ...encoder import WEIGHT_PLANES, Encoder, weight_planes
 from ...errors import Error
 from ...limits import MAX_DIMENSIONS
+from ...model.encoder import WEIGHT_PLANES, Encoder, weight_planes
 from ..catalog.definition import Definition, Generation
 from ..catalog.layout import Ints
 from ..catalog.tables import find_pgvector

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...encoder import Encoder
 from ...errors import InputError
 from ...limits import MAX_BITS, whole_number
+from ...model.encoder import Encoder
 from ..catalog import layout
 from ..catalog.definition import Generation, Source
 from ..catalog.templates import ident

@@ -8,9 +8,9 @@ import numpy as np
 
 from ... import bits
 from ...bits import Codes
-from ...encoder import Encoder
 from ...layers import unit_length
 from ...limits import DEPTHS
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..catalog.layout import MAX_CELLS, Ints
 from .routes import Mask, Routes

@@ -8,8 +8,9 @@ from typing import Any
 
 import jinja2
 
-from ... import encoder, layers, limits
+from ... import layers, limits
 from ...errors import InputError
+from ...model import encoder
 
 SQL_FOLDER = Path(__file__).parents[2] / "sql"
 MAX_NAME_BYTES = 63  # PostgreSQL cuts longer names silently

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ... import bits
-from ...encoder import WEIGHT_PLANES, Encoder, weight_planes
 from ...errors import Error, InputError
 from ...limits import MAX_BATCH, MAX_BATCH_HITS, MAX_K, whole_number
+from ...model.encoder import WEIGHT_PLANES, Encoder, weight_planes
 from ...vectors import Floats, as_table, as_vector, blocks
 from ..build.coder import load_encoder
 from ..catalog import schema

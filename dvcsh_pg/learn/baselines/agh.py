@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from ...encoder import Encoder
 from ...layers import Layer
-from ...numpy_layers import ByRank
+from ...model.encoder import Encoder
+from ...model.numpy_layers import ByRank
 from ...vectors import Floats, blocks
 from ..labels import Labels
 from .tuning import TunedHasher

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...encoder import Encoder
 from ...layers import Layer
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..adam import Adam
 from ..inputs import Scaling

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import sparse
 
-from ...encoder import Encoder
 from ...layers import Layer
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..labels import Labels
 from ..linalg import signs

@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ...encoder import Encoder
 from ...layers import Layer
-from ...numpy_layers import TREE_DEPTH, Forest
+from ...model.encoder import Encoder
+from ...model.numpy_layers import TREE_DEPTH, Forest
 from ...vectors import Floats
 from ..base import Hasher
 from ..labels import Labels, Rows

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ...encoder import Encoder
 from ...layers import Layer
+from ...model.encoder import Encoder
 from ...vectors import Floats, blocks
 
 

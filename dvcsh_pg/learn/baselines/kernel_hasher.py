@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import linalg
 
-from ...encoder import Encoder
 from ...limits import whole_number
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..base import Hasher, real_number
 from ..labels import Labels

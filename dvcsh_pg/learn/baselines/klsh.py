@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...encoder import Encoder
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..labels import Labels
 from .kernel import AnchorKernel

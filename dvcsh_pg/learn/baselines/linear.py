@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...encoder import Encoder
 from ...layers import Layer, unit_length
+from ...model.encoder import Encoder
 from ...vectors import Floats, blocks
 from ..linalg import principal_axes
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...encoder import Encoder
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..base import Hasher
 from ..labels import Labels

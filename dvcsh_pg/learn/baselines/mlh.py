@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...encoder import Encoder
 from ...layers import unit_length
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..adam import Adam
 from ..labels import Labels

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy import linalg, sparse
 
-from ...encoder import Encoder
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..labels import Labels
 from ..linalg import quantizing_rotation

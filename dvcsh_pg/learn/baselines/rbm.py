@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...encoder import Encoder
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..adam import Adam
 from ..labels import Labels

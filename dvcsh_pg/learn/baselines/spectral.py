@@ -4,8 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...encoder import Encoder
 from ...layers import Layer
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..labels import Labels
 from ..linalg import principal_axes

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...encoder import Encoder
 from ...errors import InputError
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..base import Hasher
 from ..labels import Labels, Rows

@@ -5,10 +5,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ...encoder import Encoder
 from ...errors import InputError
 from ...layers import Layer
 from ...limits import whole_number
+from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..base import Hasher, one_of, real_number
 from ..dvc import READINGS, dvc_weights

@@ -5,8 +5,8 @@ import time
 import numpy as np
 from oracle import bit_text
 
-from dvcsh_pg.encoder import Encoder
 from dvcsh_pg.layers import Layer
+from dvcsh_pg.model.encoder import Encoder
 
 DIMENSIONS = 8
 # Whole numbers, and a bias of a half, so that no rounding can flip a bit.

@@ -16,7 +16,7 @@ from dvcsh_pg.learn.baselines import agh, belief, bre, fasth, graph_cuts, ksh, m
 from dvcsh_pg.learn.baselines.linear import top_eigenvector
 from dvcsh_pg.learn.labels import parse_labels
 from dvcsh_pg.learn.paper.label_similarity import LabelSimilarity
-from dvcsh_pg.numpy_layers import Forest
+from dvcsh_pg.model.numpy_layers import Forest
 
 X, y = (part[:180] for part in load_digits(return_X_y=True))
 UNIT = normalize(X).astype(np.float32)

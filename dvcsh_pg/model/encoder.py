@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import bits, model_file
-from .bits import Codes
-from .errors import InputError
-from .layers import Layer, unit_length
-from .limits import MAX_BITS, MAX_DIMENSIONS, whole_number
+from .. import bits
+from ..bits import Codes
+from ..errors import InputError
+from ..layers import Layer, unit_length
+from ..limits import MAX_BITS, MAX_DIMENSIONS, whole_number
+from ..vectors import Floats, as_table, as_vector, blocks
+from . import model_file
 from .numpy_layers import KINDS
-from .vectors import Floats, as_table, as_vector, blocks
 
 WEIGHT_PLANES = 3
 MAX_WEIGHT = 2**WEIGHT_PLANES - 1

@@ -5,9 +5,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from .errors import InputError
-from .layers import ACTIVATIONS, Layer
-from .vectors import Floats
+from ..errors import InputError
+from ..layers import ACTIVATIONS, Layer
+from ..vectors import Floats
 
 TREE_DEPTH = 4
 TREE_SPLITS = 2**TREE_DEPTH - 1

@@ -15,9 +15,9 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.lib.npyio import NpzFile
 
-from .errors import InputError
-from .limits import MAX_MODEL_BYTES
-from .vectors import Floats
+from ..errors import InputError
+from ..limits import MAX_MODEL_BYTES
+from ..vectors import Floats
 
 FORMAT_VERSION = 1
 

@@ -1,0 +1,1 @@
+"""A trained model and its file. The layers that users build models from are in `dvcsh_pg.layers`."""
