@@ -111,7 +111,7 @@ def _outputs(output: Path, inputs: list[Path]) -> list[Path]:
 
 
 def _sample(table: str, dsn: str | None, max_rows: int, reading: dict[str, Any]) -> Any:
-    from ..evaluate.table_sample import sample_table
+    from ..db.sampling import sample_table
 
     for option in reading:
         if option not in _TABLE_OPTIONS:

@@ -28,7 +28,7 @@ def ingest(
     """
     from .. import files
     from ..db.catalog.tables import existing_table, find_table
-    from ..db.ingest.batches import CODE, LABEL, VECTOR, Batch
+    from ..inputs.batches import CODE, LABEL, VECTOR, Batch
 
     if workers:
         with database(dsn) as db:

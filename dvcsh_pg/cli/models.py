@@ -12,7 +12,7 @@ from .file_options import Bits, File, reads_file
 from .output import Json, counted, plain, print_json, say
 
 if TYPE_CHECKING:
-    from ..db.ingest.batches import Block
+    from ..inputs.batches import Block
     from ..learn import Hasher
 
 Method = Annotated[str | None, typer.Option(metavar="NAME", help="By default dvcsh. Others include itq, sdh and ksh.")]
@@ -96,7 +96,7 @@ def estimator(method: str | None, n_bits: int | None, seed: int | None) -> "Hash
 def keyed_blocks(file: Path, reading: dict[str, Any]) -> Iterator[tuple[list[Any], "Block"]]:
     """A file's checked rows, with their keys or else their numbers."""
     from .. import files
-    from ..db.ingest.batches import KEY, Checker
+    from ..inputs.batches import KEY, Checker
 
     checker = Checker()
     for batch in files.read(file, **reading):

@@ -39,7 +39,7 @@ def search(
 ) -> None:
     """Find the rows nearest to a stored row, a vector or a code."""
     from .. import bits
-    from ..db.ingest.vector_text import vector_from_text
+    from ..inputs.vector_text import vector_from_text
 
     if sum(query is not None for query in (key, vector, code, file)) != 1:
         raise typer.BadParameter("Give one of --id, --vector, --code and --file")

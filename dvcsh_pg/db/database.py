@@ -1,9 +1,12 @@
 """The handle on a database."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 from ..errors import InputError
+from ..inputs.arguments import batches
+from ..inputs.batches import Batch, FileReader
 from .build import lifecycle
 from .catalog import schema
 from .catalog.tables import TableName
@@ -13,9 +16,8 @@ from .client.handle import Blocking, Runner, operation
 from .client.nodes import node_of
 from .client.steps import Operation, Query, atomic, run
 from .index import Index, IndexOperations
-from .ingest.batches import Batch
-from .ingest.inputs import batches
 from .ingest.loader import ingest
+from .ingest.parts import load_parts
 
 AnIndex = TypeVar("AnIndex", bound=IndexOperations)
 
@@ -125,6 +127,10 @@ class Database(DatabaseOperations[Index], Blocking):
         self._on_close = on_close
         self._connections = connections_of(target)
         self.dsn = target if isinstance(target, str) else None
+
+    def _load_parts(self, table: TableName, paths: list[Path], read: FileReader, workers: Any) -> int:
+        """The database's half of `files.load_parts`."""
+        return load_parts(self.dsn, table, paths, read, workers)
 
     def close(self) -> None:
         """Close our own connections. One that the caller gave us stays open."""

@@ -1,4 +1,4 @@
-"""Readers for the files that users bring. Each streams batches that `Database.ingest` takes."""
+"""Reads the files that users bring, as batches that `Database.ingest` takes."""
 
 from .parts import load_parts
 from .reading import FORMATS, read, read_arrays

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from ..db.ingest.batches import LABEL, Batch, Checker
-from ..db.ingest.roles import Choice
 from ..errors import InputError
+from ..inputs.batches import LABEL, Batch, Checker, EmptyFileError
+from ..inputs.formats import containers, delimited, label_files, libsvm, matlab, records
+from ..inputs.formats.input_file import COMPRESSIONS, InputFile
+from ..inputs.roles import Choice
 from ..vectors import Floats
-from . import containers, delimited, label_files, libsvm, matlab, records
-from .source import COMPRESSIONS, Source
 
 
-def _text(source: Source) -> Iterator[Batch]:
+def _text(source: InputFile) -> Iterator[Batch]:
     yield from (libsvm if libsvm.recognises(source) else delimited).read(source)
 
 
-FORMATS: dict[str, Callable[[Source], Iterator[Batch]]] = {
+FORMATS: dict[str, Callable[[InputFile], Iterator[Batch]]] = {
     ".npy": containers.npy,
     ".npz": containers.npz,
     ".mat": matlab.read,
@@ -63,7 +63,7 @@ def read(
     if labels is not None and label_file is not None:
         raise InputError("The labels come from a column or from a file, not from both.")
     choice = Choice(vector, ids, labels, codes, n_bits, [skip] if isinstance(skip, str) else skip)
-    source = Source(path, suffix, choice, encoding, delimiter, decimal, header, label_file is not None)
+    source = InputFile(path, suffix, choice, encoding, delimiter, decimal, header, label_file is not None)
     batches = _one_ahead(source, FORMATS[suffix](source))
     return label_files.joined(batches, replace(source, path=Path(label_file))) if label_file else batches
 
@@ -86,11 +86,11 @@ def read_arrays(path: str | os.PathLike[str], **options: Any) -> tuple[Floats, l
     return np.concatenate(parts), [set(row) if isinstance(row, list) else row for row in labels] if known else None
 
 
-def _one_ahead(source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
+def _one_ahead(source: InputFile, batches: Iterator[Batch]) -> Iterator[Batch]:
     """Reads the next batch while the caller works on this one."""
     with source.explained(), ThreadPoolExecutor(1) as reader:
         if (batch := reader.submit(next, batches, None).result()) is None:
-            raise InputError(f"{source.path} has no rows.")
+            raise EmptyFileError(f"{source.path} has no rows.")
         while batch is not None:
             coming = reader.submit(next, batches, None)
             yield batch

@@ -10,9 +10,9 @@ import pytest
 
 from dvcsh_pg.cli import main
 from dvcsh_pg.cli.connection import perform
+from dvcsh_pg.db.sampling import sample_table
 from dvcsh_pg.evaluate import experiment, render_report
 from dvcsh_pg.evaluate.summary import Summary
-from dvcsh_pg.evaluate.table_sample import sample_table
 
 Y = np.arange(240) % 8
 X = (np.random.default_rng(0).standard_normal((240, 8)) + 3 * np.eye(8)[Y]).astype(np.float32)

@@ -14,7 +14,7 @@ from oracle import pgvector_version
 from scipy import sparse
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.ingest import batches
+from dvcsh_pg.inputs import batches
 
 X = np.random.default_rng(0).standard_normal((10, 4)).astype(np.float32)
 EDGES = [0, 2**63 - 1, 2**63, 2**64 - 1, -1]

@@ -11,7 +11,7 @@ from scipy import io, sparse
 
 import dvcsh_pg as dv
 from dvcsh_pg import files
-from dvcsh_pg.db.ingest import batches
+from dvcsh_pg.inputs import batches
 
 X = np.random.default_rng(0).integers(0, 255, (7, 5)).astype(np.float32)
 Y = np.array([3, 1, 2, 3, 1, 2, 0])

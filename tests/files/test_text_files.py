@@ -13,7 +13,7 @@ import pytest
 
 import dvcsh_pg as dv
 from dvcsh_pg import files
-from dvcsh_pg.db.ingest import batches
+from dvcsh_pg.inputs import batches
 
 CLEAN = """\
 id,label,x0,x1,x2,price,zip

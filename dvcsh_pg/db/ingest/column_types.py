@@ -7,8 +7,8 @@ from uuid import UUID
 
 import numpy as np
 
+from ...inputs.batches import Block
 from ..catalog.templates import ident
-from .batches import Block
 
 # bool before int and datetime before date, which they derive from.
 _SQL_TYPES = {

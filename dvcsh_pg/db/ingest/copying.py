@@ -11,12 +11,12 @@ import numpy as np
 from ... import bits
 from ...bits import Codes
 from ...errors import InputError
+from ...inputs.batches import Values
 from ...vectors import Floats
 from ..catalog.tables import CODE_KINDS, VECTOR_KINDS, Column
 from ..catalog.templates import ident
 from ..client import wire
 from ..client.steps import Operation, Query
-from .batches import Values
 
 # Gives each of some rows' length and bytes: as a matrix where all have one length, else as a list.
 Fields = Callable[[slice], Codes | list[bytes]]

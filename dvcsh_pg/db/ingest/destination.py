@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any
 
 from ...errors import InputError
+from ...inputs.batches import CODE, KEY, LABEL, VECTOR, Batch, Block
 from ..catalog import schema
 from ..catalog.tables import (
     CODE_KINDS,
@@ -18,7 +19,6 @@ from ..catalog.tables import (
 )
 from ..catalog.templates import checked_name, ident, macros
 from ..client.steps import Operation, Query, atomic, run, value
-from .batches import CODE, KEY, LABEL, VECTOR, Batch, Block
 from .column_types import ColumnType
 
 
@@ -43,7 +43,7 @@ class Destination:
         self.table = table
         # Dimensions or bits, by column.
         self._widths = widths
-        # Of a table that this load has created, whose columns follow the values.
+        # The columns' types so far, if this load created the table. They widen when later values need it.
         self._types = types
 
     @property
@@ -155,7 +155,7 @@ class Destination:
             raise block.error(0, f"has {width} {noun}, but table {self.table.sql} holds {held}.")
 
     def _width(self, column: Column, kinds: dict[str, str]) -> Operation[int | None]:
-        """Where neither the type nor an index states a width, the rows that are there do."""
+        """The column's dimensions or bits: from its index or its type, or else from the rows that it holds."""
         kind, name = column.kind(kinds), ident(column.name)
         if column.name in self._widths:
             return self._widths[column.name]

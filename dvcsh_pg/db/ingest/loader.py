@@ -1,18 +1,18 @@
 """Loads rows into a table, whole or not at all."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 
 from ...errors import Error, InputError
+from ...inputs.batches import Batch, Checker
 from ..build.coder import Coder, load_coder
 from ..catalog import schema
 from ..catalog.tables import Table, TableName, find_table
-from ..catalog.templates import catalog
+from ..catalog.templates import catalog, checked_name
 from ..client.steps import Compute, ConnectionState, Operation, Query, atomic, value
 from ..progress import progress
 from ..upkeep import queue
-from .batches import Batch, Checker
 from .destination import Destination
 from .writing import Writer
 
@@ -47,6 +47,8 @@ def _load(name: TableName, batches: Iterator[Batch], writer: Writer | None) -> O
     checker, targets = Checker(), None
     with progress("Loading") as advance:
         while (batch := (yield Compute(lambda: next(batches, None)))) is not None:
+            for column in batch.columns if isinstance(batch.columns, Mapping) else ():
+                checked_name("a column", column)
             if writer and batch.codes is not None and not checker.n_bits:
                 checker.n_bits = yield from writer.destination.code_bits(batch)
             blocks = checker.blocks(batch)
@@ -65,7 +67,7 @@ def _load(name: TableName, batches: Iterator[Batch], writer: Writer | None) -> O
 
 def _own_indexes(table: Table) -> Operation[tuple[list[Coder], dict[str, int]]]:
     """The generations on `table` whose codes this role can write, and the width that each column's index expects."""
-    # Writing marks us as a transaction that a rebuild has to outlast.
+    # A rebuild waits for every transaction that holds a writer's lock, so take ours before reading the generations.
     yield Query(f"LOCK TABLE {table.sql} IN ROW EXCLUSIVE MODE")
     coders, widths = [], {}
     for (name,) in (yield Query(catalog().own_indexes(), (table.oid,))):

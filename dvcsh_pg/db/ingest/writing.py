@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ...errors import Error, InputError
+from ...inputs.batches import Block
 from ..catalog.templates import ident
 from ..client import wire
 from ..client.steps import Copy, Operation, Query, atomic, run
 from . import copying
-from .batches import Block
 from .destination import Destination, Targets, queries
 
 # Bad data, broken constraints, exceeded limits, and what a trigger raises.
@@ -20,9 +20,10 @@ class Writer:
     def __init__(self, destination: Destination, row_security: bool) -> None:
         self.destination = destination
         self._row_security = row_security
-        # The subtransactions that wrote our blocks. They tell a repeated key without our keeping the keys.
+        # The subtransactions that wrote our blocks. A row with one of them as its xmin came from this load, so a
+        # repeated key is found without keeping all keys in memory.
         self._writers: set[str] = set()
-        # Once a block has had only new keys, the next goes straight to COPY, which fails if that was wrong.
+        # After a block of only new keys, the next skips the look-up. If COPY then meets an old key, `write` retries.
         self._expects_old_keys = not destination.is_new
 
     def write(self, block: Block, targets: Targets, again: bool = False) -> Operation[None]:
@@ -65,7 +66,7 @@ class Writer:
         if len(rest):
             yield from self._insert(rest, targets)
         if key and not self.destination.is_new:
-            # The update had a subtransaction of its own.
+            # Note the xmin of one inserted and one updated row: they differ, since the update had its own savepoint.
             samples = [rest.take([0])] if len(rest) else []
             samples += [block.take([present[0][0] - 1])] if present else []
             for sample in samples:

@@ -5,23 +5,23 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..db.ingest.batches import Batch, block_rows
-from ..db.ingest.frames import Frame, Splitter, from_arrow
-from ..errors import InputError
-from ..extras import require
-from .source import Source
+from ...errors import InputError
+from ...extras import require
+from ..batches import Batch, block_rows
+from ..frames import Frame, Splitter, from_arrow
+from .input_file import InputFile
 from .text import column_names, in_blocks
 
 
-def parquet(source: Source) -> Iterator[Batch]:
+def parquet(source: InputFile) -> Iterator[Batch]:
     return Splitter(source.choice).batches(_parquet_frames(source))
 
 
-def json_lines(source: Source) -> Iterator[Batch]:
+def json_lines(source: InputFile) -> Iterator[Batch]:
     return Splitter(source.choice).batches(_json_frames(source))
 
 
-def _parquet_frames(source: Source) -> Iterator[Frame]:
+def _parquet_frames(source: InputFile) -> Iterator[Frame]:
     # Without these options, a whole row group is read at once.
     with require("pyarrow.parquet", "files").ParquetFile(source.path, buffer_size=1 << 16, pre_buffer=False) as file:
         about = file.metadata
@@ -38,7 +38,7 @@ def _parquet_frames(source: Source) -> Iterator[Frame]:
             start += len(batch)
 
 
-def _json_frames(source: Source) -> Iterator[Frame]:
+def _json_frames(source: InputFile) -> Iterator[Frame]:
     names = dict.fromkeys(_label_key(source))
     for numbers, lines in in_blocks((number, line) for number, line in source.lines() if not line.isspace()):
         rows = [_json_row(line, source.line(number)) for number, line in zip(numbers, lines, strict=True)]
@@ -46,8 +46,8 @@ def _json_frames(source: Source) -> Iterator[Frame]:
         yield Frame({name: [row.get(name) for row in rows] for name in names}, source.by_line(numbers))
 
 
-def _label_key(source: Source) -> Iterable[str]:
-    """The key of the labels, which the first rows may well lack."""
+def _label_key(source: InputFile) -> Iterable[str]:
+    """The JSON key that holds the labels. The whole file is searched, since the first rows may be unlabelled."""
     wanted = {source.choice.labels.lower()} if source.choice.labels else {"label", "labels"}
     for number, line in source.lines():
         mentioned = any(f'"{name}"' in line.lower() for name in wanted)

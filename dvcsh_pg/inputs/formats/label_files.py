@@ -8,18 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ..db.ingest.batches import LABEL, Batch, block_rows
-from ..errors import InputError
+from ...errors import InputError
+from ..batches import LABEL, Batch, block_rows
 from .arrays import decoded
 from .cell_types import CellType
 from .containers import npy_array
-from .source import Source
+from .input_file import InputFile
 from .text import in_blocks
 
 _NUMBERS = re.compile(r"\d+([\s,;]+\d+)+[,;]?", re.ASCII)
 
 
-def joined(batches: Iterator[Batch], source: Source) -> Iterator[Batch]:
+def joined(batches: Iterator[Batch], source: InputFile) -> Iterator[Batch]:
     """Give each row of `batches` the labels in the same place of `source`."""
     with source.explained():
         labels = (_folder if source.path.is_dir() else _npy if source.path.suffix.lower() == ".npy" else _text)(source)
@@ -41,7 +41,7 @@ def joined(batches: Iterator[Batch], source: Source) -> Iterator[Batch]:
             raise InputError(f"{source.path.name} has labels for {rows + surplus:,} rows, but there are {rows:,}.")
 
 
-def _npy(source: Source) -> Iterator[Any]:
+def _npy(source: InputFile) -> Iterator[Any]:
     with source.path.open("rb") as file:
         array = npy_array(file, source.path.name)
         size, step = array.shape[0], block_rows(1)
@@ -49,11 +49,11 @@ def _npy(source: Source) -> Iterator[Any]:
             yield from decoded(array.rows(slice(start, min(size, start + step))))
 
 
-def _filled(source: Source) -> Iterator[tuple[int, str]]:
+def _filled(source: InputFile) -> Iterator[tuple[int, str]]:
     return ((number, text) for number, line in source.lines() if (text := line.strip()))
 
 
-def _text(source: Source) -> Iterator[Any]:
+def _text(source: InputFile) -> Iterator[Any]:
     """A line is a row of a 0/1 matrix, several numbers, or one label."""
     cell_type, widths, binary, numeric = CellType(LABEL, "."), set(), True, True
     for _, lines in in_blocks(_filled(source)):
@@ -76,7 +76,7 @@ def _text(source: Source) -> Iterator[Any]:
             yield np.array(row) if is_matrix or (binary and len(widths) == 1) else set(row)
 
 
-def _folder(source: Source) -> Iterator[set[str]]:
+def _folder(source: InputFile) -> Iterator[set[str]]:
     """Each file, such as Labels_sky.txt, has a 0 or 1 for each row."""
     files = [replace(source, path=path) for path in sorted(source.path.glob("*.txt"))]
     if not files:

@@ -8,25 +8,25 @@ from typing import Any
 
 import numpy as np
 
-from ..db.ingest.batches import KEY, LABEL, Batch
-from ..db.ingest.roles import Roles, named_columns, option
-from ..db.ingest.vector_text import NUMBER
-from ..errors import InputError
-from ..limits import MAX_DIMENSIONS
-from .source import Source
+from ...errors import InputError
+from ...limits import MAX_DIMENSIONS
+from ..batches import KEY, LABEL, Batch
+from ..roles import Roles, named_columns, option
+from ..vector_text import NUMBER
+from .input_file import InputFile
 from .text import in_blocks
 
 _ROW = re.compile(r"([-+.,\deE]+\s+)?(qid:\d+\s+)?\d+:[-+.\deE]+(\s+\d+:\S+)*", re.ASCII)
 _SAMPLE_ROWS = 20
 
 
-def recognises(source: Source) -> bool:
+def recognises(source: InputFile) -> bool:
     # A row of zeros is a label alone, which tells nothing.
     lines = [line for _, line in islice(_rows(source), _SAMPLE_ROWS) if not NUMBER.fullmatch(line)]
     return bool(lines) and 2 * sum(bool(_ROW.fullmatch(line)) for line in lines) >= len(lines)
 
 
-def read(source: Source) -> Iterator[Batch]:
+def read(source: InputFile) -> Iterator[Batch]:
     first, last = _stated_range(source) or _found_range(source)
     for numbers, table, labels, queries in _blocks(source):
         columns = {LABEL: [set(row) if len(row) > 1 else row[0] if row else None for row in labels]}
@@ -43,7 +43,7 @@ def read(source: Source) -> Iterator[Batch]:
         )
 
 
-def _stated_range(source: Source) -> tuple[int, int] | None:
+def _stated_range(source: InputFile) -> tuple[int, int] | None:
     if source.choice.codes is not None:
         raise InputError(f"{source.path.name} is a LIBSVM file, which holds no codes.")
     if source.choice.vector in (None, "*"):
@@ -54,7 +54,7 @@ def _stated_range(source: Source) -> tuple[int, int] | None:
     return int(stated[1]), int(stated[2])
 
 
-def _found_range(source: Source) -> tuple[int, int]:
+def _found_range(source: InputFile) -> tuple[int, int]:
     """LIBSVM counts from 1, and scikit-learn from 0. Only the whole file tells which, and how far."""
     first = last = 1
     for numbers, table, _, _ in _blocks(source):
@@ -68,11 +68,11 @@ def _found_range(source: Source) -> tuple[int, int]:
     return first, last
 
 
-def _rows(source: Source) -> Iterator[tuple[int, str]]:
+def _rows(source: InputFile) -> Iterator[tuple[int, str]]:
     return ((number, text) for number, line in source.lines() if (text := line.partition("#")[0].strip()))
 
 
-def _blocks(source: Source) -> Iterator[tuple[list[int], Any, list[Any], Any]]:
+def _blocks(source: InputFile) -> Iterator[tuple[list[int], Any, list[Any], Any]]:
     """Each block's line numbers, sparse rows, labels and query ids."""
     for numbers, lines in in_blocks(_rows(source)):
         try:

@@ -8,13 +8,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
-from ..db.ingest.batches import CODE, KEY, LABEL
-from ..errors import InputError
+from ...errors import InputError
+from ..batches import CODE, KEY, LABEL
 
-# These mean NULL, but in a column of text.
+# These mean NULL, except in a column of text.
 MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"}
 _MAX_INT_DIGITS = 20
-# A leading zero makes a postcode or a part number.
+# With a leading zero it is text, such as a postcode or a part number.
 _WHOLE = r"(0|-?[1-9]\d*)"
 _DATE = r"\d{4}-\d\d-\d\d"
 _TIME = _DATE + r"([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)"
@@ -24,7 +24,7 @@ def patterns(role: str | None, decimal: str) -> dict[str, str]:
     """The types that a column may have, the narrowest first."""
     point = re.escape(decimal)
     if role in (KEY, LABEL):
-        # pandas writes whole numbers beside a gap as 1.0. Other decimals are names here: 1.1 is not 1.10.
+        # pandas writes whole numbers beside a gap as 1.0. Other decimals stay text, since 1.1 and 1.10 differ as keys.
         return {"bigint": rf"{_WHOLE}({point}0+)?"}
     if role == CODE:
         return {"bits": "[01]+", "int": _WHOLE, "hex": r"(0x|\\x)?[0-9a-f]+"}

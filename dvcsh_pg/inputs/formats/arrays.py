@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..db.ingest.batches import CODE, KEY, LABEL, VECTOR, Batch, block_rows
-from ..db.ingest.roles import VECTOR_NAMES, Roles, find, listed, named_columns, option
-from ..errors import InputError
-from .source import Source
+from ...errors import InputError
+from ..batches import CODE, KEY, LABEL, VECTOR, Batch, block_rows
+from ..roles import VECTOR_NAMES, Roles, find, listed, named_columns, option
+from .input_file import InputFile
 
 # "train" is ann-benchmarks' name for the rows to index; "fea" and "gnd" are usual in MATLAB files.
 _VECTOR_NAMES = ("x", "train", "data", "fea", "fts", *VECTOR_NAMES)
@@ -33,7 +33,7 @@ class Array:
         return len(self.shape) == 2 and self.kind in "biuf"
 
 
-def batches(source: Source, arrays: Mapping[str, Array], first_row: int = 0) -> Iterator[Batch]:
+def batches(source: InputFile, arrays: Mapping[str, Array], first_row: int = 0) -> Iterator[Batch]:
     """`first_row` is the place of the arrays in their file, if they are only a part of it."""
     arrays = {name: array for name, array in arrays.items() if array.shape}
     roles = choose(source, arrays)
@@ -59,7 +59,7 @@ def batches(source: Source, arrays: Mapping[str, Array], first_row: int = 0) -> 
         )
 
 
-def choose(source: Source, arrays: Mapping[str, Array]) -> Roles:
+def choose(source: InputFile, arrays: Mapping[str, Array]) -> Roles:
     named, skipped = named_columns(arrays, source.choice)
     free = {name.lower(): name for name in arrays if name not in (*named.values(), *skipped)}
     if LABEL not in named and (labels := next((free.pop(name) for name in _LABEL_NAMES if name in free), None)):

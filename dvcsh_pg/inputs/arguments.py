@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ...errors import InputError
-from ...extras import require
+from ..errors import InputError
+from ..extras import require
 from .batches import Batch, block_rows
 from .frames import Frame, Splitter, from_arrow, from_pandas
 from .roles import Choice

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ...errors import InputError
-from ...vectors import from_tensor
+from ..errors import InputError
+from ..vectors import from_tensor
 from .batches import CODE, KEY, LABEL, VECTOR, Batch, locating_rows
 from .kinds import is_pgvector, kinds_of
-from .roles import Choice, Doubt, Roles, choose
+from .roles import Choice, GuessCheck, Roles, choose
 from .vector_text import vector_from_text
 
 
@@ -29,11 +29,11 @@ class Frame:
 
 
 class Splitter:
-    """Gives the columns of one load's frames their roles. The first frame settles those, unless `roles` does."""
+    """Gives the columns of one load's frames their roles. Without `roles`, they are chosen from the first frame."""
 
     def __init__(self, choice: Choice, roles: Roles | None = None, may_hide_labels: bool = False) -> None:
         self._choice, self._roles = choice, roles
-        self._doubt = roles and Doubt(roles, may_hide_labels)
+        self._guess_check = roles and GuessCheck(roles, may_hide_labels)
         self._rows = 0
 
     def batches(self, frames: Iterable[Frame]) -> Iterator[Batch]:
@@ -41,13 +41,13 @@ class Splitter:
         self.finish()
 
     def finish(self) -> None:
-        if self._doubt:
-            self._doubt.settle()
+        if self._guess_check:
+            self._guess_check.settle()
 
     def batch(self, frame: Frame) -> Batch:
         columns, first = frame.columns, self._rows
         roles = self._roles = self._roles or choose(kinds_of(columns), self._choice)
-        self._doubt = self._doubt or Doubt(roles, may_hide_labels=False)
+        self._guess_check = self._guess_check or GuessCheck(roles, may_hide_labels=False)
         given: dict[str, Any] = {role: columns.get(name) for role, name in roles.named.items()}
         with locating_rows(first, frame.place):
             for name in (*roles.named.values(), *roles.dimensions):
@@ -56,9 +56,9 @@ class Splitter:
             X = _vectors(given[VECTOR]) if VECTOR in given else None
             if roles.dimensions:
                 X = np.array([_numbers(name, columns[name]) for name in roles.dimensions]).T
-                self._doubt.see(X)
+                self._guess_check.see(X)
         if getattr(given.get(LABEL), "ndim", 1) == 2:
-            given[LABEL] = list(given[LABEL])  # lists of labels that happen to be equally long need be no matrix
+            given[LABEL] = list(given[LABEL])  # equally long lists of labels are not always a 0/1 matrix
         self._rows += len(frame)
         renamed = {name: role for role, name in roles.named.items()}
         return Batch(

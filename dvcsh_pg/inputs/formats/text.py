@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from ..db.ingest.batches import block_rows
-from ..db.ingest.frames import distinct
+from ..batches import block_rows
+from ..frames import distinct
 
 _BLOCK_CHARACTERS = 1 << 22
 

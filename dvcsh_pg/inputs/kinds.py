@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...label_forms import is_missing
-from ...vectors import from_tensor
+from ..label_forms import is_missing
+from ..vectors import from_tensor
 from .roles import NO_DIMENSION, VECTOR_NAMES, Kind
 from .vector_text import NUMBER, is_vector_text, is_whole, listed_numbers
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from ..db.ingest.kinds import is_hash, is_vector_name, refined
-from ..db.ingest.roles import Kind, option
-from ..db.ingest.vector_text import NUMBER, listed_numbers
-from ..errors import InputError
+from ...errors import InputError
+from ..kinds import is_hash, is_vector_name, refined
+from ..roles import Kind, option
+from ..vector_text import NUMBER, listed_numbers
 from .cell_types import MISSING
 from .delimiters import cell_kind, find_delimiter, holds_data, usual_width
 from .fields import SPACES, WHITE_SPACE, cells, records, word_and_numbers
-from .source import Source
+from .input_file import InputFile
 from .text import column_names
 
 _SAMPLE_ROWS = 100
@@ -27,7 +27,7 @@ Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
-class Layout:
+class TextFormat:
     delimiter: str
     decimal: str
     has_header: bool
@@ -43,7 +43,7 @@ class Layout:
         return word_and_numbers(record, len(self.kinds) - 1) if self.has_words else cells(record, self.delimiter)
 
 
-def detect(source: Source) -> Layout | None:
+def detect(source: InputFile) -> TextFormat | None:
     """None for a file without rows."""
     if source.decimal not in (None, ".", ","):
         raise InputError("The decimal mark must be . or a comma.")
@@ -69,10 +69,10 @@ def detect(source: Source) -> Layout | None:
     kinds = refined({name: _column_kind(column, source.decimal) for name, column in columns.items()}, columns)
     decimal = source.decimal or _decimal(source, body, kinds, delimiter)
     has_words = delimiter in (WHITE_SPACE, SPACES) and not has_header and _is_glove(kinds, [row[0] for _, row in body])
-    return Layout(delimiter, decimal, has_header, rows[start + has_header][0], kinds, has_words)
+    return TextFormat(delimiter, decimal, has_header, rows[start + has_header][0], kinds, has_words)
 
 
-def _word2vec(source: Source) -> Layout | None:
+def _word2vec(source: InputFile) -> TextFormat | None:
     """Such a file begins with its numbers of words and of dimensions."""
     lines = records(source, WHITE_SPACE)
     first = next((line for _, line in islice(lines, _MIN_SAMPLE_ROWS) if holds_data(line.split())), "")
@@ -84,7 +84,7 @@ def _word2vec(source: Source) -> Layout | None:
         return None
     kinds: dict[str, Kind] = {str(n + 1): "number" if n else "other" for n in range(dimensions + 1)}
     decimal = source.decimal or _decimal(source, rows, kinds, WHITE_SPACE)
-    return Layout(WHITE_SPACE, decimal, False, rows[0][0], kinds, has_words=True, stated_rows=count)
+    return TextFormat(WHITE_SPACE, decimal, False, rows[0][0], kinds, has_words=True, stated_rows=count)
 
 
 def _is_glove(kinds: dict[str, Kind], words: list[str]) -> bool:
@@ -125,12 +125,12 @@ def _start(rows: list[Row], width: int) -> int:
 
     most_filled = max(sum(map(bool, row)) for _, row in rows if len(row) == width)
     place = next(n for n, (_, row) in enumerate(rows) if holds_data(row) or (len(row) == width and is_full(row)))
-    # Right above the data, a row of another width is a header too, and has to explain itself.
+    # A well-filled row right above the data is the header even if its width differs, which `detect` then reports.
     is_data = any(cell_kind(cell) != "other" or listed_numbers(cell) for cell in rows[place][1])
     return place - 1 if place and is_data and is_full(rows[place - 1][1]) else place
 
 
-def _is_header(source: Source, first: Row, body: list[Row]) -> bool:
+def _is_header(source: InputFile, first: Row, body: list[Row]) -> bool:
     number, row = first
     kinds = list(map(cell_kind, row))
     if any(listed_numbers(cell) or is_hash(cell) for cell in row):  # no name looks like these
@@ -155,7 +155,7 @@ def _is_header(source: Source, first: Row, body: list[Row]) -> bool:
     )
 
 
-def _decimal(source: Source, body: list[Row], kinds: dict[str, Kind], delimiter: str) -> str:
+def _decimal(source: InputFile, body: list[Row], kinds: dict[str, Kind], delimiter: str) -> str:
     _refuse_doubtful_commas(source, body, kinds)
     numbers = [
         (number, cell)
@@ -176,7 +176,7 @@ def _decimal(source: Source, body: list[Row], kinds: dict[str, Kind], delimiter:
     return ","
 
 
-def _refuse_doubtful_commas(source: Source, body: list[Row], kinds: dict[str, Kind]) -> None:
+def _refuse_doubtful_commas(source: InputFile, body: list[Row], kinds: dict[str, Kind]) -> None:
     """In a vector, 0,5,1,25 is four whole numbers or two fractions, and 3,4 is two numbers or one."""
     for place, (name, kind) in enumerate(kinds.items()):
         if kind != "vector" and not is_vector_name(name):

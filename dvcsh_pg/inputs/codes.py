@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ... import bits
-from ...bits import Codes
-from ...errors import InputError
-from ...limits import MAX_BITS, whole_number
-from ...vectors import from_tensor
+from .. import bits
+from ..bits import Codes
+from ..errors import InputError
+from ..limits import MAX_BITS, whole_number
+from ..vectors import from_tensor
 
 # The forms that hold a code in one value, and not in a value for each bit or byte.
 _WHOLE_CODES = str | bytes | bytearray | memoryview | Integral | None

@@ -8,11 +8,11 @@ from functools import cached_property
 from itertools import islice
 from statistics import median_high
 
-from ..db.ingest.roles import Kind, option
-from ..db.ingest.vector_text import NUMBER, is_vector_text, is_whole, listed_numbers
-from ..errors import InputError
+from ...errors import InputError
+from ..roles import Kind, option
+from ..vector_text import NUMBER, is_vector_text, is_whole, listed_numbers
 from .fields import SPACES, WHITE_SPACE, cells, records
-from .source import Source
+from .input_file import InputFile
 
 # Of two that split a file alike, the earlier is taken.
 _NAMES = {"\t": "tab", ";": ";", ",": ",", "|": "|", WHITE_SPACE: "space", SPACES: "space"}
@@ -23,7 +23,7 @@ _JUDGED_ROWS = 5
 _LEFTOVER = re.compile(r'\d[.,]\d|[";|]')
 
 
-def find_delimiter(source: Source) -> str:
+def find_delimiter(source: InputFile) -> str:
     if source.delimiter is not None:
         if source.delimiter not in _GIVEN:
             raise InputError("The delimiter must be a comma, ; or |, 'tab' or 'space'.")
@@ -74,10 +74,10 @@ def usual_width(rows: Iterable[list[str]]) -> int:
 class _Split:
     """A file's first rows, as one delimiter splits them."""
 
-    def __init__(self, source: Source, delimiter: str) -> None:
+    def __init__(self, source: InputFile, delimiter: str) -> None:
         self.delimiter, self.is_spaced = delimiter, delimiter in (WHITE_SPACE, SPACES)
         lines: list[str] = []
-        with suppress(InputError):  # told later, if it also shows with the delimiter that wins
+        with suppress(InputError):  # an unclosed quote is reported later, if the chosen delimiter has it too
             lines.extend(line for _, line in islice(records(source, delimiter), _SAMPLE_ROWS))
         rows = [cells(line.removeprefix("# "), delimiter) for line in lines]
         width, has_numbers = usual_width(rows[-_JUDGED_ROWS:]), [_has_numbers(row) for row in rows]

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-from ..db.ingest.vector_text import NUMBER
-from ..errors import InputError
-from .source import Source
+from ...errors import InputError
+from ..vector_text import NUMBER
+from .input_file import InputFile
 
 # Two delimiters stand for runs: of any white space, and of spaces alone, which leaves tabs to a vector.
 WHITE_SPACE, SPACES = " \t", " "
@@ -22,7 +22,7 @@ _SPACED_CELLS = {
 }
 
 
-def records(source: Source, delimiter: str, first_line: int = 1) -> Iterator[tuple[int, str]]:
+def records(source: InputFile, delimiter: str, first_line: int = 1) -> Iterator[tuple[int, str]]:
     """Each row that is not empty, with the number of its first line. Quotes may hold line breaks."""
     lines = source.lines()
     blank, mark = delimiter + ' \t\n"', re.escape(delimiter)

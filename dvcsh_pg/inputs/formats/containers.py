@@ -10,25 +10,25 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from ..db.ingest.batches import Batch, block_rows
-from ..errors import InputError
-from ..extras import require
-from ..limits import MAX_DIMENSIONS
+from ...errors import InputError
+from ...extras import require
+from ...limits import MAX_DIMENSIONS
+from ..batches import Batch, block_rows
 from . import arrays
 from .arrays import Array
-from .source import Source
+from .input_file import InputFile
 
 # The name of a file's only array.
 _ONLY = "x"
 _VECS_TYPES = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
 
 
-def npy(source: Source) -> Iterator[Batch]:
+def npy(source: InputFile) -> Iterator[Batch]:
     with source.open() as file:
         yield from arrays.batches(source, {_ONLY: npy_array(file, source.path.name)})
 
 
-def npz(source: Source) -> Iterator[Batch]:
+def npz(source: InputFile) -> Iterator[Batch]:
     with zipfile.ZipFile(source.path) as archive, ExitStack() as members:
         names = [name for name in archive.namelist() if name.endswith(".npy")]
         if {"format.npy", "shape.npy", "data.npy"} <= set(names):
@@ -69,7 +69,7 @@ def npy_array(file: IO[bytes], name: str) -> Array:
     return Array(shape, dtype.kind, rows)
 
 
-def vecs(source: Source) -> Iterator[Batch]:
+def vecs(source: InputFile) -> Iterator[Batch]:
     """Each row is its number of dimensions, and then its values."""
     name, start = source.path.name, 0
     with source.open() as file:
@@ -90,7 +90,7 @@ def vecs(source: Source) -> Iterator[Batch]:
             start += len(found)
 
 
-def hdf5(source: Source) -> Iterator[Batch]:
+def hdf5(source: InputFile) -> Iterator[Batch]:
     h5py = require("h5py", "files")
     with h5py.File(source.path, "r") as file:
         found = {}

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from ..db.ingest.batches import CODE, KEY, LABEL, VECTOR, Batch
-from ..errors import InputError
-from ..extras import require
+from ...errors import InputError
+from ...extras import require
+from ..batches import CODE, KEY, LABEL, VECTOR, Batch
 from . import arrays
 from .arrays import Array
-from .source import Source
+from .input_file import InputFile
 
 # Stands for a variable that only MATLAB can read: a string array, a categorical, a table, a struct or another object.
 _UNREADABLE = np.empty((0, 0), "V1")
 
 
-def read(source: Source) -> Iterator[Batch]:
+def read(source: InputFile) -> Iterator[Batch]:
     from scipy.io import matlab
 
     with ExitStack() as files:
@@ -33,7 +33,7 @@ def read(source: Source) -> Iterator[Batch]:
         yield from arrays.batches(source, _by_row(source, variables))
 
 
-def _by_row(source: Source, variables: dict[str, Any]) -> dict[str, Array]:
+def _by_row(source: InputFile, variables: dict[str, Any]) -> dict[str, Array]:
     """MATLAB files hold a sample a row or a sample a column. The labels, or else the keys, tell which."""
     found = {name: value.T if value.shape[0] == 1 else value for name, value in variables.items()}
     named = arrays.choose(source, {name: Array.of(value) for name, value in found.items()}).named
@@ -62,7 +62,7 @@ def _array(value: Any) -> Array:
     return Array.of(value.tocsr() if hasattr(value, "tocsr") else value)
 
 
-def _older_variables(source: Source) -> Iterator[tuple[str, Any]]:
+def _older_variables(source: InputFile) -> Iterator[tuple[str, Any]]:
     from scipy.io import loadmat, matlab, whosmat
 
     with source.path.open("rb") as file:

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from ...errors import InputError
+from ..errors import InputError
 from .batches import CODE, KEY, LABEL, VECTOR
 
 # "bits" are codes beyond doubt. "hex" may be codes, or just as well keys or checksums.
@@ -41,7 +41,7 @@ class Roles:
     # The columns that hold a dimension each.
     dimensions: list[str]
     skipped: list[str]
-    # Those of `dimensions` that were guessed, and that only their values can clear.
+    # The guessed dimensions that might be an id or a label. `GuessCheck` looks at their values.
     doubtful: list[str]
 
     def others(self, names: Iterable[str]) -> list[str]:
@@ -127,10 +127,10 @@ def _selected(vector: str | Sequence[str], kinds: Mapping[str, Kind], free: dict
 
 
 def _guessed(free: dict[str, Kind]) -> tuple[list[str], list[str]]:
-    """The vector's columns, and those among them whose names do not vouch for them."""
+    """The vector's columns, and those among them that might instead be an id or a label."""
     vectors = [name for name in free if free[name] == "vector"]
     numbers = [name for name in free if free[name] == "number"]
-    # With no numbers about, the name is enough: the first values may be faulty.
+    # A name such as "embedding" counts even if the first values are faulty, unless numeric columns compete with it.
     usual = [name for name in vectors or (() if len(numbers) > 1 else free) if name.lower() in VECTOR_NAMES]
     if len(usual) == 1:
         return usual, []
@@ -167,7 +167,8 @@ def _families(free: dict[str, Kind]) -> tuple[list[str], list[str]]:
     for name in free:
         if re.search(r"\d", name) and free[name] != "vector" and not NO_DIMENSION.search(name.lower()):
             families[re.sub(r"\d+", "#", name.lower())].append(name)
-    # Without names, text before or after the numbers comes along. Anywhere else, it is a faulty dimension.
+    # With no header, text columns before or after the numbers are further columns. One between them is a dimension
+    # with faulty values.
     if places := [place for place, name in enumerate(families["#"]) if free[name] == "number"]:
         families["#"] = families["#"][places[0] : places[-1] + 1]
     numeric = (names for names in families.values() if 2 * sum(free[n] == "number" for n in names) >= len(names) > 1)
@@ -179,13 +180,13 @@ def _numbers_in(name: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", name)]
 
 
-class Doubt:
-    """Watches the guessed dimensions go by, and refuses one that looks like an id or a label."""
+class GuessCheck:
+    """Sees the values of the guessed dimensions, and refuses a column that looks like an id or a label."""
 
     def __init__(self, roles: Roles, may_hide_labels: bool) -> None:
         self._names = roles.doubtful
         self._places = [roles.dimensions.index(name) for name in roles.doubtful]
-        # Among numbered columns, whole numbers are suspect only if they stand out.
+        # If strict, any column of whole numbers is refused. Otherwise only one that counts up, or is among fractions.
         self._strict = may_hide_labels or not all(map(str.isdigit, self._names))
         self._whole = np.ones(len(roles.dimensions), bool)
         self._start = np.empty((0, len(self._places)))

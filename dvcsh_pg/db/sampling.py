@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..db.build.rows import Reader, Rows, hides_rows, usual_width
-from ..db.catalog.definition import define
-from ..db.catalog.tables import TableName, existing_table
-from ..db.catalog.templates import ident
-from ..db.client.steps import Operation, Query
 from ..errors import InputError
 from ..vectors import Floats
+from .build.rows import Reader, Rows, hides_rows, usual_width
+from .catalog.definition import define
+from .catalog.tables import TableName, existing_table
+from .catalog.templates import ident
+from .client.steps import Operation, Query
 
 _MAX_VALUES = 1 << 28  # 1 GB
 

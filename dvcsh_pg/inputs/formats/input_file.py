@@ -11,15 +11,15 @@ from pathlib import Path
 from typing import IO, Any
 from zipfile import BadZipFile
 
-from ..db.ingest.roles import Choice, option
-from ..errors import Error, InputError
+from ...errors import Error, InputError
+from ..roles import Choice, option
 
 COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _DAMAGE = (OSError, ValueError, LookupError, EOFError, NotImplementedError, BadZipFile, zlib.error, lzma.LZMAError)
 
 
 @dataclass(frozen=True)
-class Source:
+class InputFile:
     path: Path
     # The usual suffix of its format.
     format: str

@@ -3,16 +3,16 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ... import vectors
-from ...bits import Codes
-from ...errors import InputError
-from ...label_forms import is_missing, label_rows
-from ...vectors import Floats
-from ..catalog.templates import checked_name, ident
+from .. import vectors
+from ..bits import Codes
+from ..errors import InputError
+from ..label_forms import is_missing, label_rows
+from ..vectors import Floats
 from .codes import packed
 
 KEY, VECTOR, CODE, LABEL = "id", "embedding", "code", "label"
@@ -40,6 +40,13 @@ class Batch:
     origins: Mapping[str, str] = field(default_factory=dict)
     # Names a row of this batch, as in "Line 7 of a.csv".
     place: Callable[[int], str] | None = None
+
+
+FileReader = Callable[[Path], Iterable[Batch]]
+
+
+class EmptyFileError(InputError):
+    """A file has no rows."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +85,7 @@ class Block:
 
 
 class Checker:
-    """Turns the batches of one load into blocks. The first batch settles what the form of a value leaves open."""
+    """Turns the batches of one load into blocks. Later batches must have the first one's widths and forms."""
 
     def __init__(self) -> None:
         self.rows = 0
@@ -122,8 +129,8 @@ class Checker:
         if not isinstance(batch.columns, Mapping | None):
             raise InputError(f"columns must map names to one value a row, not {batch.columns!r:.80}.")
         for name, values in (batch.columns or {}).items():
-            if checked_name("a column", name) in (KEY, VECTOR, LABEL) or (name == CODE and batch.codes is not None):
-                raise InputError(f"Column {ident(name)} has an argument of its own: X, codes, ids or labels.")
+            if name in (KEY, VECTOR, LABEL) or (name == CODE and batch.codes is not None):
+                raise InputError(f"Column {name!r} has an argument of its own: X, codes, ids or labels.")
             plain[name] = _sliceable(name, values)
         table = codes = None
         if batch.X is not None:
@@ -146,8 +153,9 @@ class Checker:
                 return labels
         if not (isinstance(labels, list) or getattr(labels, "ndim", 0) > 0 or hasattr(labels, "__next__")):
             return label_rows(labels)
-        # Lists of 0 and 1 are a matrix, unless other rows are not. A row of None rules the matrix out.
         given = labels.ravel().tolist() if getattr(labels, "shape", ())[1:] == (1,) else list(labels)
+        # [0, 1] is a row of a 0/1 matrix or the labels 0 and 1, and all batches of a load must be read alike.
+        # The added None keeps `label_rows` from seeing a matrix.
         as_sets = label_rows([*given, None])[:-1]
         if self._lists_are_matrix is False or not any(isinstance(row, list) for row in as_sets):
             return as_sets
@@ -183,7 +191,7 @@ def locating_rows(first: int, place: Callable[[int], str] | None, skipped: int =
 def _common_size(columns: dict[str, Any]) -> int:
     sizes = {name: len(v) if type(v) is list else v.shape[0] for name, v in columns.items() if v is not None}
     if len(set(sizes.values())) > 1:
-        found = ", ".join(f"{size:,} for {ident(name)}" for name, size in sizes.items())
+        found = ", ".join(f"{size:,} for {name!r}" for name, size in sizes.items())
         raise InputError(f"Every column needs one value a row, but there are {found}.")
     return sizes.popitem()[1]
 
@@ -222,7 +230,7 @@ def _sliceable(name: str, values: Any) -> Any:
     if hasattr(values, "__array__"):
         values = _array(values)
     if isinstance(values, str | bytes | Mapping | set) or not np.iterable(values):
-        raise InputError(f"Column {ident(name)} needs one value a row, not {values!r:.80}.")
+        raise InputError(f"Column {name!r} needs one value a row, not {values!r:.80}.")
     if isinstance(values, range):
         return np.arange(values.start, values.stop, values.step)
     if isinstance(values, np.ndarray):
