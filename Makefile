@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-tools lint
+# The core tests use every library that we declare. These others are long, and mostly exercise our own SQL.
+NOT_CORE := tests/test_docs.py tests/db/live tests/db/shards \
+	$(filter-out %/test_exact_search.py %/test_filters.py, $(wildcard tests/db/search/test_*.py))
+
+.PHONY: demo test test-lowest test-tools lint
 
 demo: .venv/package.installed
 	$(BIN)/dvcsh demo
 
 test: .venv/dev.installed
 	$(BIN)/pytest $(ARGS)
+
+test-lowest: .venv-lowest/dev.installed
+	.venv-lowest/bin/pytest $(NOT_CORE:%=--ignore=%) $(ARGS)
 
 test-tools: .venv/dev-tools.installed
 	$(BIN)/pytest -m tools $(ARGS)
@@ -32,3 +39,11 @@ $(BIN)/pip:
 .venv/dev-tools.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev-tools]'
 	@touch $@ .venv/dev.installed .venv/package.installed
+
+# Each "name>=version" of pyproject.toml becomes the constraint name==version.
+.venv-lowest/dev.installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	grep -oE '"[][A-Za-z0-9._-]+>=[0-9.]+' $< | sed -E 's/"|\[.*\]//g; s/>=/==/' > .venv-lowest/constraints.txt
+	.venv-lowest/bin/pip install --quiet --disable-pip-version-check \
+		--constraint .venv-lowest/constraints.txt --editable '.[dev]'
+	@touch $@

@@ -25,6 +25,17 @@ jobs:
       - run: docker info
       - run: make lint test
 
+  lowest:
+    runs-on: ubuntu-latest
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      # The oldest releases have no wheels for the newest Python.
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: make test-lowest
+
   tools:
     runs-on: ubuntu-latest
     timeout-minutes: 30
