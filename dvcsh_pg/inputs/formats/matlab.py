@@ -77,6 +77,8 @@ def _older_variables(source: InputFile) -> Iterator[tuple[str, Any]]:
                         value = np.fromiter(map(_cell_value, value.ravel()), object, value.size)
                     elif value.dtype == np.uint8 and min(value.shape) > 1 and whosmat(part)[0][2] == "logical":
                         value = value.astype(bool)
+                    if hasattr(value, "tocsr"):  # older releases of SciPy cannot index the COO form that it comes in
+                        value = value.tocsr()
                     yield name, _UNREADABLE if value.dtype.names else value
 
 
