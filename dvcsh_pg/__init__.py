@@ -8,10 +8,9 @@ from .errors import Error, InputError
 if TYPE_CHECKING:
     from . import bits
     from .db.asynchronous import AsyncDatabase, AsyncIndex, connect_async
-    from .db.database import Database, connect
-    from .db.embedded import embedded
+    from .db.database import Database, connect, embedded
     from .db.index import Index
-    from .db.search.calls import Hit
+    from .db.search.request import Hit
     from .learn import DVCSH, METHODS
     from .model.encoder import Encoder, load
 
@@ -25,10 +24,10 @@ _HOMES = {
     "AsyncIndex": "db.asynchronous",
     "connect_async": "db.asynchronous",
     "Database": "db.database",
-    "Hit": "db.search.calls",
+    "Hit": "db.search.request",
     "Index": "db.index",
     "connect": "db.database",
-    "embedded": "db.embedded",
+    "embedded": "db.database",
 }
 _SUBMODULES = ("bits", "evaluate")
 

@@ -43,7 +43,7 @@ def blocks(table: Any, first_row: int = 0) -> Iterator[Floats]:
         yield block
 
 
-def as_vector(vector: Any, dimensions: int) -> Floats:
+def as_vector(vector: Any, dimensions: int | None) -> Floats:
     """Return one query as a finite float32 vector of the given length."""
     # The usual case, in one step: a finite sum of squares has only finite terms.
     is_ready = type(vector) is np.ndarray and vector.dtype == np.float32 and vector.shape == (dimensions,)

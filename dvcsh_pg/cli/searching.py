@@ -16,7 +16,7 @@ from .output import Json, note, plain, print_json, print_table
 
 if TYPE_CHECKING:
     from ..db.database import Database
-    from ..db.search.calls import Hit
+    from ..db.search.request import Hit
 
 _QUERIES_AT_ONCE = 500
 
@@ -112,19 +112,15 @@ def _filter(text: str | None) -> Any:
 
 def _shown(db: "Database", name: str, hits: list["Hit"], columns: list[str]) -> dict[str, list[Any]]:
     """Further columns of the rows that were found."""
-    from ..db.catalog import schema
-    from ..db.catalog.templates import ident
+    from ..db.catalog import stored
     from ..db.client import wire
 
     if not columns:
         return {}
-    definition = perform(db, schema.read(name)).definition
-    source = perform(db, schema.read_source(definition))
-    table, key = source.described, definition.queries("rows").key_in(source, "t")
-    selected = ", ".join(f"to_jsonb(t.{ident(table.column(column).name)})" for column in columns)
+    definition = perform(db, stored.read(name)).definition
+    source = perform(db, stored.read_source(definition))
+    names = [source.described.column(column).name for column in columns]
     rows = db.execute(
-        f"SELECT {selected} FROM unnest($1::text[]) WITH ORDINALITY AS hit (key, place) "
-        f"LEFT JOIN {table.sql} AS t ON {key} = hit.key::{definition.key_type} ORDER BY hit.place",
-        wire.literals(hit.id for hit in hits),
+        definition.sql("search.shown", source=source, columns=names), wire.literals(hit.id for hit in hits)
     )
     return {column: [row[place] for row in rows] for place, column in enumerate(columns)}

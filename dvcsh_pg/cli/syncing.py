@@ -47,11 +47,11 @@ class _Worker:
         self._troubles: dict[str, str] = {}
 
     def names(self) -> list[str]:
-        from ..db.catalog import schema
+        from ..db.catalog import stored
 
         if self._names:
             return self._names
-        found = perform(self._db, schema.find_schemas())
+        found = perform(self._db, stored.find_schemas())
         return [one.name for one in found if one.is_index and one.may_maintain]
 
     def sync(self, name: str) -> int:

@@ -5,12 +5,10 @@ from contextlib import aclosing
 from typing import Any, Self
 
 from ..model.encoder import Encoder
-from .catalog import schema
 from .client.async_connections import AsyncConnections, async_connections_of
 from .client.handle import Awaiting
 from .database import DatabaseOperations
 from .index import IndexOperations
-from .search.duplicates import DuplicateCursor
 
 
 class AsyncIndex(IndexOperations, Awaiting):
@@ -20,12 +18,12 @@ class AsyncIndex(IndexOperations, Awaiting):
 
     @property
     def model(self) -> Awaitable[Encoder | None]:
-        """`await index.model` is the current model, or None for an index of ready codes."""
-        return self._connections.run(self._current_encoder())
+        """`await index.model` is the current model, as `Index.model`."""
+        return self._connections.run(self._model())
 
     async def duplicates(self, radius: int, *, groups: bool = False) -> AsyncIterator[Any]:
         """`Index.duplicates`, for `async for`."""
-        cursor = DuplicateCursor((await self._connections.run(schema.read(self.name))).definition, radius, groups)
+        cursor = await self._connections.run(self._duplicate_cursor(radius, groups))
         async with aclosing(self._connections.stream(cursor)) as items:
             async for item in items:
                 yield item

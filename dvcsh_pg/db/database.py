@@ -1,23 +1,30 @@
 """The handle on a database."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 from ..errors import InputError
 from ..inputs.arguments import batches
 from ..inputs.batches import Batch, FileReader
-from .build import lifecycle
-from .catalog import schema
+from .build import creating, upgrading
+from .build.assembly import BuildOptions
+from .build.creating import NewIndex
+from .catalog import stored
+from .catalog.definition import Arguments
 from .catalog.tables import TableName
 from .catalog.templates import ident
 from .client.connections import Connections, connections_of
 from .client.handle import Blocking, Runner, operation
 from .client.nodes import node_of
 from .client.steps import Operation, Query, atomic, run
+from .embedded import Server
 from .index import Index, IndexOperations
 from .ingest.loader import ingest
 from .ingest.parts import load_parts
+from .store import schemas
 
 AnIndex = TypeVar("AnIndex", bound=IndexOperations)
 
@@ -64,52 +71,80 @@ class DatabaseOperations(Generic[AnIndex]):
         metric: str = "cosine",
         key: str | Sequence[str] | None = None,
         queue: bool = False,
+        if_not_exists: bool = False,
+        subscribers_ready: bool = False,
         shards: Sequence[str] | None = None,
         shard_timeout: float = 10.0,
         workers: Any = None,
     ) -> Operation[AnIndex]:
         """Index the column `vector`, learning from the column `labels`, or index the ready codes in `code`.
 
-        `model` is a trained model, or an estimator or method name to train. With `queue`, writers leave the
-        encoding to `sync` even where the database could do it.
+        `model` is a trained model, or an estimator or method name to train. On an empty table the index stays untrained
+        until `rebuild`. With `queue`, writers leave the encoding to `sync` even where the database could do it.
+        `subscribers_ready` says that the subscribers of a publication of all tables have the index already.
 
         With `shards`, the table is on those servers, and this one coordinates them. `workers` encodes on Dask: a
         number of local processes, a scheduler's address or a client.
         """
-        columns = {"vector": vector, "code": code, "labels": labels, "key": key, "metric": metric, "queue": queue}
-        order = lifecycle.Order(node_of(self._connections), model, n_bits, workers)
-        yield from lifecycle.create(name, table, columns, order, shards, shard_timeout)
+        arguments = Arguments(vector, code, labels, key, metric, queue)
+        new = NewIndex.asked(name, table, arguments, model, n_bits, if_not_exists, subscribers_ready)
+        options = BuildOptions(node_of(self._connections), model, n_bits, workers)
+        yield from creating.create(new, options, shards, shard_timeout)
         return self._index_type(self._connections, name)
 
     @operation
+    def index_sql(
+        self,
+        name: str,
+        *,
+        table: TableName,
+        vector: str | None = None,
+        labels: str | None = None,
+        code: str | None = None,
+        model: Any = None,
+        n_bits: int | None = None,
+        metric: str = "cosine",
+        key: str | Sequence[str] | None = None,
+        queue: bool = False,
+        if_not_exists: bool = False,
+        subscribers_ready: bool = False,
+    ) -> Operation[str]:
+        """The DDL that `create_index` would run, for a migration. It makes an untrained index, and nothing is run here.
+
+        A trained `model` only sets the number of bits: give it to `rebuild` afterwards.
+        """
+        arguments = Arguments(vector, code, labels, key, metric, queue)
+        return creating.ddl(NewIndex.asked(name, table, arguments, model, n_bits, if_not_exists, subscribers_ready))
+
+    @operation
     def index(self, name: str) -> Operation[AnIndex]:
-        yield from schema.read(name)
+        yield from stored.read(name)
         return self._index_type(self._connections, name)
 
     @operation
     def indexes(self) -> Operation[list[str]]:
         """The names of the indexes that this role may search."""
-        return [found.name for found in (yield from schema.find_schemas()) if found.is_index and found.may_search]
+        return [found.name for found in (yield from stored.find_schemas()) if found.is_index and found.may_search]
 
     @operation
     def install(self) -> Operation[None]:
-        """Install the shared `dvcsh` functions. `create_index` does this too."""
-        return atomic(schema.install_shared())
+        """Install the shared `dvcsh` functions. `create_index` does this too, if its role may."""
+        return atomic(schemas.install_shared())
 
     @operation
-    def upgrade(self) -> Operation[list[str]]:
+    def upgrade(self, *, subscribers_ready: bool = False) -> Operation[list[str]]:
         """Bring this role's indexes to this release's format and functions. Returns their names."""
-        names = [found.name for found in (yield from schema.find_schemas()) if found.is_index and found.may_maintain]
+        names = [found.name for found in (yield from stored.find_schemas()) if found.is_index and found.may_maintain]
         for name in names:
-            yield from schema.upgrade(name)
+            yield from upgrading.upgrade(name, subscribers_ready)
         return names
 
     @operation
     def uninstall(self) -> Operation[None]:
         """Remove the shared `dvcsh` functions. Indexes must be dropped first."""
-        if names := [ident(found.name) for found in (yield from schema.find_schemas()) if found.is_index]:
+        if names := [ident(found.name) for found in (yield from stored.find_schemas()) if found.is_index]:
             raise InputError(f"The database still has indexes: {', '.join(names)}.", hint="Drop them first.")
-        yield from atomic(schema.remove_shared())
+        yield from atomic(schemas.remove_shared())
 
     @operation
     def execute(self, statement: str, *params: Any) -> Operation[list[tuple[Any, ...]]]:
@@ -151,4 +186,17 @@ def connect(target: Any) -> Database:
     database = Database(target)
     if database.dsn is not None:
         database.execute("SELECT")
+    return database
+
+
+def embedded(path: str | os.PathLike[str] | None = None) -> Database:
+    """Connect to the private server that keeps its data in `path`, starting it if need be.
+
+    The default is a folder in the user's data directory. The server stops when its last user closes.
+    """
+    server = Server(path).start()
+    with ExitStack() as on_failure:
+        on_failure.callback(server.stop)
+        database = Database(server.dsn, on_close=server.stop)
+        on_failure.pop_all()
     return database

@@ -1,20 +1,172 @@
 """The handle on an index."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+from ..limits import whole_number
 from ..model.encoder import Encoder
-from .catalog import schema
+from .build import dropping, joining, rebuilding
+from .build.assembly import BuildOptions
+from .catalog import stored
 from .client.connections import Connections
-from .client.handle import Blocking
+from .client.handle import Blocking, Runner, operation
+from .client.nodes import node_of
+from .client.steps import Operation
+from .search import running
+from .search.cache import ModelCache
 from .search.duplicates import DuplicateCursor
-from .search.operations import Searches
-from .upkeep.operations import Upkeep
+from .search.request import MAX_INTEGER, Hit, Request, Where, checked_k, listed
+from .store.coder import Coder
+from .upkeep import access, operations
+from .upkeep.status import Status
+from .upkeep.verify import Verification
 
 
-class IndexOperations(Searches, Upkeep):
+class IndexOperations:
+    """The methods that `Index` and `AsyncIndex` share."""
+
+    def __init__(self, connections: Runner, name: str) -> None:
+        self._connections = connections
+        self.name = name
+        self._cache = ModelCache(name)
+        self._coders: dict[int, dict[int, Coder]] = defaultdict(dict)
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.name}>"
+
+    @operation
+    def search(
+        self,
+        query: Any,
+        k: int = 10,
+        *,
+        where: Where = None,
+        ids: Iterable[Any] | None = None,
+        probes: int | None = None,
+        rerank: bool | None = None,
+        exact: bool = False,
+        candidates: int | None = None,
+        after: Hit | None = None,
+    ) -> Operation[list[Hit]]:
+        """The `k` rows nearest to a vector, nearest first. On an index of ready codes, `query` is a code.
+
+        `where` and `ids` narrow the rows. `probes` sets how many cells are read, and `exact` reads them all.
+        `rerank` orders the best `candidates` by true distance. `after` is the last hit of the page before.
+        """
+        request = Request(
+            "search", query, checked_k(k), None, where, listed(ids), after, probes, rerank, exact, candidates
+        )
+        return running.search(self._cache, request)
+
+    @operation
+    def search_many(
+        self,
+        queries: Any,
+        k: int = 10,
+        *,
+        where: Where = None,
+        ids: Iterable[Any] | None = None,
+        probes: int | None = None,
+        rerank: bool | None = None,
+        exact: bool = False,
+        candidates: int | None = None,
+    ) -> Operation[list[list[Hit]]]:
+        """`search` for each of `queries`, in one round trip and under one snapshot."""
+        request = Request(
+            "search", queries, checked_k(k), None, where, listed(ids), None, probes, rerank, exact, candidates
+        )
+        return running.search_many(self._cache, request)
+
+    @operation
+    def neighbors(
+        self,
+        key: Any,
+        k: int = 10,
+        *,
+        where: Where = None,
+        ids: Iterable[Any] | None = None,
+        probes: int | None = None,
+        rerank: bool | None = None,
+        exact: bool = False,
+        candidates: int | None = None,
+        after: Hit | None = None,
+    ) -> Operation[list[Hit]]:
+        """The `k` rows nearest to the stored row `key`, which is left out. The options are those of `search`."""
+        request = Request(
+            "neighbors", key, checked_k(k), None, where, listed(ids), after, probes, rerank, exact, candidates
+        )
+        return running.search(self._cache, request)
+
+    @operation
+    def knn(
+        self, code: Any, k: int = 10, *, where: Where = None, ids: Iterable[Any] | None = None, after: Hit | None = None
+    ) -> Operation[list[Hit]]:
+        """Exactly the `k` rows of least Hamming distance from `code`, by distance and then key."""
+        return running.search(self._cache, Request("knn", code, checked_k(k), None, where, listed(ids), after))
+
+    @operation
+    def within(
+        self,
+        code: Any,
+        radius: int,
+        k: int | None = None,
+        *,
+        where: Where = None,
+        ids: Iterable[Any] | None = None,
+        after: Hit | None = None,
+    ) -> Operation[list[Hit]]:
+        """All rows, or the first `k`, at Hamming distance `radius` or less from `code`, by distance and then key."""
+        k, radius = None if k is None else checked_k(k), whole_number("radius", radius, 0, MAX_INTEGER)
+        return running.search(self._cache, Request("within", code, k, radius, where, listed(ids), after))
+
+    @operation
+    def status(self) -> Operation[Status]:
+        """Counts, size, quality and advice. It reads the whole table."""
+        return operations.status(self.name)
+
+    @operation
+    def sync(self) -> Operation[int]:
+        """Encode the rows that are queued now, and return their number. Several workers may do so at once."""
+        return operations.sync(self.name, self._coders)
+
+    @operation
+    def verify(self, repair: bool = False) -> Operation[Verification]:
+        """Compare every code with a fresh encoding of its row. `repair` mends what differs."""
+        return operations.verify(self.name, repair)
+
+    @operation
+    def rebuild(self, *, model: Any = None, n_bits: int | None = None, workers: Any = None) -> Operation[None]:
+        """Train, or take `model`, and replace all codes. Searches and writes go on meanwhile."""
+        return rebuilding.rebuild(self.name, BuildOptions(node_of(self._connections), model, n_bits, workers))
+
+    @operation
+    def add_shard(self, dsn: str, *, workers: Any = None, subscribers_ready: bool = False) -> Operation[None]:
+        """Index the same table on one more server, with the present model, and include it in searches."""
+        return joining.add_shard(self.name, dsn, workers, subscribers_ready)
+
+    @operation
+    def grant(self, role: str, *, shards: Sequence[str] | None = None) -> Operation[None]:
+        """Let `role` search. It also needs SELECT on the table, and finds only the rows that it can read there.
+
+        On a coordinator, `shards` has the DSN that the role is to use on each shard.
+        """
+        return access.grant(self.name, role, shards)
+
+    @operation
+    def revoke(self, role: str) -> Operation[None]:
+        return access.revoke(self.name, role)
+
+    @operation
+    def drop(self) -> Operation[None]:
+        """Remove the index. The table stays as it is."""
+        return dropping.drop(self.name)
+
+    def _model(self) -> Operation[Encoder | None]:
+        return (yield from self._cache.current()).encoder
+
+    def _duplicate_cursor(self, radius: int, groups: bool) -> Operation[DuplicateCursor]:
+        return DuplicateCursor((yield from stored.read(self.name)).definition, radius, groups)
 
 
 class Index(IndexOperations, Blocking):
@@ -24,10 +176,9 @@ class Index(IndexOperations, Blocking):
 
     @property
     def model(self) -> Encoder | None:
-        """The current model, or None for an index of ready codes."""
-        return self._connections.run(self._current_encoder())
+        """The current model. An untrained index has none, nor has one of ready codes."""
+        return self._connections.run(self._model())
 
     def duplicates(self, radius: int, *, groups: bool = False) -> Iterator[Any]:
         """Yield each `Pair` of rows within `radius` once, or with `groups` the lists of keys that pairs connect."""
-        definition = self._connections.run(schema.read(self.name)).definition
-        return self._connections.stream(DuplicateCursor(definition, radius, groups))
+        return self._connections.stream(self._connections.run(self._duplicate_cursor(radius, groups)))

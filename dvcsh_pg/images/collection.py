@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from ..db.catalog.templates import checked_name, ident
 from ..db.database import Database
 from ..db.index import Index
-from ..db.search.calls import Hit
+from ..db.search.request import Hit
 from ..errors import Error, InputError
 from . import pictures
 from .network import Network

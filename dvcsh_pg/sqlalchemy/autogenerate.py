@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from ..db.catalog import schema
+from ..db.catalog import stored
 from .code import Code
 from .drivers import Driver
 
@@ -16,7 +16,7 @@ def alembic_options(connection: Connection) -> dict[str, Any]:
     # Asked only while comparing: a query before a migration would begin a transaction that Alembic never commits.
     @cache
     def index_schemas() -> set[str]:
-        return {found.name for found in Driver(connection).run(schema.find_schemas()) if found.is_index}
+        return {found.name for found in Driver(connection).run(stored.find_schemas()) if found.is_index}
 
     def include_name(name: str | None, kind: str, parent_names: Any) -> bool:
         return kind != "schema" or name not in index_schemas()

@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 from ..db.client import forks
 from ..db.client.adapters import AsyncCursor, Cursor
 from ..db.client.prepared import command
-from ..db.client.steps import Compute, Operation, Query, T
-from ..errors import InputError
+from ..db.client.steps import Compute, ConnectionState, Operation, Query, Step, T
+from ..errors import Error, InputError
 
 
 class Driver:
@@ -45,23 +45,28 @@ class Driver:
             self._native.wait(command(self._native, text.encode()))
 
     def run(self, operation: Operation[T]) -> T:
-        """Run an operation that only reads."""
-
-        def advance(result: Any) -> Query | tuple[T]:
-            try:
-                step: Any = operation.send(result)
-                return advance(step.function()) if isinstance(step, Compute) else step
-            except StopIteration as stop:
-                return (stop.value,)
-
-        def in_thread(result: Any) -> Any:
-            # Unpacking a model would stall the loop, and NumPy's stack walk on large arrays can crash in a greenlet.
-            return self._dbapi.run_async(lambda _: asyncio.to_thread(advance, result))
-
+        """Run an operation whose statements only read."""
+        resume: Any = operation.send
         result = None
-        while isinstance(step := (in_thread if self._is_async else advance)(result), Query):
-            result = self._rows(step)
-        return step[0]
+        while True:
+            try:
+                step = resume(result)
+            except StopIteration as stop:
+                return stop.value
+            try:
+                result, resume = self._perform(step), operation.send
+            except Error as error:
+                result, resume = error, operation.throw
+
+    def _perform(self, step: Step) -> Any:
+        if isinstance(step, Query):
+            return self._rows(step)
+        if not isinstance(step, Compute):
+            return ConnectionState(may_commit=False, direct=False)
+        if not self._is_async:
+            return step.function()
+        # Unpacking a model would stall the loop, and NumPy's stack walk on large arrays can crash in a greenlet.
+        return self._dbapi.run_async(lambda _: asyncio.to_thread(step.function))
 
     def _rows(self, query: Query) -> Any:
         if self._name == "asyncpg":

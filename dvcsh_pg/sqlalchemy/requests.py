@@ -2,104 +2,75 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 from sqlalchemy import BindParameter, Column, Dialect
 
-from .. import bits
-from ..db.build.coder import load_encoder
-from ..db.catalog import schema
-from ..db.client.steps import Operation, value
-from ..db.search.calls import Call
-from ..db.search.operations import Loaded
+from ..db.catalog import stored
+from ..db.catalog.definition import Definition
+from ..db.client import wire
+from ..db.client.steps import Operation
+from ..db.search.cache import CachedIndex, ModelCache
+from ..db.search.request import Request
 from ..errors import InputError
-from ..model.encoder import WEIGHT_PLANES
-from ..vectors import as_vector
 
 
-class Models:
-    """An index's current generation, as each engine last saw it. A dialect stands for its engine."""
+class Caches:
+    """An index's model, as each engine last saw it. A dialect stands for its engine."""
 
     def __init__(self, name: str, key: Sequence[Column[Any]]) -> None:
-        self.name, self.key = name, key
-        self.loaded: WeakKeyDictionary[Dialect, Loaded] = WeakKeyDictionary()
+        self.name, self._key = name, key
+        self._caches: WeakKeyDictionary[Dialect, ModelCache] = WeakKeyDictionary()
 
-    def load(self, dialect: Dialect) -> Operation[Loaded]:
-        stored = yield from schema.read(self.name)
-        source = yield from schema.read_source(stored.definition)
-        # Hits joined on any other column would be wrong, with no sign of it.
+    def of(self, dialect: Dialect) -> ModelCache:
+        return self._caches.get(dialect) or self._caches.setdefault(dialect, ModelCache(self.name, self._check_key))
+
+    def _check_key(self, definition: Definition) -> Operation[None]:
+        """Hits joined on any other column would be wrong, with no sign of it."""
+        source = yield from stored.read_source(definition)
         actual = [f"{source.described.name}.{name}" for name in source.key_columns]
-        given = [f"{column.table.name}.{column.name}" for column in self.key]
+        given = [f"{column.table.name}.{column.name}" for column in self._key]
         if actual != given:
             raise InputError(
-                f"The key of index {stored.definition.schema} is ({', '.join(actual)}), not ({', '.join(given)})."
+                f"The key of index {definition.schema} is ({', '.join(actual)}), not ({', '.join(given)})."
             )
-        loaded = self.loaded[dialect] = Loaded(stored, (yield from load_encoder(stored.current)))
-        return loaded
-
-    def forget_if_replaced(self, dialect: Dialect, loaded: Loaded) -> Operation[bool]:
-        current = yield from value(f"SELECT generation FROM {loaded.s}.generations WHERE state = 'current'")
-        if current != loaded.generation.number:
-            self.loaded.pop(dialect, None)
-        return current != loaded.generation.number
 
 
 @dataclass(eq=False, repr=False)
-class Request:
-    models: Models
-    function: str
-    # A vector, a code, a bindparam that will hold either, or None.
-    query: Any
-    filter: Mapping[str, Any] | None
-    effort: dict[str, Any]
+class BoundRequest:
+    """A request within a statement. Its query may be a bindparam. The statement itself holds k, keys and pages."""
 
-    @cached_property
-    def asked(self) -> list[str]:
-        """The effort options that differ from their defaults."""
-        return [name for name, given in self.effort.items() if given is not (False if name == "exact" else None)]
+    caches: Caches
+    request: Request
 
     def __repr__(self) -> str:
-        return f"<{self.models.name}.{self.function}>"
+        return f"<{self.caches.name}.{self.request.function}>"
 
-    def arguments(self, loaded: Loaded, bound: Mapping[str, Any]) -> dict[str, Any]:
+    @property
+    def effort(self) -> list[str]:
+        """The effort options that differ from their defaults."""
+        names = ("probes", "rerank", "exact", "candidates")
+        return [name for name in names if getattr(self.request, name) is not Request._field_defaults[name]]
+
+    def arguments(self, index: CachedIndex, bound: Mapping[str, Any]) -> dict[str, Any]:
         """The value of each slot, by the name of its SQL argument."""
-        if not loaded.encoder and (self.asked or self.function == "search_code"):
-            raise InputError(f"Index {loaded.s} holds ready codes.", hint="Use knn, within or plain neighbors.")
-        call = _NamedCall(loaded)
-        if self.filter is not None:
-            list(call.narrow(self.filter, None))  # a dict needs no query
-        if self.asked:
-            call.set_effort(**self.effort)
-        query = bound[self.query.key] if isinstance(self.query, BindParameter) else self.query
-        n_bits = loaded.generation.n_bits
-        if query is None:
-            return call.values
-        if self.function != "search_code" or not loaded.encoder:
-            return {**call.values, "code": bits.to_string(loaded.packed(query), n_bits)}
-        vector = as_vector(query, loaded.encoder.dimensions)
-        code, planes = loaded.encoder.packed_query(vector)
-        call.add("code", bits.to_string(code, n_bits))
-        call.add("weights", bits.to_string(planes, WEIGHT_PLANES * n_bits))
-        call.add("generation", loaded.generation.number)
-        if loaded.needs_vector(self.effort["rerank"], self.effort["candidates"]):
-            # Nine digits tell every float32 from its neighbours.
-            call.add("vector", "{" + ",".join(["%.9g"] * len(vector)) % tuple(vector.tolist()) + "}")
-        return call.values
+        request, definition = self.request, index.definition
+        if not definition.learned and (self.effort or request.function == "search"):
+            raise InputError(
+                f"Index {definition.schema} holds ready codes.", hint="Use knn, within or plain neighbors."
+            )
+        if isinstance(request.query, BindParameter):
+            request = request._replace(query=bound[request.query.key])
+        arguments = {**request.option_arguments(definition), "generation": index.version.generation}
+        # Text is the one form of bits and vectors that every driver sends alike.
+        return arguments | {
+            name: given and wire.as_text(given) for name, given in request.query_arguments(index).items()
+        }
 
 
 class Slot(NamedTuple):
     """Stands among a statement's parameters for one argument of a request."""
 
-    request: Request
+    request: BoundRequest
     argument: str
-
-
-class _NamedCall(Call):
-    def __init__(self, loaded: Loaded) -> None:
-        super().__init__(loaded.definition, 1)
-        self.values: dict[str, Any] = {}
-
-    def add(self, name: str, value: Any) -> None:
-        self.values[name] = value

@@ -29,10 +29,11 @@ from sqlalchemy.types import NullType, UserDefinedType
 from ..db.catalog.templates import checked_name
 from ..db.search.filters import native
 from ..db.search.keys import key_part
+from ..db.search.request import Request
 from ..errors import InputError
 from ..limits import MAX_K, whole_number
 from .execution import note_search
-from .requests import Models, Request, Slot
+from .requests import BoundRequest, Caches, Slot
 
 Where = ColumnElement[bool] | Select[Any] | Mapping[str, Any] | None
 
@@ -69,7 +70,7 @@ class SearchIndex:
         self._key = columns
         self._names = tuple(part.name for part in columns) if len(columns) > 1 else ("id",)
         self._key_columns = [column(name, part.type) for name, part in zip(self._names, columns, strict=True)]
-        self._models = Models(name, columns)
+        self._caches = Caches(name, columns)
 
     def search(
         self,
@@ -88,7 +89,7 @@ class SearchIndex:
         `where` is a condition on the table, a SELECT of keys, or a filter dict.
         """
         effort = {"probes": probes, "rerank": rerank, "exact": exact, "candidates": candidates}
-        return self._hits("search_code", query, {"k": _count("k", k, MAX_K)}, where, after, effort)
+        return self._hits("search", query, {"k": _count("k", k, MAX_K)}, where, after, effort)
 
     def neighbors(
         self,
@@ -130,8 +131,10 @@ class SearchIndex:
         self, function: str, query: Any, given: dict[str, list[Any]], where: Any, after: Any, effort: dict[str, Any]
     ) -> TableValuedAlias:
         """`given` holds the expressions of each SQL argument that needs no model."""
-        request = Request(self._models, function, query, where if isinstance(where, Mapping) else None, effort)
-        slots = [*request.asked, *(["filter"] if isinstance(where, Mapping) else [])]
+        plain = Request(function, query, where=where if isinstance(where, Mapping) else None, **effort)
+        request = BoundRequest(self._caches, plain)
+        function = "search_code" if function == "search" else function
+        slots = [*request.effort, *(["filter"] if isinstance(where, Mapping) else [])]
         if function != "neighbors":
             slots += ["code", "weights", "vector", "generation"] if function == "search_code" else ["code"]
         # Even with no other slot, one lets the key be checked against the index's.

@@ -1,6 +1,8 @@
-{# Made anew only when the width changes, so that a user's views on it outlive other rebuilds. #}
-DROP VIEW IF EXISTS {{ s }}.codes;
-
 -- The inner call refuses the codes of an older snapshot's generation, which the cast would pad or cut.
-CREATE VIEW {{ s }}.codes AS
-SELECT c.id, pg_catalog."bit"(c.code, {{ g.n_bits }}, false)::bit({{ g.n_bits }}) AS code FROM {{ s }}.current_codes() AS c;
+{% if n_bits %}
+CREATE VIEW ix.codes AS
+SELECT c.id, pg_catalog."bit"(c.code, {{ n_bits }}, false)::bit({{ n_bits }}) AS code FROM ix.current_codes() AS c;
+{% else %}
+CREATE VIEW ix.codes AS SELECT c.id, c.code FROM ix.current_codes() AS c;
+{% endif %}
+COMMENT ON VIEW ix.codes IS 'The code of each row that a search can find.';

@@ -1,41 +1,32 @@
-{# Draining the pending keys of generation `g`.
+-- Working off a slot's pending keys.
+--
+-- Whoever locks a key's oldest entry may write its code. It deletes the key's entries before it reads the row, so any
+-- write that it did not see leaves an entry behind, which hides the code until the next turn.
 
-   Whoever locks a key's oldest entry may write its code. It deletes the key's entries before it reads the row, so any
-   write that it did not see leaves an entry behind, which hides the code until the next turn. #}
-{% import "macros.sql" as m with context %}
-{% import "queries/rows.sql" as rows with context %}
+-- name: span
+SELECT min(entry), max(entry) FROM ix.pending_x
 
-{# Up to $3 entries from after $1 to $2. The user's table is named first, as writers lock it first. #}
-{% macro claim(g) %}
-SELECT p.entry FROM (SELECT FROM {{ s }}.source() WHERE false) AS locked
-RIGHT JOIN {{ g.pending }} AS p ON true
-WHERE p.entry > $1 AND p.entry <= $2 AND NOT EXISTS (
-    SELECT FROM {{ g.pending }} AS older WHERE {{ m.same_key("older.id", "p.id") }} AND older.entry < p.entry OFFSET 0)
-ORDER BY p.entry LIMIT $3 FOR UPDATE OF p SKIP LOCKED
-{% endmacro %}
+-- name: claim
+-- Up to $3 keys whose oldest entries lie from $1 to $2: the keys as text, their number, and the last of those entries.
+SELECT array_agg(claimed.id)::text, count(*), max(claimed.entry) FROM (
+    SELECT p.id, p.entry FROM ix.pending_x AS p
+    WHERE p.entry BETWEEN $1 AND $2 AND NOT EXISTS (
+        SELECT FROM ix.pending_x AS older WHERE ix.same_key(older.id, p.id) AND older.entry < p.entry OFFSET 0)
+    ORDER BY p.entry LIMIT $3 FOR UPDATE OF p SKIP LOCKED
+) AS claimed
 
-{# Deletes every entry of the keys of entries $1, and lists those keys. #}
-{% macro clear(g) %}
-WITH keys AS MATERIALIZED (
-    SELECT ARRAY(SELECT p.id FROM {{ g.pending }} AS p WHERE p.entry = ANY ($1::bigint[])) AS ids
-), cleared AS (
-    {{ _delete(g.pending) }}
-)
-SELECT ids::text FROM keys
-{% endmacro %}
+-- name: clear
+DELETE FROM ix.pending_x AS p WHERE ix.among(p.id, $1::{{ key }}[])
 
-{% macro _delete(table) -%}
-    DELETE FROM {{ table }} AS old WHERE {{ m.same_key("old.id", "ANY ((SELECT ids FROM keys)::%s[])" % ix.key_type) }}
-{%- endmacro %}
-
-{# Deletes what is stored for the keys $1, and returns the rows that have a value. It is a statement of its own so as
-   to see the work of anyone whom `clear` had to wait for. #}
-{% macro take(g) %}
-WITH keys AS MATERIALIZED (SELECT $1::{{ ix.key_type }}[] AS ids),
-    old_codes AS ({{ _delete(g.codes) }}),
-    old_refusals AS ({{ _delete(g.refused) }})
-SELECT concat(t.id), {{ rows.sent("t.value") }}
-FROM (SELECT unnest(ids) FROM keys) AS taken (id),
-    LATERAL (SELECT t.* FROM {{ s }}.source() AS t WHERE {{ m.same_row("t.id", "taken.id") }} OFFSET 0) AS t
+-- name: take
+-- Deletes the codes of the keys $1, and returns the rows that have a value. It is a statement of its own so as to see
+-- the work of anyone whom `clear` had to wait for.
+WITH old_codes AS (DELETE FROM ix.codes_x AS c WHERE ix.among(c.id, $1::{{ key }}[]))
+SELECT concat(t.id), {{ index.sent("t.value") }}
+FROM (SELECT unnest($1::{{ key }}[])) AS taken (id),
+    LATERAL (SELECT t.* FROM ix.source() AS t WHERE ix.same_row(t.id, taken.id) OFFSET 0) AS t
 WHERE t.value IS NOT NULL
-{% endmacro %}
+
+-- name: tidy
+-- Searches step over dead queue entries, and read codes index-only only once those are vacuumed.
+VACUUM (SKIP_LOCKED) ix.pending_x, ix.codes_x

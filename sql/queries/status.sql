@@ -1,39 +1,38 @@
-{% import "macros.sql" as m with context %}
-{% import "queries/rows.sql" as rows with context %}
+-- What `status` counts.
 
-{# What the index's own tables tell. #}
-{% macro counts(g) %}
-SELECT
-    (SELECT count(*) FROM {{ g.codes }} AS c
-     WHERE NOT EXISTS (SELECT FROM {{ g.pending }} AS p WHERE {{ m.same_key("p.id", "c.id") }})),
-    (SELECT count(DISTINCT p.id) FROM {{ g.pending }} AS p),
-    (SELECT count(*) FROM {{ _refused(g) }}),
-    (SELECT sum(pg_total_relation_size(c.oid))::bigint FROM pg_class AS c
-     WHERE c.relnamespace = {{ s | literal }}::regnamespace AND c.relkind = 'r'),
-    (SELECT array_agg(t.tgenabled::text) FROM pg_trigger AS t WHERE t.tgfoid = {{ (s ~ ".on_write") | literal }}::regproc)
-{% endmacro %}
+-- name: codes
+-- The codes that are not queued, and the keys that are.
+SELECT (SELECT count(*) FROM ix.codes_x AS c WHERE NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, c.id))),
+    (SELECT count(DISTINCT p.id) FROM ix.pending_x AS p)
 
-{# What only the user's `table` tells: the rows that searches can find, and those that are NULL, labelled or unknown. #}
-{% macro table_counts(g, table) %}
-SELECT (SELECT count(*) FROM {{ s }}.current_codes()),
-    count(*) FILTER (WHERE t.value IS NULL), count(t.labels) FILTER (WHERE t.value IS NOT NULL),
-    (SELECT count(*) FROM {{ s }}.source() AS t WHERE t.value IS NOT NULL
-        {% for table in (g.codes, g.pending, g.refused) %}
-        AND NOT EXISTS (SELECT FROM {{ table }} AS known WHERE {{ m.same_key("known.id", "t.id") }})
-        {% endfor %})
-FROM {{ table }} AS t
-{% endmacro %}
+-- name: objects
+-- The index's bytes, the states of its triggers, the reason for a lapse, and the table's owner.
+SELECT (
+        SELECT sum(pg_total_relation_size(o.name::regclass))::bigint FROM ({% include "index/objects.sql" %}) AS o
+        WHERE o.kind = 'TABLE'),
+    ARRAY(SELECT t.tgenabled::text FROM pg_trigger AS t WHERE t.tgfoid = to_regproc({{ (name | quoted ~ ".on_write") | literal }})),
+    (SELECT min(reason) FROM ix.lapses), pg_get_userbyid(c.relowner)
+FROM pg_class AS c WHERE c.oid = ix.source_table()
 
-{% macro _refused(g) -%}
-    {{ g.refused }} AS r WHERE NOT EXISTS (SELECT FROM {{ g.pending }} AS p WHERE {{ m.same_key("p.id", "r.id") }})
-{%- endmacro %}
+-- name: may_read
+SELECT bool_and(has_column_privilege(ix.source_table(), used, 'SELECT'))
+FROM unnest((ix.columns_of('key_of') || ix.columns_of('value_of'))::text[]) AS used
 
-{# The largest cell, the size of the average row's cell against the average cell, and the mean ring. #}
-{% macro cells(g) %}
-SELECT max(size), (sum(size * size) * {{ g.layout.cells }} / sum(size) ^ 2)::float8, (sum(rings) / sum(size))::float8
-FROM (SELECT count(*) AS size, sum(c.ring) AS rings FROM {{ g.codes }} AS c GROUP BY c.cell) AS cells
-{% endmacro %}
+-- name: owner_may_add_partitions
+-- A new partition copies the triggers, which needs the right to their function.
+SELECT c.relkind <> 'p' OR has_function_privilege(c.relowner, to_regproc({{ (name | quoted ~ ".on_write") | literal }}), 'EXECUTE') IS NOT FALSE
+FROM pg_class AS c WHERE c.oid = ix.source_table()
 
-{% macro refused(g) %}
-SELECT {{ rows.key_columns("r.id") }}, r.reason FROM {{ _refused(g) }} ORDER BY {{ m.tie_order("r.id") }} LIMIT $1
-{% endmacro %}
+-- name: usual_width
+SELECT ix.usual_width()
+
+-- name: count
+SELECT count(*) FROM ({{ rows }}) AS counted
+
+-- name: uncoded_counts
+SELECT count(*) FILTER (WHERE t.usable), count(*) FILTER (WHERE NOT t.usable) FROM ({{ uncoded }}) AS t
+
+-- name: refused
+-- The first $2 rows that can have no code: each as a Reader takes it, and then its key's columns.
+SELECT concat(t.id), {{ index.sent("t.value") }}, {{ index.key.fields("t.id") }} FROM ({{ uncoded }}) AS t
+WHERE NOT t.usable ORDER BY {{ by_key("t.id") }} LIMIT $2

@@ -1,31 +1,72 @@
-"""Takes a planned generation from empty tables to ready, on one server or on each shard.
+"""Takes a planned generation from an empty slot to being searched, on one server or on shards.
 
-While a generation is filling, writers only queue their keys. Once it is ready they keep it in step themselves,
-if they can.
+While a generation is filling, writers only queue their keys. Once it is ready they keep it in step themselves, if they
+can. A coordinator moves to it only once every shard has it ready, and shards keep the old one until then, so no answer
+mixes two.
 """
 
+import json
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from threading import Event
 from typing import Any
 
-from psycopg.types.json import Jsonb
-
-from ..client.nodes import on_each
+from .. import layouts
+from ..client.nodes import Node, on_each
 from ..client.steps import Compute, Operation, Query, atomic, run
+from ..layouts import Trial, Tuning
 from ..progress import progress
-from ..upkeep import partitions, queue
+from ..store import health, queue
+from ..store.coder import Coder
+from ..store.generations import discard, holding, open_slot, set_state
+from ..store.locks import LockTimeoutError, with_brief_locks
+from ..store.rows import Counts, by_name
 from ..workers import connect_workers
-from .coder import Coder
 from .filling import Filling
-from .generations import set_state
-from .sites import Site
-from .training import Counts
-from .trial import Outcome, Trial
+from .training import Plan, total
+
+# A reader that keeps an index of the idle slot locked only costs that index its compact form.
+_COMPACT_PATIENCE_SECONDS = 1.0
 
 
-class _FutileError(Exception):
+@dataclass(frozen=True)
+class BuildOptions:
+    """What the caller asks of a build, and the server that they ask."""
+
+    here: Node
+    model: Any = None
+    n_bits: int | None = None
+    workers: Any = None
+
+
+class _StoppedError(Exception):
     """Ends one shard's share of a build that has failed elsewhere."""
+
+
+def fill_and_serve(
+    plan: Plan, nodes: Sequence[Node], coders: Sequence[Coder], workers: Any, *, live: bool, strict: bool
+) -> Operation[None]:
+    """A coordinator is the last of `nodes`. Unless `live`, all this happens inside the caller's transaction."""
+    name, generation = plan.coder.definition.name, plan.coder.generation
+    pairs = list(zip(nodes, coders, strict=True))
+    observations = yield from on_each((node, open_slot(coder, live=live)) for node, coder in pairs)
+    fillings = [Filling(node, coder, strict) for node, coder in pairs if not coder.definition.coordinates]
+    yield from fill(fillings, plan.counts, plan.trial, workers)
+    with progress("Indexing the codes"):
+        tuning = yield from _tune(fillings, plan.trial)
+        yield from on_each(
+            (filling.node, make_ready(filling.coder, counts, tuning, live=live))
+            for filling, counts in zip(fillings, plan.counts, strict=True)
+        )
+    for _, coder in pairs[len(fillings) :]:
+        yield from make_ready(coder, total(plan.counts), tuning, live=live)
+        yield from set_state(name, generation, "current")
+        # This waits for the searches that still ask the shards for the old generation.
+        yield from discard(name)
+    for filling, observed in zip(fillings, observations, strict=False):
+        yield from filling.node.run(set_state(name, generation, "current"))
+        yield from filling.node.run(health.clear_lapses(filling.coder.definition, generation, observed))
 
 
 def fill(
@@ -38,55 +79,53 @@ def fill(
 
         def step(rows: int) -> None:
             if stop_early.is_set():
-                raise _FutileError
+                raise _StoppedError
             advance(rows)
 
         def fill_one(filling: Filling, rows: int, seen: Trial | None) -> Operation[None]:
-            yield from partitions.record(filling.coder, (yield from partitions.present(filling.site.definition)))
-            with suppress(_FutileError):
+            with suppress(_StoppedError):
                 yield from filling.on_workers(workers, rows, seen, step) if workers else filling.here(seen, step)
 
         trials = [trial and trial.blank() for _ in fillings]
         shares = zip(fillings, counts, trials, strict=True)
-        yield from on_each(((f.site.server, fill_one(f, count.rows, seen)) for f, count, seen in shares), stop_early)
+        yield from on_each(((f.node, fill_one(f, count.rows, seen)) for f, count, seen in shares), stop_early)
     for seen in trials:
         if trial and seen:
             trial.merge(seen)
 
 
-def tune(fillings: Sequence[Filling], trial: Trial | None) -> Operation[Outcome]:
-    """The defaults for searches, with a report on what they find."""
-    if trial is None:
-        return Outcome()
-    outcome: Outcome = yield Compute(lambda: trial.outcome(fillings[0].coder.centres))
-    for suffix, found in outcome.found.items() if any(trial.labels) else ():
-        keys = list({key for keys, label in zip(found, trial.labels, strict=True) if label for key in keys})
-        answers = yield from on_each((filling.site.server, _labels(filling.site, keys)) for filling in fillings)
-        labels = {key: label for rows in answers for key, label in rows if label}
-        outcome.report[f"label_precision{suffix}"] = trial.label_precision(found, labels)
-    return outcome
-
-
-def make_ready(site: Site, coder: Coder, counts: Counts, outcome: Outcome, *, live: bool) -> Operation[None]:
-    """Index the codes and catch up with the writers. Unless `live`, this is inside the caller's transaction."""
+def make_ready(coder: Coder, counts: Counts, tuning: Tuning, *, live: bool) -> Operation[None]:
+    """Record the tuning, and catch up with the writers."""
     definition, generation = coder.definition, coder.generation
-    yield from atomic(run(Query(definition.render("generation/indexes.sql", g=generation))))
-    report: dict[str, Any] = {**outcome.report, **counts._asdict(), "candidates": outcome.candidates}
-    report["probes"] = outcome.probes[0] if outcome.probes else None
-    if generation.layout.cells:
-        [(_, report["imbalance"], report["mean_ring"])] = yield Query(definition.queries("status").cells(generation))
-    yield Query(
-        f"UPDATE {definition.schema}.generations SET probes = $1, reaches = $2, slacks = $3, candidates = $4, "
-        "report = $5 WHERE generation = $6",
-        (outcome.probes, outcome.reaches, outcome.slacks, outcome.candidates, Jsonb(report), generation.number),
+    with suppress(LockTimeoutError):
+        compact = Query(coder.sql("generations.compact"))
+        yield from with_brief_locks(lambda: run(compact), "its slot", _COMPACT_PATIENCE_SECONDS)
+    balance = yield from layouts.balance(definition, generation)
+    report = {**tuning.report, **counts._asdict(), **balance._asdict()}
+    save = Query(
+        coder.sql("generations.save_tuning", columns=list(tuning.settings)),
+        (generation.number, json.dumps(tuning.settings), json.dumps(report)),
     )
+    yield from atomic(holding(coder, run(save)))
     yield from queue.drain(coder)
     yield from set_state(definition.name, generation, "ready")
-    tables = ", ".join((generation.codes, generation.pending, generation.centres, generation.units))
-    yield Query(f"{'VACUUM ANALYZE' if live else 'ANALYZE'} {tables}")
+    yield Query(coder.sql("generations.analyze", vacuum=live))
     if not definition.coordinates:
-        yield from (queue.settle(coder, site.source) if live else queue.drain(coder))
+        yield from (queue.settle(coder) if live else queue.drain(coder))
 
 
-def _labels(site: Site, keys: list[str]) -> Operation[list[Any]]:
-    return run(Query(site.definition.queries("rows").labels(site.source), (keys,)))
+def _tune(fillings: Sequence[Filling], trial: Trial | None) -> Operation[Tuning]:
+    """The defaults for searches, with a report on what they find."""
+    if trial is None:
+        return Tuning.untried(fillings[0].coder.definition)
+    tuning: Tuning = yield Compute(lambda: trial.tuning(fillings[0].coder.layout))
+    for suffix, found in tuning.found.items() if any(trial.labels) else ():
+        keys = list({key for keys, label in zip(found, trial.labels, strict=True) if label for key in keys})
+        answers = yield from on_each((filling.node, _labels(filling.coder, keys)) for filling in fillings)
+        labels = {key: label for rows in answers for key, label in rows if label}
+        tuning.report[f"label_precision{suffix}"] = trial.label_precision(found, labels)
+    return tuning
+
+
+def _labels(coder: Coder, keys: list[str]) -> Operation[list[Any]]:
+    return run(Query(coder.sql("rows.labels", relation=by_name(coder.definition, coder.source)), (keys,)))

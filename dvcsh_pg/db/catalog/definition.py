@@ -1,56 +1,78 @@
-"""What an index and its generations record about themselves, and the templates are rendered from."""
+"""What holds for an index's whole life. It follows from `create_index`'s arguments and the table's definition."""
 
 import hashlib
+import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, fields
 from typing import Any
 
 from ...errors import InputError
+from ...limits import MAX_BITS, whole_number
 from . import templates
-from .layout import Layout
+from .keys import Key, KeyPart
 from .tables import CODE_KINDS, VECTOR_KINDS, Table
-from .templates import ident
+from .templates import checked_name, ident, inert_ident
 
+FORMAT_VERSION = 2
 METRICS = ("cosine", "l2", "ip")
 
-
-@dataclass(frozen=True)
-class KeyPart:
-    # The column's name when the index was created. It stays the name of the field in a composite key.
-    name: str
-    type: Sequence[str]
-    operators: str
-    collation: Sequence[str] | None
-    # Its place among the key's columns in table order, from 1. Renames and restores keep that.
-    place: int
+_LABELLED_BITS = 256
+_UNLABELLED_BITS = 512
+_SEND_FUNCTIONS = {"bit": "varbit_send", "int8": "int8send", "bytea": "byteasend", "hex": "textsend"}
 
 
 @dataclass(frozen=True)
-class Key:
-    parts: list[KeyPart]
-    composite: bool
+class Source:
+    """The table and columns that an index reads, by their present names."""
+
+    described: Table
+    key_columns: list[str]
+    value: str
+    labels: str | None
 
     @property
-    def can_be_long(self) -> bool:
-        return any(part.type[1] not in ("int2", "int4", "int8", "uuid") for part in self.parts)
+    def table(self) -> str:
+        return inert_ident((self.described.schema, self.described.name))
 
-    def of(self, row: Sequence[Any]) -> Any:
-        """The key in the first columns of `row`."""
-        return tuple(row[: len(self.parts)]) if self.composite else row[0]
+    @property
+    def label_sets(self) -> bool:
+        return self.labels is not None and self.described.column(self.labels).category == "A"
+
+    @property
+    def numeric_labels(self) -> bool:
+        kind = self.described.column(self.labels).type_name if self.labels else ""
+        return kind.lstrip("_") in ("float4", "float8", "numeric")
+
+    @property
+    def generated(self) -> bool:
+        return bool(self.described.column(self.value).generated)
+
+    @property
+    def virtual(self) -> bool:
+        """Whether the indexed column is computed as it is read, so that a trigger's row lacks it."""
+        return self.described.column(self.value).generated == "v"
+
+    def watched(self, row: str) -> str:
+        return ", ".join(f"{row}.{inert_ident(name)}" for name in (*self.key_columns, self.value))
 
 
 @dataclass(frozen=True)
 class Definition:
-    """What holds for an index's whole life."""
-
     name: str
     key: Key
     value_kind: str
     value_type: Sequence[str]
     metric: str
     queue: bool
-    # Dropping a partition, or a crash under an unlogged table, removes rows and fires no trigger.
-    rows_can_vanish: bool
+    # The label column's name when the index was created.
+    labels: str | None
+    # Whether searches rerank by default, and so give true distances. No build changes that.
+    reranks: bool
+    # The width that was asked for, or that the column of ready codes declares.
+    n_bits: int | None
+    # The method and parameters of the first training, or None for the default.
+    recipe: dict[str, Any] | None
+    partitioned: bool
     # A shard's number from 1, or 0 for a coordinator, which holds no rows. None on a single server.
     shard: int | None = None
     # The seconds that a coordinator gives a shard for one statement.
@@ -66,11 +88,11 @@ class Definition:
 
     @property
     def key_type(self) -> str:
-        return ident((self.name, "key") if self.key.composite else self.key.parts[0].type)
+        return inert_ident((self.name, "key") if self.key.composite else self.key.parts[0].type)
 
     @property
-    def value_sql_type(self) -> str:
-        return ident(self.value_type)
+    def key_declaration(self) -> str:
+        return self.key_type if self.key.composite else self.key.parts[0].declaration
 
     @property
     def learned(self) -> bool:
@@ -81,124 +103,132 @@ class Definition:
         return self.value_kind.endswith("[]")
 
     @property
+    def default_bits(self) -> int | None:
+        """The width of the first build's codes, if that is known beforehand."""
+        if self.n_bits or not self.learned:
+            return self.n_bits
+        return _UNLABELLED_BITS if self.reranks else _LABELLED_BITS
+
+    @property
     def trigger_prefix(self) -> str:
-        # The index's own name may fill all 63 bytes.
-        return "dvcsh_" + hashlib.sha256(self.name.encode()).hexdigest()[:16]
+        return trigger_prefix(self.name)
 
-    def render(self, template: str, **context: Any) -> str:
-        return templates.render(template, ix=self, s=self.schema, **context)
+    def key_in(self, source: Source, row: str) -> str:
+        """SQL for the key of a row of the user's table."""
+        columns = ", ".join(f"{row}.{inert_ident(column)}" for column in source.key_columns)
+        return f"{'ROW' if self.key.composite else ''}({columns})::{self.key_type}"
 
-    def queries(self, name: str) -> Any:
-        return templates.macros(f"queries/{name}.sql", ix=self, s=self.schema)
+    def key_again(self, key: str) -> str:
+        """SQL for a key in the index's own type, from any record with the same fields."""
+        return f"ROW({self.key.fields(key)})::{self.key_type}" if self.key.composite else key
 
-    def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+    def sent(self, value: str) -> str:
+        """SQL for a value of the indexed column in its binary form."""
+        if self.value_kind in ("vector", "halfvec"):
+            return f"{inert_ident(self.value_type[0])}.{self.value_kind}_send({value})"
+        return f"{_SEND_FUNCTIONS.get(self.value_kind, 'array_send')}({value})"
+
+    def script(self, path: str, /, **context: Any) -> str:
+        return templates.script(path, **self._context(), **context)
+
+    def sql(self, query: str, /, **context: Any) -> str:
+        return templates.sql(query, **self._context(), **context)
+
+    def _context(self) -> dict[str, Any]:
+        return {
+            **names_of(self.name),
+            "index": self,
+            "key": self.key_type,
+            "by_key": self.key.order,
+            "value_type": inert_ident(self.value_type),
+            "trigger": self.trigger_prefix,
+        }
+
+    def to_json(self) -> str:
+        """All but the types, which can be renamed or moved, and are read from the catalogs."""
+        stored = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "value_type"}
+        parts = [{"name": part.name, "place": part.place} for part in self.key.parts]
+        stored |= {"format": FORMAT_VERSION, "key": {"parts": parts, "composite": self.key.composite}}
+        return json.dumps(stored, sort_keys=True, ensure_ascii=False)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Definition":
-        key = Key([KeyPart(**part) for part in stored["key"]["parts"]], stored["key"]["composite"])
-        return cls(**{**stored, "key": key})
+    def from_json(cls, stored: dict[str, Any], types: Sequence[Any]) -> "Definition":
+        """`types` has (type, schema of its operators, collation) for each part of the key, and then for the value."""
+        *key_types, (value_type, _, _) = types
+        parts = [
+            KeyPart(p["name"], p["place"], *found) for p, found in zip(stored["key"]["parts"], key_types, strict=True)
+        ]
+        given = {name: setting for name, setting in stored.items() if name not in ("format", "key")}
+        return cls(key=Key(parts, stored["key"]["composite"]), value_type=value_type, **given)
 
 
 @dataclass(frozen=True)
-class Source:
-    """The table and columns that an index reads, by their present names."""
+class Arguments:
+    """The arguments of `create_index` that define an index."""
 
-    described: Table
-    key_columns: list[str]
-    value: str
-    labels: str | None
-
-    @property
-    def table(self) -> str:
-        return self.described.sql
-
-    @property
-    def owned(self) -> bool:
-        return self.described.owned
-
-    @property
-    def label_sets(self) -> bool:
-        return self.labels is not None and self.described.column(self.labels).category == "A"
-
-    @property
-    def numeric_labels(self) -> bool:
-        kind = self.described.column(self.labels).type_name if self.labels else ""
-        return kind.lstrip("_") in ("float4", "float8", "numeric")
+    vector: str | None = None
+    code: str | None = None
+    labels: str | None = None
+    key: str | Sequence[str] | None = None
+    metric: str = "cosine"
+    queue: bool = False
+    n_bits: int | None = None
+    recipe: dict[str, Any] | None = None
+    has_model: bool = False
 
 
-@dataclass(frozen=True)
-class Generation:
-    """One model, with the codes that it gives."""
-
-    index: str
-    number: int
-    n_bits: int
-    dimensions: int | None
-    layout: Layout
-    # The encoder's description, with the rank of each layer's weights. None for the user's own codes.
-    model: dict[str, Any] | None
-    # The method and parameters that a rebuild trains with. None keeps the model.
-    recipe: dict[str, Any] | None
-    runs_in_sql: bool
-    writes_at_once: bool
-    state: str = "filling"
-    report: dict[str, Any] = field(default_factory=dict)
-
-    def __getattr__(self, table: str) -> str:
-        if table not in ("codes", "pending", "refused", "centres", "units", "partitions", "ranges"):
-            raise AttributeError(table)
-        return ident((self.index, f"{table}_{self.number}"))
-
-    @property
-    def stores_weights(self) -> bool:
-        return self.model is not None and not self.runs_in_sql
-
-    @property
-    def rerank_by_default(self) -> bool:
-        return self.model is not None and not self.model["supervised"]
-
-    def to_json(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name not in ("state", "report")}
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any], state: str, report: dict[str, Any] | None) -> "Generation":
-        return cls(**{**stored, "layout": Layout(**stored["layout"])}, state=state, report=report or {})
+def trigger_prefix(index: str) -> str:
+    # The index's own name may fill all 63 bytes.
+    return "dvcsh_" + hashlib.sha256(index.encode()).hexdigest()[:16]
 
 
-def define(
-    name: str,
-    table: Table,
-    *,
-    vector: str | None,
-    code: str | None,
-    labels: str | None,
-    key: str | Sequence[str] | None,
-    metric: str,
-    queue: bool,
-) -> tuple[Definition, Source]:
-    """Check the arguments of `create_index` against the table."""
-    if (vector is None) == (code is None):
+def names_of(index: str) -> dict[str, str]:
+    """What a template needs if it only has to name the index's objects."""
+    return {"name": index, "schema": inert_ident(index)}
+
+
+def define(name: str, table: Table, given: Arguments) -> tuple[Definition, Source]:
+    """Check the arguments against the table."""
+    if (given.vector is None) == (given.code is None):
         raise InputError("Name either a vector column (vector=) or a column of ready codes (code=).")
-    if metric not in METRICS:
-        raise InputError(f"metric must be one of {', '.join(METRICS)}, not {metric!r}.")
+    if given.metric not in METRICS:
+        raise InputError(f"metric must be one of {', '.join(METRICS)}, not {given.metric!r}.")
     if table.persistence == "t" or table.inherited_from:
         raise InputError(
             f"Table {table.sql} is temporary or has inheritance children, so its writes cannot be followed."
         )
-    value = table.column(vector or code or "")
-    kind = value.kind(CODE_KINDS if vector is None else VECTOR_KINDS)
-    if labels is not None and table.column(labels).type_name in ("json", "jsonb"):
-        raise InputError(f"Column {ident(labels)} holds JSON, but labels must be scalars or arrays.")
-    unique = table.unique_key(key)
+    value = table.column(given.vector or given.code or "")
+    kind = value.kind(CODE_KINDS if given.vector is None else VECTOR_KINDS)
+    if given.labels is not None and table.column(given.labels).type_name in ("json", "jsonb"):
+        raise InputError(f"Column {ident(given.labels)} holds JSON, but labels must be scalars or arrays.")
+    if given.vector is None and (given.has_model or given.labels):
+        raise InputError("An index of ready codes takes no model and no labels.")
+    n_bits = None if given.n_bits is None else whole_number("n_bits", given.n_bits, 1, MAX_BITS)
+    declared = 64 if kind == "int8" else value.modifier if value.type_name == "bit" and value.modifier > 0 else None
+    if declared and declared > MAX_BITS:
+        raise InputError(f"Column {ident(value.name)} has {declared:,} bits, not 1 to {MAX_BITS:,}.")
+    if declared and n_bits not in (None, declared):
+        raise InputError(f"n_bits is {n_bits}, but the codes have {declared} bits.")
+    unique = table.unique_key(given.key)
     columns = [table.column(part[0]) for part in unique]
     numbers = sorted(column.number for column in columns)
     parts = [
-        KeyPart(column.name, column.type, operators, collation, numbers.index(column.number) + 1)
+        KeyPart(column.name, numbers.index(column.number) + 1, column.type, operators, collation)
         for column, (_, operators, collation) in zip(columns, unique, strict=True)
     ]
     # There are no arrays of arrays, and a query spreads a row over columns, so such keys are wrapped as well.
     composite = len(parts) > 1 or columns[0].category in "AC"
-    can_vanish = table.kind == "p" or table.persistence == "u"
-    definition = Definition(name, Key(parts, composite), kind, value.type, metric, bool(queue), can_vanish)
-    return definition, Source(table, [column.name for column in columns], value.name, labels)
+    definition = Definition(
+        name=checked_name("an index", name),
+        key=Key(parts, composite),
+        value_kind=kind,
+        value_type=value.type,
+        metric=given.metric,
+        queue=bool(given.queue),
+        labels=given.labels,
+        reranks=given.vector is not None and given.labels is None,
+        n_bits=declared or n_bits,
+        recipe=given.recipe,
+        partitioned=table.kind == "p",
+    )
+    return definition, Source(table, [column.name for column in columns], value.name, given.labels)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...errors import InputError
 from ..client.steps import Operation, Query
-from .templates import catalog, checked_name, ident
+from .templates import checked_name, ident, sql
 
 TableName = str | tuple[str, str]
 
@@ -27,6 +27,8 @@ class Column(NamedTuple):
     not_null: bool
     has_default: bool
     send_function: str | None
+    # "s" for a stored generated column, "v" for a virtual one.
+    generated: str
 
     @property
     def type(self) -> tuple[str, str]:
@@ -100,14 +102,14 @@ def readings(name: TableName) -> list[tuple[str | None, str]]:
 
 def find_table(name: TableName) -> Operation[Table | None]:
     schemas, names = zip(*readings(name), strict=True)
-    found = yield Query(catalog().find_table(), (list(schemas), list(names)))
+    found = yield Query(sql("catalog.find_table"), (list(schemas), list(names)))
     if not found:
         return None
     oid, schema, relation, kind, persistence, owned, inherited_from = found[0]
     if kind not in "rp":
         raise InputError(f"{ident((schema, relation))} is not a table.")
-    columns = {row[0]: Column(*row) for row in (yield Query(catalog().columns(), (oid,)))}
-    unique = yield Query(catalog().unique_keys(), (oid,))
+    columns = {row[0]: Column(*row) for row in (yield Query(sql("catalog.columns"), (oid,)))}
+    unique = yield Query(sql("catalog.unique_keys"), (oid,))
     keys = [key for key, is_temporal in unique if not is_temporal]
     temporal_keys = [[part[0] for part in key] for key, is_temporal in unique if is_temporal]
     return Table(oid, schema, relation, kind, persistence, owned, inherited_from, columns, keys, temporal_keys)
@@ -126,5 +128,5 @@ class Pgvector(NamedTuple):
 
 
 def find_pgvector() -> Operation[Pgvector | None]:
-    rows = yield Query(catalog().pgvector())
+    rows = yield Query(sql("catalog.pgvector"))
     return Pgvector(*rows[0]) if rows else None

@@ -1,7 +1,7 @@
-"""Renders the SQL templates of the top-level `sql` folder."""
+"""Renders the files of the top-level `sql` folder. Its README says how they are written."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,18 @@ import jinja2
 
 from ... import layers, limits
 from ...errors import InputError
-from ...model import encoder
 
 SQL_FOLDER = Path(__file__).parents[2] / "sql"
 MAX_NAME_BYTES = 63  # PostgreSQL cuts longer names silently
 MAX_KEY_BYTES = 2100  # a B-tree entry holds 2,704 bytes, and ours add the code to the key
+
+_PLACEHOLDERS = {
+    r"\bix\.(?=\w)": "{{ schema }}.",
+    r"\bpgvector\.(?=\S)": "{{ pgvector }}.",
+    r"(?<=\w)_x(?=\b|_)": "_{{ slot }}",
+}
+# What could end a dollar quote, a string, a comment or a format's text that a name stands in.
+_AWKWARD = re.compile(r"[\x00-\x1f$'%\\]")
 
 
 def ident(name: str | Sequence[str]) -> str:
@@ -24,8 +31,18 @@ def ident(name: str | Sequence[str]) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def inert_ident(name: str | Sequence[str]) -> str:
+    """Quote a name so that it is also safe inside a function's body, a string or a comment."""
+    if not isinstance(name, str):
+        return ".".join(map(inert_ident, name))
+    escaped = _AWKWARD.sub(lambda found: f"\\{ord(found[0]):04X}", name)
+    return ident(name) if escaped == name else "U&" + ident(escaped)
+
+
 def literal(text: str) -> str:
-    return "E'" + text.replace("\\", "\\\\").replace("'", "''") + "'"
+    """Quote text so that it is also safe inside a function's body."""
+    quoted = "'" + text.replace("'", "''") + "'"
+    return "E" + quoted.replace("\\", "\\\\").replace("$", "\\x24") if "\\" in text or "$" in text else quoted
 
 
 def checked_name(what: str, name: Any) -> str:
@@ -34,59 +51,54 @@ def checked_name(what: str, name: Any) -> str:
     return name
 
 
-def render(template: str, **context: Any) -> str:
-    return _environment().get_template(template).render(context)
+def script(path: str, /, **context: Any) -> str:
+    """A whole file, such as "index/tables"."""
+    return _environment().get_template(f"{path}.sql").render(context)
 
 
-def macros(template: str, **context: Any) -> Any:
-    """A template's macros, as functions that return SQL."""
-    return _environment().get_template(template).make_module(context)
+def sql(query: str, /, **context: Any) -> str:
+    """One named query. "queue.claim" is in queries/queue.sql, and "layouts/queries.centres" in that file."""
+    file, _, name = query.rpartition(".")
+    path = file if "/" in file else f"queries/{file}"
+    return _environment().get_template(f"{path}.sql#{name}").render(context).strip()
 
 
-@cache
-def catalog() -> Any:
-    return macros("queries/catalog.sql")
+def _source(template: str) -> str:
+    path, _, name = template.partition("#")
+    text = (SQL_FOLDER / path).read_text()
+    if name:
+        section = re.split(r"(?m)^-- name: ", text.partition(f"-- name: {name}\n")[2])[0]
+        text = re.sub(r"(?m)^--.*\n", "", section)
+        if not text:
+            raise jinja2.TemplateNotFound(template)
+    for placeholder, expression in _PLACEHOLDERS.items():
+        text = re.sub(placeholder, expression, text)
+    return text
 
 
-def migrations() -> list[str]:
-    """Template i brings an index from format i to i + 1."""
-    return _environment().list_templates(filter_func=lambda name: name.startswith("migrations/"))
+@jinja2.pass_context
+def _own(context: Any, name: str, kind: str = "regclass") -> str:
+    """The oid of an object in the index's schema."""
+    return f"{literal(ident(context['name']) + '.' + name)}::{kind}"
 
 
-def _body(text: str) -> str:
-    """Quote a function's body with a tag that no name inside it can end."""
-    tag = "body"
-    while f"${tag}$" in text:
-        tag += "_"
-    return f"${tag}$\n{text}${tag}$"
-
-
-@cache
-def _our_objects(generation: int | None) -> str:
-    """A pattern for "KIND name" of all that the templates create in an index's schema, or for one generation."""
-    text = "".join(path.read_text() for path in SQL_FOLDER.glob("*/*.sql"))
-    made = re.findall(r"CREATE (?:OR REPLACE )?(FUNCTION|TABLE|TYPE|VIEW) {{ (?:s }}\.(\w+)|g\.(\w+))", text)
-    names = {f"{kind} {name or table + '_'}" for kind, name, table in made}
-    names |= {r"(VIEW|FOREIGN TABLE) shard_\d+_(by_code|by_key|once)_", r"FOREIGN TABLE shard_\d+_rows"}
-    numbered = [name + (str(generation) if generation else r"\d+") for name in names if name.endswith("_")]
-    lasting = [r"SEQUENCE pending_\d+_entry_seq", *(name for name in names if not name.endswith("_"))]
-    return f"^({'|'.join(sorted(numbered if generation else numbered + lasting))})$"
+def _array(values: Iterable[Any]) -> str:
+    return "{" + ", ".join(map(str, values)) + "}"
 
 
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(SQL_FOLDER),
+        loader=jinja2.FunctionLoader(_source),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.filters.update(ident=ident, literal=literal, body=_body)
+    environment.filters.update(ident=inert_ident, quoted=ident, literal=literal, own=_own, array=_array)
     environment.globals.update(
-        our_objects=_our_objects,
         EXPONENT_LIMIT=layers.EXPONENT_LIMIT,
-        MAX_WEIGHT=encoder.MAX_WEIGHT,
         DEPTHS=limits.DEPTHS,
         MAX_K=limits.MAX_K,
         MAX_KEY_BYTES=MAX_KEY_BYTES,

@@ -8,6 +8,7 @@ import numpy as np
 from psycopg import ProgrammingError, postgres, pq
 from psycopg.adapt import Dumper, PyFormat, Transformer
 
+from ... import bits
 from ...bits import Codes
 from ...errors import InputError
 from ...vectors import Floats
@@ -61,9 +62,25 @@ def reals(values: Floats) -> Reals:
     return Reals(_ARRAY_HEADER.pack(1, 0, REAL_OID, len(values), 1) + _elements(values, 4).tobytes())
 
 
+def as_text(value: BitString | Reals) -> str:
+    """A parameter in its text form."""
+    if isinstance(value, BitString):
+        return f"{int.from_bytes(value[4:]):0{8 * len(value) - 32}b}"[: _LENGTH.unpack_from(value)[0]]
+    # Nine digits tell every float32 from its neighbours.
+    numbers = np.frombuffer(value, _ELEMENTS[4], offset=_ARRAY_HEADER.size)["value"].tolist()
+    return "{" + ",".join(["%.9g"] * len(numbers)) % tuple(numbers) + "}"
+
+
 def bit_rows(packed: Codes, n_bits: int) -> Codes:
     """Each code in the binary form of `bit`, one row of bytes each."""
     return prefixed(_LENGTH.pack(n_bits), packed)
+
+
+def bit_texts(packed: Codes, n_bits: int) -> list[str]:
+    """Each code in the text form of `bit`: as hex where that fits, since it is a quarter as long."""
+    if n_bits % 8:
+        return (bits.unpack(packed, n_bits) + ord("0")).view(f"S{n_bits}").ravel().astype(str).tolist()
+    return ("x" + packed.tobytes().hex(" ", n_bits // 8).replace(" ", " x")).split() if len(packed) else []
 
 
 def array_rows(values: Floats, array_type: str) -> Codes:

@@ -1,12 +1,10 @@
 """The table that a load goes to: found or created, and matched with each block's columns."""
 
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
 
 from ...errors import InputError
 from ...inputs.batches import CODE, KEY, LABEL, VECTOR, Batch, Block
-from ..catalog import schema
+from ..catalog import stored
 from ..catalog.tables import (
     CODE_KINDS,
     VECTOR_KINDS,
@@ -17,14 +15,9 @@ from ..catalog.tables import (
     find_pgvector,
     readings,
 )
-from ..catalog.templates import checked_name, ident, macros
+from ..catalog.templates import checked_name, ident, sql
 from ..client.steps import Operation, Query, atomic, run, value
 from .column_types import ColumnType
-
-
-@cache
-def queries() -> Any:
-    return macros("queries/ingest.sql")
 
 
 @dataclass(frozen=True)
@@ -54,7 +47,7 @@ class Destination:
     def create(cls, name: TableName, block: Block) -> Operation["Destination"]:
         home, relation = None, name if isinstance(name, str) else name[1]
         for candidate, rest in readings(name):
-            if candidate and (isinstance(name, tuple) or (yield from schema.find_schemas(candidate))):
+            if candidate and (isinstance(name, tuple) or (yield from stored.find_schemas(candidate))):
                 home, relation = candidate, rest
                 break
         types = {column: ColumnType().widened(block, column) for column in block.plain}
@@ -98,7 +91,10 @@ class Destination:
     def finish(self, targets: Targets) -> Operation[None]:
         for column in map(targets.plain.__getitem__, targets.key):
             if column.has_default and column.category == "N":
-                yield Query(queries().advance_counter(self.table.sql, column.name), (self.table.sql, column.name))
+                yield Query(
+                    sql("ingest.advance_counter", table=self.table.sql, column=column.name),
+                    (self.table.sql, column.name),
+                )
         if self.is_new:
             columns = ", ".join(ident(name) for name in self.table.columns if name != VECTOR)
             # A small sample serves the first queries, until autovacuum takes a full one.
@@ -166,4 +162,4 @@ class Destination:
         unit = {"bit": 1, "bytea": 8, "hex": 4}.get(kind)
         array = name if kind == "float8[]" else f"{name}::real[]"  # the cast would refuse a tiny float8
         measure = f"{unit} * length({name})" if unit else f"cardinality({array})"
-        return (yield from value(queries().usual_width(self.table.sql, column.name, measure)))
+        return (yield from value(sql("ingest.usual_width", table=self.table.sql, column=column.name, measure=measure)))

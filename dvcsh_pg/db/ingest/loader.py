@@ -6,13 +6,15 @@ from functools import partial
 
 from ...errors import Error, InputError
 from ...inputs.batches import Batch, Checker
-from ..build.coder import Coder, load_coder
-from ..catalog import schema
+from ..catalog import stored
 from ..catalog.tables import Table, TableName, find_table
-from ..catalog.templates import catalog, checked_name
+from ..catalog.templates import checked_name, sql
 from ..client.steps import Compute, ConnectionState, Operation, Query, atomic, value
 from ..progress import progress
-from ..upkeep import queue
+from ..store import health, queue
+from ..store.coder import Coder, load_coder
+from ..store.generations import ReplacedError
+from ..store.rows import require_every_row
 from .destination import Destination
 from .writing import Writer
 
@@ -23,7 +25,7 @@ def ingest(name: TableName, batches: Iterable[Batch]) -> Operation[int]:
     rows, coders = yield from atomic(_ingest(name, iter(batches)))
     if rows >= _VACUUM_AFTER_ROWS and (yield ConnectionState).may_commit:
         for coder in coders:
-            with suppress(Error):  # the rows are in, and a rebuild may have dropped the generation since
+            with suppress(Error):  # the rows are in, whatever happens now
                 yield queue.tidy(coder)
     return rows
 
@@ -33,12 +35,12 @@ def _ingest(name: TableName, batches: Iterator[Batch]) -> Operation[tuple[int, l
     if table is None:
         return (yield from _load(name, batches, None)), []
     coders, widths = yield from _own_indexes(table)
-    writer = Writer(Destination(table, widths), (yield from value("SELECT row_security_active($1::oid)", table.oid)))
+    writer = Writer(Destination(table, widths), (yield from value(sql("ingest.row_security"), table.oid)))
     # Encoding a batch here is many times as fast as a trigger's encoding of each row.
     batched = "".join(f" {coder.generation.number} " for coder in coders)
     rows = yield from atomic(_load(name, batches, writer), **{"dvcsh.batched": batched})
     for coder in coders:
-        with progress("Encoding"):
+        with progress("Encoding"), suppress(ReplacedError):
             yield from queue.drain(coder)
     return rows, coders
 
@@ -68,12 +70,23 @@ def _load(name: TableName, batches: Iterator[Batch], writer: Writer | None) -> O
 def _own_indexes(table: Table) -> Operation[tuple[list[Coder], dict[str, int]]]:
     """The generations on `table` whose codes this role can write, and the width that each column's index expects."""
     # A rebuild waits for every transaction that holds a writer's lock, so take ours before reading the generations.
-    yield Query(f"LOCK TABLE {table.sql} IN ROW EXCLUSIVE MODE")
+    yield Query(sql("ingest.lock", table=table.sql))
     coders, widths = [], {}
-    for (name,) in (yield Query(catalog().own_indexes(), (table.oid,))):
-        stored = yield from schema.read(name)
-        source = yield from schema.read_source(stored.definition)
-        for generation in stored.in_state("ready", "current"):
-            coders.append((yield from load_coder(stored.definition, generation)))
-            widths[source.value] = generation.dimensions or generation.n_bits
+    for (name,) in (yield Query(sql("catalog.own_indexes"), (table.oid,))):
+        # Whatever ails an index must not fail the load. Its triggers then deal with the rows, as with any write.
+        with suppress(Error):
+            for coder in (yield from atomic(_coders(name))):
+                coders.append(coder)
+                widths[coder.source.value] = coder.generation.width
     return coders, widths
+
+
+def _coders(name: str) -> Operation[list[Coder]]:
+    index = yield from stored.read(name)
+    source = yield from stored.read_source(index.definition)
+    yield from health.require_workable(index.definition)
+    yield from require_every_row(source)
+    coders = []
+    for generation in index.in_state("ready", "current"):
+        coders.append((yield from load_coder(index.definition, source, generation)))
+    return coders

@@ -6,11 +6,11 @@ import numpy as np
 
 from ...errors import Error, InputError
 from ...inputs.batches import Block
-from ..catalog.templates import ident
+from ..catalog.templates import ident, sql
 from ..client import wire
 from ..client.steps import Copy, Operation, Query, atomic, run
 from . import copying
-from .destination import Destination, Targets, queries
+from .destination import Destination, Targets
 
 # Bad data, broken constraints, exceeded limits, and what a trigger raises.
 _ROW_FAULTS = ("22", "23", "54", "P0")
@@ -48,7 +48,7 @@ class Writer:
 
         def find(rows: Block) -> Query:
             given, values, params = _given(rows, Targets(None, None, {n: targets.plain[n] for n in targets.key}, {}))
-            return Query(queries().present(table, given, key, values), params)
+            return Query(sql("ingest.present", table=table, given=given, key=key, values=values), params)
 
         present = (yield find(block)) if key and look_up else []
         self._expects_old_keys = bool(present)
@@ -59,7 +59,7 @@ class Writer:
                     raise InputError(f"The key {shown:.200} occurs twice in this load.")
             rows = np.array([place - 1 for place, _ in present])
             given, values, params = _given(block.take(rows), targets)
-            update = run(Query(queries().update(table, given, key, values), params))
+            update = run(Query(sql("ingest.update", table=table, given=given, key=key, values=values), params))
             # Any other join would read the whole table for each block.
             updated = yield from atomic(update, enable_hashjoin="off", enable_mergejoin="off")
             rest = block.take(np.delete(np.arange(len(block)), rows[[place - 1 for (place,) in updated]]))
@@ -76,7 +76,7 @@ class Writer:
         table = self.destination.table.sql
         if self._row_security or not all(column.send_function for column in targets.plain.values()):
             given, values, params = _given(block, targets)
-            yield Query(queries().insert(table, given, values), params)
+            yield Query(sql("ingest.insert", table=table, given=given, values=values), params)
             return
         fields = {}
         for name, column in targets.plain.items():

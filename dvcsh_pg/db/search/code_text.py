@@ -1,4 +1,4 @@
-"""Reads a code that is given as text. `text_code` in sql/index/exact.sql follows the same rules."""
+"""Reads a code that is given as text. `text_code` in sql/search/code_forms.sql follows the same rules."""
 
 import re
 

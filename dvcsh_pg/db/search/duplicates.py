@@ -31,14 +31,7 @@ class DuplicateCursor:
         self._group: list[Any] = []
 
     def open(self, shared_connection: bool) -> Operation[None]:
-        s, keys = self._definition.schema, self._definition.queries("rows").key_columns
-        if self._groups:
-            query = (
-                f"SELECT {keys('m.id')}, m.place = cardinality(g.ids) FROM {s}.duplicate_groups({self._radius}) AS g, "
-                "LATERAL (SELECT unnest(g.ids), generate_subscripts(g.ids, 1)) AS m (id, place)"
-            )
-        else:
-            query = f"SELECT {keys('d.id')}, {keys('d.other')}, d.distance FROM {s}.duplicates({self._radius}) AS d"
+        query = self._definition.sql("search.groups" if self._groups else "search.pairs", radius=self._radius)
         idle, direct = yield ConnectionState
         if idle and shared_connection and not direct:
             # Behind a pooler, a cursor lasts only as long as a transaction, and we may not keep one open here.

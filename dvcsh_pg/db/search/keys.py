@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import InputError
-from ..catalog.definition import Key
+from ..catalog.keys import Key
 from ..client import wire
 from .filters import native
 

@@ -11,17 +11,19 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from ...errors import Error, InputError
-from ..build.generations import set_state
-from ..build.rows import seeing_all
-from ..build.sites import Site
-from ..build.waiting import outlast_snapshots
-from ..catalog import schema
-from ..catalog.definition import Definition, Generation, Key, Source
+from ..catalog import stored
+from ..catalog.definition import Definition, Source, trigger_prefix
+from ..catalog.generation import Generation
+from ..catalog.keys import Key
 from ..catalog.tables import Column
 from ..catalog.templates import ident, literal
 from ..client.failures import translate
 from ..client.nodes import Node, Shard, on_each
 from ..client.steps import Compute, ConnectionState, Copy, Operation, Query, run, value
+from ..store.generations import set_state
+from ..store.locks import outlast_snapshots
+from ..store.rows import with_reading_settings
+from ..store.sites import Site
 
 MAX_SHARDS = 256
 
@@ -73,7 +75,7 @@ def require_own_keys(shards: Sequence[Site], newcomers: Sequence[Site]) -> Opera
 
     def ask(site: Site, macro: str, params: Any = None) -> tuple[Node, Operation[list[Any]]]:
         text = getattr(site.definition.queries("rows"), macro)(site.source)
-        return site.server, seeing_all(site.definition, run(Query(text, params)))
+        return site.server, with_reading_settings(site.definition, run(Query(text, params)))
 
     samples = yield from on_each(ask(site, "some_keys") for site in newcomers)
     drawn = [(site.definition.shard, key) for site, keys in zip(newcomers, samples, strict=True) for key in keys]
@@ -161,7 +163,7 @@ def attach(head: Definition, generation: Generation, shards: Sequence[Site]) -> 
 
 def link(head: Definition, generation: Generation, shards: Sequence[Site]) -> Operation[None]:
     """Add the foreign tables of a generation, and any column that the shards have gained."""
-    known = (yield from schema.read_source(head)).described.columns
+    known = (yield from stored.read_source(head)).described.columns
     for name, column in shards[0].source.described.columns.items():
         if name not in known:
             yield Query(f"ALTER TABLE {head.schema}.rows ADD {ident(name)} {ident(_portable(column).type)}")
@@ -185,18 +187,18 @@ def map_role(head: Definition, role: str, shard: Shard) -> Operation[None]:
 
 
 def unmap_role(head: Definition, role: str) -> Operation[None]:
-    for server in (yield from _servers(head)):
+    for server in (yield from _servers(head.name)):
         yield Query(f"DROP USER MAPPING IF EXISTS FOR {ident(role)} SERVER {ident(server)}")
 
 
-def drop_servers(head: Definition) -> Operation[None]:
-    for server in (yield from _servers(head)):
+def drop_servers(name: str) -> Operation[None]:
+    for server in (yield from _servers(name)):
         for (role,) in (yield Query("SELECT usename FROM pg_user_mappings WHERE srvname = $1", (server,))):
             yield Query(f"DROP USER MAPPING FOR {ident(role)} SERVER {ident(server)}")
         yield Query(f"DROP SERVER {ident(server)}")
 
 
-def shards_of(stored: schema.Stored, *, settle: bool = True) -> Operation[list[Shard]]:
+def shards_of(stored: stored.Stored, *, settle: bool = True) -> Operation[list[Shard]]:
     """A coordinator's shards, with the owner's credentials from the user mappings. Other indexes have none.
 
     With `settle`, a shard that an interrupted build left one step behind the coordinator catches up.
@@ -223,13 +225,15 @@ def server_name(head: Definition, number: int) -> str:
     return f"{head.trigger_prefix}_{number}"
 
 
-def _servers(head: Definition) -> Operation[list[str]]:
-    rows = yield Query("SELECT srvname FROM pg_foreign_server WHERE srvname ~ $1", (f"^{head.trigger_prefix}_[0-9]+$",))
+def _servers(name: str) -> Operation[list[str]]:
+    rows = yield Query(
+        "SELECT srvname FROM pg_foreign_server WHERE srvname ~ $1", (f"^{trigger_prefix(name)}_[0-9]+$",)
+    )
     return [row[0] for row in rows]
 
 
 def _catch_up(name: str, current: Generation, shards: Sequence[Shard]) -> Operation[None]:
-    each = yield from on_each((shard, schema.read(name, to_maintain=True)) for shard in shards)
+    each = yield from on_each((shard, stored.read(name, to_maintain=True)) for shard in shards)
     behind = [
         shard
         for shard, stored in zip(shards, each, strict=True)
@@ -283,3 +287,8 @@ def _portable(column: Column) -> Column:
     if column.type_schema == "pg_catalog":
         return column
     return column._replace(type_schema="pg_catalog", type_name="_text" if column.category == "A" else "text")
+
+
+def known_shards(schema: stored.Schema) -> Operation[list[Shard]]:
+    yield from ()
+    return []

@@ -4,23 +4,25 @@ from collections.abc import Sequence
 
 from psycopg.conninfo import conninfo_to_dict
 
-from ...errors import InputError
-from ..catalog import schema
-from ..catalog.templates import checked_name, ident
+from ...errors import Error, InputError
+from ..catalog import stored
+from ..catalog.stored import Stored
+from ..catalog.templates import checked_name, ident, sql
 from ..client.nodes import Shard
 from ..client.steps import Operation, Query, value
 from ..shards import coordinator
+from ..store import schemas
 
 
 def grant(name: str, role: str, dsns: Sequence[str] | None = None) -> Operation[None]:
-    stored = yield from _for_role(name, role)
-    definition = stored.definition
-    if any(generation.model and generation.model["keeps_training_rows"] for generation in stored.generations):
+    index = yield from _for_role(name, role)
+    definition = index.definition
+    if any(generation.keeps_training_rows for generation in index.generations):
         raise InputError(
             f"The model of index {ident(name)} keeps training rows, which {ident(role)} could read.",
             hint="Rebuild with the default method.",
         )
-    shards = yield from coordinator.shards_of(stored)
+    shards = yield from coordinator.shards_of(index)
     dsns = coordinator.checked_dsns(() if dsns is None else dsns)
     if len(dsns) != len(shards):
         raise InputError(
@@ -32,36 +34,44 @@ def grant(name: str, role: str, dsns: Sequence[str] | None = None) -> Operation[
         # Dropped in silence, `-c role=...` would leave the role with all the rights of the login.
         raise InputError("A user mapping cannot keep a DSN's options.", hint="Give the role a user of its own there.")
     for shard, login in zip(shards, logins, strict=True):
-        yield from shard.run(grant(name, (yield from login.run(value("SELECT current_user")))))
+        yield from shard.run(grant(name, (yield from login.run(value(sql("schema.current_user"))))))
 
     def change() -> Operation[None]:
-        yield Query(f"GRANT USAGE ON SCHEMA {ident(name)} TO {ident(role)}")
+        [(may_use, may_grant)] = yield Query(sql("schema.usage"), (role, name))
+        if may_grant:
+            yield Query(definition.sql("schema.grant_usage", role=role))
+        elif not may_use:
+            raise Error(
+                f"Role {ident(role)} may not use schema {ident(name)}, which belongs to another role.",
+                hint=f"Have its owner run GRANT USAGE ON SCHEMA {ident(name)} TO {ident(role)}.",
+                sqlstate="42501",
+            )
+        yield from _set_searchers(index, {*(yield from stored.searchers(name)), role})
         for login in logins:
             yield from coordinator.map_role(definition, role, login)
 
-    yield from _change_privileges(stored, change())
+    yield from schemas.as_owner(index, change())
 
 
 def revoke(name: str, role: str) -> Operation[None]:
-    stored = yield from _for_role(name, role)
+    index = yield from _for_role(name, role)
 
     def change() -> Operation[None]:
-        yield Query(f"REVOKE USAGE ON SCHEMA {ident(name)} FROM {ident(role)}")
-        yield from coordinator.unmap_role(stored.definition, role)
+        if (yield Query(sql("schema.usage"), (role, name)))[0][1]:
+            yield Query(index.definition.sql("schema.revoke_usage", role=role))
+        yield from _set_searchers(index, {*(yield from stored.searchers(name))} - {role})
+        yield from coordinator.unmap_role(index.definition, role)
 
-    if role != stored.schema.owner:
-        yield from _change_privileges(stored, change())
+    if role != index.schema.owner:
+        yield from schemas.as_owner(index, change())
 
 
-def _for_role(name: str, role: str) -> Operation[schema.Stored]:
+def _for_role(name: str, role: str) -> Operation[Stored]:
     if checked_name("a role", role) == "public":
         raise InputError("An index is never open to PUBLIC.", hint="Grant it to a role, or to a group role.")
-    return schema.read(name, to_maintain=True)
+    return stored.read(name, to_maintain=True)
 
 
-def _change_privileges(stored: schema.Stored, change: Operation[None]) -> Operation[None]:
-    def whole() -> Operation[None]:
-        yield from change
-        yield Query(stored.definition.render("index/privileges.sql", fresh=False))
-
-    return schema.as_owner(stored, whole())
+def _set_searchers(index: Stored, roles: set[str]) -> Operation[None]:
+    source = yield from stored.read_source(index.definition)
+    yield from schemas.set_searchers(index.definition, source, sorted(roles - {index.schema.owner}))

@@ -1,17 +1,21 @@
 """The health of an index."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..build.rows import hides_rows
-from ..catalog import schema
-from ..client.steps import Operation, Query, atomic
-from . import partitions
+from ...errors import Error
+from .. import layouts
+from ..catalog import stored
+from ..catalog.definition import FORMAT_VERSION, Source
+from ..catalog.stored import Stored
+from ..client.steps import Operation, Query, atomic, value
+from ..store import health, partitions, schemas
+from ..store.generations import on_current
+from ..store.rows import Reader, count_rows, hides_rows
+from .advice import Findings, TableCounts, advice_for, reasons_to_rebuild
 
 _NAMED_ROWS = 100
-_GROWTH_LIMIT = 4.0
-_IMBALANCE_GROWTH_LIMIT = 2.0
-_DRIFT_LIMIT = 1.25
 
 
 @dataclass(frozen=True)
@@ -20,10 +24,11 @@ class Status:
 
     name: str
     table: str
+    trained: bool
     generation: int
     format_version: int
     method: str | None
-    n_bits: int
+    n_bits: int | None
     encoding: str
     rows: int
     pending: int
@@ -48,79 +53,89 @@ class Status:
 
 
 def status(name: str) -> Operation[Status]:
-    return schema.on_current(name, lambda stored: atomic(_status(stored), row_security="on", jit="off"))
+    return on_current(name, lambda index: atomic(_status(index), row_security="on", jit="off"))
 
 
-def _status(stored: schema.Stored) -> Operation[Status]:
-    definition, generation = stored.definition, stored.current
-    source = yield from schema.read_source(definition)
-    queries, built = definition.queries("status"), generation.report
-    # Writers lock the table before ours, and so must we.
-    yield Query(f"SELECT FROM {definition.schema}.source() WHERE false")
-    [(rows, pending, refused, size_bytes, triggers)] = yield Query(queries.counts(generation))
-    nulls = labelled = missing = None
-    if not (yield from hides_rows(definition)):
-        table = definition.queries("rows").table(source)
-        [(rows, nulls, labelled, missing)] = yield Query(queries.table_counts(generation, table))
-    named = yield Query(queries.refused(generation), (_NAMED_ROWS,))
-    largest = imbalance = drift = None
-    if generation.layout.cells:
-        [(largest, imbalance, ring)] = yield Query(queries.cells(generation))
-        if ring is not None and built["mean_ring"] is not None:
-            # The added bit keeps codes that all sat on their centres from reporting an endless drift.
-            drift = (ring + 1) / (built["mean_ring"] + 1)
-    growth = rows / max(built["rows"], 1)
-
-    reasons = []
-    if growth >= _GROWTH_LIMIT and generation.layout.cells:
-        reasons.append(f"the table has grown {growth:.0f}-fold")
-    if generation.recipe and labelled and labelled >= max(_GROWTH_LIMIT * built["labelled"], 100):
-        reasons.append(f"{labelled:,} rows have labels, and the model saw {built['labelled']:,}")
-    if drift and imbalance and drift >= _DRIFT_LIMIT:
-        reasons.append("newer rows differ from those that the build saw")
-    elif imbalance and built["imbalance"] and imbalance >= _IMBALANCE_GROWTH_LIMIT * built["imbalance"]:
-        reasons.append("rows have piled up in a few cells")
-    advice = [f"Rebuild: {reason}." for reason in reasons]
-    if pending:
-        advice.append(f"Sync: {pending:,} rows are left out of searches until then.")
-    if (yield from partitions.changes(definition, generation)):
-        advice.append("Sync: partitions have been added, removed or truncated.")
-    elif missing:
-        advice.append(f"Verify and repair: {missing:,} rows came in without firing the triggers.")
-    if stored.in_state("filling", "ready"):
-        advice.append("A rebuild is running. If it was interrupted, run it again: its queue grows until then.")
-    if stored.in_state("retired", "unused"):
-        advice.append("Sync: that drops an old generation, once no transaction uses it.")
-    if len(triggers or ()) < 4 or "D" in triggers:
-        advice.append("Some of the index's triggers are disabled or gone, so codes do not follow all writes.")
-    elif set(triggers) != {"A"}:
-        advice.append("The triggers are not ENABLE ALWAYS, so rows from logical replication get no codes.")
-
+def _status(index: Stored) -> Operation[Status]:
+    definition, generation = index.definition, index.current
+    source = yield from stored.read_source(definition)
+    found = yield from _examine(index, source)
+    table, built = found.table, generation.report if generation else {}
+    reasons = reasons_to_rebuild(index, found)
+    at_once = (
+        generation.writes_at_once
+        if generation
+        else not definition.queue
+        and (not definition.learned or (yield from value(definition.sql("schema.uses_pgvector"))))
+    )
     return Status(
         name=definition.name,
         table=f"{source.described.schema}.{source.described.name}",
-        generation=generation.number,
-        format_version=stored.format_version,
-        method=generation.model["method"] if generation.model else None,
-        n_bits=generation.n_bits,
-        encoding="database" if generation.writes_at_once else "queue",
-        rows=rows,
-        pending=pending,
-        refused=refused,
-        refused_rows={definition.key.of(row): row[-1] for row in named},
-        nulls=nulls,
-        missing=missing,
-        size_bytes=size_bytes,
-        cells=generation.layout.cells,
-        parts=len(generation.layout.parts),
-        probes=built["probes"],
-        candidates=built["candidates"],
-        largest_cell=largest,
-        imbalance=imbalance,
-        growth=growth,
-        drift=drift,
+        trained=generation is not None,
+        generation=generation.number if generation else 0,
+        format_version=FORMAT_VERSION,
+        method=generation.model["method"] if generation and generation.model else None,
+        n_bits=generation.n_bits if generation else definition.default_bits,
+        encoding="database" if at_once else "queue",
+        rows=found.rows,
+        pending=found.pending,
+        refused=table.refused if table else 0,
+        refused_rows=table.refused_rows if table else {},
+        nulls=table.nulls if table else None,
+        missing=table.missing if table else None,
+        size_bytes=found.size_bytes,
+        **(layouts.figures(generation) if generation else layouts.Figures())._asdict(),
+        largest_cell=found.balance.largest_cell,
+        imbalance=found.balance.imbalance,
+        growth=found.growth,
+        drift=found.drift,
         quality={name: figure for name, figure in built.items() if name.startswith(("label_", "neighbour_"))},
-        searchers=(yield from schema.searchers(definition)),
+        searchers=(yield from stored.searchers(definition.name)),
         needs_rebuild=bool(reasons),
-        advice=advice,
+        advice=[f"Rebuild: {reason}." for reason in reasons] + advice_for(index, source, found),
     )
+
+
+def _examine(index: Stored, source: Source) -> Operation[Findings]:
+    definition, generation = index.definition, index.current
+    found = Findings(built=generation.report if generation else {})
+    found.readable = yield from value(definition.sql("status.may_read"))
+    if found.readable:
+        yield Query(definition.sql("schema.lock_table"))
+    [(found.size_bytes, found.triggers, found.lapse, found.owner)] = yield Query(definition.sql("status.objects"))
+    found.may_add_partitions = yield from value(definition.sql("status.owner_may_add_partitions"))
+    found.lags_behind_pgvector = yield from schemas.lags_behind_pgvector(definition, source)
+    if generation:
+        [(found.rows, found.pending)] = yield Query(definition.sql("status.codes", slot=generation.slot))
+        found.balance = yield from layouts.balance(definition, generation)
+        found.partitions_changed = bool((yield from partitions.changes(definition, generation)))
+    if not found.readable:
+        return found
+    found.health = yield from health.check(definition)
+    if not (yield from hides_rows(source)):
+        observed = generation and (yield from health.observe(definition, generation))
+        table = found.table = yield from _count_table(index, source)
+        found.rows = found.rows - table.orphaned if generation and not found.health.fault else table.usable
+        if generation and observed and found.health == (None, False, False) and not (table.missing or table.orphaned):
+            # This spares searches their checks after a restore. A standby cannot record it.
+            with suppress(Error):
+                yield from atomic(health.record(definition, generation, observed))
+    return found
+
+
+def _count_table(index: Stored, source: Source) -> Operation[TableCounts]:
+    definition, generation = index.definition, index.current
+    counts = yield from count_rows(definition, source)
+    width = generation.width if generation else (yield from value(definition.sql("status.usual_width"))) or 1
+    uncoded = definition.sql("checks.uncoded", slot=generation and generation.slot)
+    [(missing, refused)] = yield Query(definition.sql("status.uncoded_counts", uncoded=uncoded), (width,))
+    reasons, orphaned = {}, 0
+    if refused:
+        fetched = yield Query(definition.sql("status.refused", uncoded=uncoded), (width, _NAMED_ROWS))
+        faults = {row[0]: reason for row, reason in Reader(definition, width).decode(fetched).faults}
+        reasons = {definition.key.of(row[2:]): faults[row[0]] for row in fetched if row[0] in faults}
+    if generation:
+        orphans = definition.sql("checks.orphans", slot=generation.slot)
+        orphaned = yield from value(definition.sql("status.count", rows=orphans))
+    usable = counts.rows - refused
+    return TableCounts(usable, counts.labelled, counts.nulls, missing if generation else 0, orphaned, refused, reasons)

@@ -1,14 +1,17 @@
 """One round of a sync worker."""
 
-from ..build.coder import Coder, load_coder
-from ..build.generations import discard
-from ..build.waiting import SNAPSHOT_PATIENCE_SECONDS, outlast_writers
-from ..catalog import schema
-from ..client.steps import ConnectionState, Operation, value
-from . import queue
-from .verify import follow_partitions
+from dataclasses import replace
 
-# A worker comes round again soon, so it hardly waits for an old generation's last users.
+from ..catalog import stored
+from ..catalog.stored import Stored
+from ..client.steps import ConnectionState, Operation, Query, value
+from ..store import health, partitions, queue, schemas
+from ..store.coder import Coder, load_coder
+from ..store.generations import discard, on_current
+from ..store.locks import SNAPSHOT_PATIENCE_SECONDS, outlast_writers
+from . import verify
+
+# A worker comes round again soon, so it hardly waits for an old generation's last readers.
 _DISCARD_PATIENCE_SECONDS = 0.1
 
 
@@ -16,38 +19,52 @@ def sync(name: str, known: dict[int, Coder]) -> Operation[int]:
     """`known` keeps the models from one round to the next."""
     counts = []
 
-    def attempt(stored: schema.Stored) -> Operation[None]:
-        counts.append((yield from _turn(stored, known)))
+    def attempt(index: Stored) -> Operation[None]:
+        counts.append((yield from _turn(index, known)))
 
-    yield from schema.on_current(name, attempt)
+    yield from on_current(name, attempt)
     return sum(counts)
 
 
-def _turn(stored: schema.Stored, known: dict[int, Coder]) -> Operation[int]:
-    definition, current = stored.definition, stored.current
+def discard_old(index: Stored) -> Operation[None]:
+    if index.in_state("retired") and (yield ConnectionState).may_commit:
+        yield from discard(index.definition.name, patience=_DISCARD_PATIENCE_SECONDS)
+
+
+def _turn(index: Stored, known: dict[int, Coder]) -> Operation[int]:
+    definition, current = index.definition, index.current
+    source = yield from stored.read_source(definition)
+    found = yield from health.require_workable(definition)
     may_commit = (yield ConnectionState).may_commit
-    coders = {}
-    for generation in [current, *stored.in_state("ready")]:
-        number = generation.number
-        coders[number] = known.get(number) or (yield from load_coder(definition, generation))
+    coders = []
+    for generation in [*index.in_state("current"), *index.in_state("ready")]:
+        coder = known.get(generation.number) or (yield from load_coder(definition, source, generation))
+        coders.append(replace(coder, definition=definition, source=source, generation=generation))
     known.clear()
-    known.update(coders)
+    known.update({coder.generation.number: coder for coder in coders})
     counts = []
-    for coder in coders.values():
-        newest = f"SELECT max(entry) FROM {coder.generation.pending}"
-        last = (yield from value(newest)) if coder.generation.writes_at_once and may_commit else None
+    for coder in coders:
+        last = (yield from queue.newest_entry(coder)) if coder.generation.writes_at_once and may_commit else None
         if last:
             # A writer that has not seen a repair's entry would write the code without claiming it.
-            table = yield from value(f"SELECT {definition.schema}.source_table()::oid")
-            yield from outlast_writers(table, SNAPSHOT_PATIENCE_SECONDS)
+            yield from outlast_writers(source.described.oid, SNAPSHOT_PATIENCE_SECONDS)
         counts.append((yield from queue.drain(coder, last)))
-    if may_commit:
-        counts[0] += yield from follow_partitions(coders[current.number])
-    yield from discard_old(stored)
-    return counts[0]
+    done = counts[0] if current else 0
+    if current and may_commit:
+        done += yield from _mend(coders[0], found)
+    if definition.partitioned and not (yield from value(definition.sql("status.owner_may_add_partitions"))):
+        searchers = yield from stored.searchers(definition.name)
+        yield from schemas.as_owner(index, schemas.set_searchers(definition, source, searchers))
+    yield Query(definition.sql("generations.clear_idle_queues"))
+    yield from discard_old(index)
+    return done
 
 
-def discard_old(stored: schema.Stored) -> Operation[None]:
-    if stored.in_state("retired", "unused") and (yield ConnectionState).may_commit:
-        source = yield from schema.read_source(stored.definition)
-        yield from discard(stored.definition.name, source, patience=_DISCARD_PATIENCE_SECONDS)
+def _mend(coder: Coder, found: health.Health) -> Operation[int]:
+    """Make up for whatever has happened to the table without firing a trigger. Returns the number of rows mended."""
+    if found.fault in health.MENDABLE:
+        return (yield from verify.compare_all(coder, repair=True)).faults
+    changes = yield from partitions.changes(coder.definition, coder.generation)
+    if changes:
+        return (yield from verify.follow_partitions(coder, changes)).faults
+    return 0 if found.intact or found.fault else (yield from verify.compare_keys(coder)).faults

@@ -1,18 +1,20 @@
-"""Compares the stored codes with a fresh encoding of the table, and mends the differences."""
+"""Compares the stored codes with the table, and mends the differences."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ... import bits
-from ..build.coder import Coder, load_coder
-from ..build.rows import Rows, require_every_row
-from ..catalog import schema
-from ..catalog.definition import Source
+from ..catalog import stored
+from ..catalog.stored import Stored
 from ..client.steps import Compute, Operation, Query, atomic, require_own_transactions
 from ..progress import progress
-from . import partitions, queue
+from ..store import health, partitions, queue
+from ..store.coder import Coder, load_coder
+from ..store.generations import on_current
+from ..store.rows import Rows, by_name, require_every_row
 
 _NAMED_ROWS = 100
 # NumPy and SQL round differently, so a bit may differ where its value is this near 0, against the code's typical one.
@@ -31,9 +33,13 @@ class Verification:
     repaired: bool
 
     @property
+    def faults(self) -> int:
+        return self.missing + self.stale + self.orphaned
+
+    @property
     def ok(self) -> bool:
         """Whether the check found no fault."""
-        return not (self.missing or self.stale or self.orphaned)
+        return not self.faults
 
     def __bool__(self) -> bool:
         return self.ok
@@ -43,94 +49,107 @@ def verify(name: str, repair: bool) -> Operation[Verification]:
     if repair:
         yield from require_own_transactions("A repair")
 
-    def attempt(stored: schema.Stored) -> Operation[Verification]:
-        source = yield from schema.read_source(stored.definition)
-        coder = yield from load_coder(stored.definition, stored.current)
-        present = yield from partitions.present(stored.definition)
-        result = yield from _compare(coder, source, [f"{stored.definition.schema}.source()"], repair)
+    def attempt(index: Stored) -> Operation[Verification]:
+        source = yield from stored.read_source(index.definition)
+        if not index.current:
+            return Verification(0, 0, 0, 0, [], False)
         if repair:
-            yield from partitions.record(coder, present)
-        return result
+            yield from health.require_workable(index.definition)
+        return (yield from compare_all((yield from load_coder(index.definition, source, index.current)), repair))
 
-    return (yield from schema.on_current(name, attempt))
+    return (yield from on_current(name, attempt))
 
 
-def follow_partitions(coder: Coder) -> Operation[int]:
-    """Mend the codes of partitions that came or went since the last time. Returns the number of rows mended."""
-    definition = coder.definition
-    changes = yield from partitions.changes(definition, coder.generation)
-    if changes is None:
-        return 0
-    source = yield from schema.read_source(definition)
+def compare_all(coder: Coder, repair: bool) -> Operation[Verification]:
+    """Encode every row afresh."""
+    definition, relations = coder.definition, [coder.sql("rows.source")]
+    if not repair:
+        return (yield from _compare(coder, relations, repair=False))
+    if (yield from health.check(definition)).fault == "codes":
+        # Searches have to go on scanning the table while only some of the codes are back.
+        yield Query(coder.sql("checks.add_lapse"), ("the index had no codes",))
+    observed, present = (
+        (yield from health.observe(definition, coder.generation)),
+        (yield from partitions.present(definition)),
+    )
+    result = yield from _compare(coder, relations, repair=True)
+    yield from partitions.record(coder, present)
+    yield from health.record(definition, coder.generation, observed)
+    yield from health.clear_lapses(definition, coder.generation, observed)
+    return result
+
+
+def compare_keys(coder: Coder) -> Operation[Verification]:
+    """Give every row a code and every code a row, without encoding the rest again. That is all a restore calls for."""
+    observed = yield from health.observe(coder.definition, coder.generation)
+    result = yield from _compare(coder, [], repair=True, with_missing=True)
+    yield from health.record(coder.definition, coder.generation, observed)
+    return result
+
+
+def follow_partitions(coder: Coder, changes: partitions.Changes) -> Operation[Verification]:
+    """Mend the codes of the partitions that came or went."""
     attached = []
     for partition in changes.attached:
-        bounds = yield from partitions.bounds(definition, partition)
-        attached.append(definition.queries("rows").table(source, bounds))
-    result = yield from _compare(coder, source, attached, repair=True)
+        bounds = yield from partitions.bounds(coder.definition, partition)
+        attached.append(by_name(coder.definition, coder.source, bounds))
+    result = yield from _compare(coder, attached, repair=True)
     yield from partitions.record(coder, changes.present)
-    return result.missing + result.stale + result.orphaned
+    return result
 
 
-def _compare(coder: Coder, source: Source, relations: list[str], repair: bool) -> Operation[Verification]:
+def _compare(
+    coder: Coder, relations: Sequence[str], repair: bool, with_missing: bool = False
+) -> Operation[Verification]:
     """Check the rows of `relations` against their codes, and all codes for having a row."""
-    definition, generation = coder.definition, coder.generation
-    yield from require_every_row(definition)
-    queries = definition.queries("rows")
+    yield from require_every_row(coder.source)
     result = Verification(0, 0, 0, 0, [], False)
 
     def note(keys: str, params: Any = None) -> Operation[int]:
         """Count the keys that the query `keys` selects, name some, and queue them all if asked to repair."""
-        queued = f", queued AS (INSERT INTO {generation.pending} (id) SELECT id FROM faulty)" if repair else ""
-        rows = yield Query(
-            f"WITH faulty (id) AS ({keys}){queued} "
-            f"SELECT {queries.key_columns('f.id')}, count(*) OVER () FROM faulty AS f LIMIT {_NAMED_ROWS}",
-            params,
-        )
-        result.examples = [*result.examples, *map(definition.key.of, rows)][:_NAMED_ROWS]
+        rows = yield Query(coder.sql("checks.note", keys=keys, repair=repair, limit=_NAMED_ROWS), params)
+        yield from require_every_row(coder.source)
+        result.examples = [*result.examples, *map(coder.definition.key.of, rows)][:_NAMED_ROWS]
         return rows[0][-1] if rows else 0
 
-    with progress("Verifying", generation.report["rows"]) as advance:
+    with progress("Verifying", coder.generation.report.get("rows")) as advance:
 
         def check(rows: Rows) -> Operation[None]:
-            yield from require_every_row(definition)
+            yield from require_every_row(coder.source)
             missing, stale = yield Compute(lambda: _faults(coder, rows))
             if missing or stale:
-                yield from note(f"SELECT key::{definition.key_type} FROM unnest($1::text[]) AS key", (missing + stale,))
+                yield from note(coder.sql("checks.listed"), (missing + stale,))
             result.checked += len(rows.keys) + len(rows.faults)
             result.missing += len(missing)
             result.stale += len(stale)
             advance(len(rows.keys))
 
         for relation in relations:
-            yield from coder.reader.each_batch(
-                check, queries.with_codes(generation, relation), ("t.stored", "t.refused")
-            )
+            with_codes = coder.sql("checks.with_codes", relation=relation, columns=coder.layout.columns)
+            yield from coder.reader.each_batch(check, with_codes, ("t.stored",))
 
-    def orphans() -> Operation[int]:
-        count = yield from note(queries.orphans(generation))
-        yield from require_every_row(definition)
-        return count
-
-    result.orphaned = yield from atomic(orphans(), row_security="on")
+    if with_missing:
+        keys = coder.sql("checks.missing", uncoded=coder.sql("checks.uncoded"))
+        result.missing += yield from atomic(note(keys, (coder.generation.width,)), row_security="on")
+    result.orphaned = yield from atomic(note(coder.sql("checks.orphans")), row_security="on")
     if repair and not result.ok:
-        yield from queue.settle(coder, source)
+        yield from queue.settle(coder)
         yield queue.tidy(coder)
         result.repaired = True
     return result
 
 
 def _faults(coder: Coder, rows: Rows) -> tuple[list[str], list[str]]:
-    """The keys that have no code, and those that have a wrong one. A fetched row is (key, value, stored, refused)."""
+    """The keys that have no code, and those that have a wrong one. A fetched row is (key, value, stored)."""
     n_bits = coder.generation.n_bits
     missing = [row[0] for row in rows.fetched if row[2] is None]
-    missing += [row[0] for row, _ in rows.faults if row[2] is None and not row[3]]
     stale = [row[0] for row, _ in rows.faults if row[2] is not None]
     present = [place for place, row in enumerate(rows.fetched) if row[2] is not None]
     if present:
         fields = [rows.fetched[place][2].split() for place in present]
         codes = np.array([bits.from_string(row[-1]) for row in fields])
         places = np.array([row[:-1] for row in fields], np.int64)
-        wrong = (places != np.column_stack(coder.generation.layout.place(codes, coder.centres))).any(axis=1)
+        wrong = (places != np.column_stack(coder.layout.place(codes))).any(axis=1)
         if coder.encoder:
             values = coder.encoder.project(rows.values[present])
             clear = np.abs(values) > _ROUNDING * np.abs(values).mean(axis=1, keepdims=True)

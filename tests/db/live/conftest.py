@@ -5,7 +5,7 @@ import psycopg
 import pytest
 from live_table import Items
 
-from dvcsh_pg.db.build import waiting
+from dvcsh_pg.db.store import locks
 
 
 @pytest.fixture
@@ -42,5 +42,5 @@ def background():
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr(waiting, "SNAPSHOT_PATIENCE_SECONDS", 0.1)
-    monkeypatch.setattr(waiting, "LOCK_PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(locks, "SNAPSHOT_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(locks, "LOCK_PATIENCE_SECONDS", 0.5)

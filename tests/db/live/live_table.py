@@ -70,7 +70,12 @@ def check(db, index, rows="SELECT id::text, v FROM items", schema="ix"):
 
 
 def generations(db):
-    """The states of the generations of index ix, if each has its tables and no other has."""
-    states = [state for (state,) in db.execute("SELECT state FROM ix.generations ORDER BY generation")]
-    assert len(db.execute("SELECT 1 FROM pg_tables WHERE schemaname = 'ix' AND tablename ~ '^codes_'")) == len(states)
-    return states
+    """The states of the generations of index ix, if no slot has rows without one."""
+    slots = dict(db.execute("SELECT slot, state FROM ix.generations ORDER BY generation"))
+    for slot in {"a", "b"} - set(slots):
+        assert not db.execute(f"SELECT FROM ix.codes_{slot} UNION ALL SELECT FROM ix.units_{slot}")
+    return list(slots.values())
+
+
+def current_slot(db):
+    return db.execute("SELECT slot FROM ix.generations WHERE state = 'current'")[0][0]

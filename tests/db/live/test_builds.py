@@ -6,21 +6,21 @@ import pytest
 from live_table import VECTOR, check, generations, model, vector, wait_until
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.build import assembly, lifecycle
-from dvcsh_pg.db.build import generations as generation_states
+from dvcsh_pg.db.build import assembly
+from dvcsh_pg.db.store import locks
 
 
 def before_state(monkeypatch, wanted, action):
     """Call `action` when a build is about to give its generation the state `wanted`."""
-    set_state, caller = lifecycle.set_state, assembly if wanted == "ready" else lifecycle
+    set_state = assembly.set_state
 
     def hooked(name, generation, state):
         if state == wanted:
-            monkeypatch.setattr(caller, "set_state", set_state)
+            monkeypatch.setattr(assembly, "set_state", set_state)
             action()
         return set_state(name, generation, state)
 
-    monkeypatch.setattr(caller, "set_state", hooked)
+    monkeypatch.setattr(assembly, "set_state", hooked)
 
 
 def test_builds_under_writes_miss_no_row(db, items, session, background):
@@ -79,9 +79,11 @@ def test_an_idle_reader_holds_up_no_rebuild_and_follows_it(db, index, session, i
 def test_an_old_snapshot_keeps_its_answers_and_its_writes_count(db, index, session, impatient):
     old = session("REPEATABLE_READ")
     old.execute("SELECT 1")
-    before = index.search(vector(1))
+    before = index.search(vector(1), rerank=False)
     index.rebuild(model=model(1))
-    assert dv.connect(old).index("ix").search(vector(1)) == before != index.search(vector(1))
+    assert (
+        dv.connect(old).index("ix").search(vector(1), rerank=False) == before != index.search(vector(1), rerank=False)
+    )
     old.execute(f"UPDATE items SET v = {VECTOR} WHERE id < 5; DELETE FROM items WHERE id = 5")
     old.commit()
     assert index.sync() == 5
@@ -111,8 +113,7 @@ def test_killed_builds_are_finished_by_a_rerun(db, items, session, monkeypatch, 
 
     killed(lambda other: other.create_index("ix", table="items", vector="v", model=model()))
     items.insert(61, 65)
-    with pytest.raises(dv.Error, match="has not finished"):
-        db.index("ix").search(vector(1))
+    assert not db.index("ix").status().trained and len(db.index("ix").search(vector(1), 100)) == 65
     index = items.index()
     before = index.search(vector(1))
     killed(lambda other: other.index("ix").rebuild(model=model(1)))
@@ -145,7 +146,7 @@ def test_a_worker_forgets_the_model_of_a_failed_rebuild(db, items, index, monkey
 
 @pytest.mark.no_pgvector
 def test_a_second_build_is_kept_out(db, index, monkeypatch):
-    monkeypatch.setattr(generation_states, "_BUILD_LOCK_TRIES", 1)
+    monkeypatch.setattr(locks, "_BUILD_LOCK_TRIES", 1)
 
     def second():
         with pytest.raises(dv.Error, match="Another session is building"):
@@ -158,10 +159,10 @@ def test_a_second_build_is_kept_out(db, index, monkeypatch):
 
 @pytest.mark.no_pgvector
 def test_a_client_follows_a_namesake_index(db, items, index):
-    before = index.search(vector(1))
+    before = index.search(vector(1), rerank=False)
     db.index("ix").drop()
     namesake = items.index(model=model(1))
-    assert index.search(vector(1)) == namesake.search(vector(1)) != before
+    assert index.search(vector(1), rerank=False) == namesake.search(vector(1), rerank=False) != before
 
 
 @pytest.mark.no_pgvector

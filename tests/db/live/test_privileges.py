@@ -56,10 +56,10 @@ def test_grant_gives_search_alone_whatever_the_default_privileges(db, items, mak
     index.rebuild(model=model(1, n_bits=32))
     assert sorted(db.execute(GRANTEES)) == [(app, "EXECUTE"), (app, "SELECT"), (app, "USAGE")]
 
-    searcher, number = theirs.index("ix"), index.status().generation
+    searcher = theirs.index("ix")
     with pytest.raises(dv.Error, match="permission denied for table items"):
         searcher.search(vector(1))
-    for relation in ("codes", f"codes_{number}", f"pending_{number}"):
+    for relation in ("codes", "codes_b", "pending_b"):
         with pytest.raises(dv.Error, match="permission denied for table items"):
             theirs.execute(f"SELECT id FROM ix.{relation}")
     db.execute(f"GRANT SELECT ON items TO {app}")
@@ -83,8 +83,7 @@ def test_a_tenant_gets_k_rows_and_only_its_own(db, items, index, tenant):
         assert len(hits) == 15 and {hit.id for hit in hits} <= own
     assert {key for pair in theirs.duplicates(24) for key in pair[:2]} == own
     assert readable_keys(tenant) == own
-    number = index.status().generation
-    for call in (f"unnest(ix.closest_{number}(0::bit(24), 99, 24))", f"ix.codes_by_number({number})"):
+    for call in ("unnest(ix.closest_in_cells_a(0::bit(24), 99, 24))", "ix.live_codes_a()"):
         assert {key for (key,) in tenant.execute(f"SELECT id FROM {call}")} == own
     with pytest.raises(dv.Error, match="no row with key 1"):
         theirs.neighbors(1)
@@ -95,7 +94,7 @@ def test_a_tenant_gets_k_rows_and_only_its_own(db, items, index, tenant):
 def test_a_reused_key_does_not_show_the_earlier_code(db, index, tenant):
     db.execute("DELETE FROM items WHERE id = 1")
     tenant.execute(f"INSERT INTO items VALUES (1, {VECTOR}, 't0')")
-    assert not tenant.execute(f"SELECT 1 FROM ix.codes_{index.status().generation} WHERE id = 1").fetchall()
+    assert not tenant.execute("SELECT 1 FROM ix.codes_a WHERE id = 1").fetchall()
 
 
 def test_forced_security_fails_no_write_and_binds_the_owner(db, index, tenant, session):

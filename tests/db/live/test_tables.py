@@ -4,8 +4,8 @@ import pytest
 from live_table import VECTOR, Items, check, model, vector
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.build import rows
 from dvcsh_pg.db.catalog.templates import ident
+from dvcsh_pg.db.store import rows
 
 ODD = r"""E'\\N\t\n\r"(,{\\. é''$1%' || i"""
 KEYS = {

@@ -6,7 +6,7 @@ from live_table import VECTOR, Items, check, model, vector
 from oracle import pgvector_version
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.upkeep import queue
+from dvcsh_pg.db.store import queue
 
 
 def test_every_statement(db, items, index, session):
@@ -37,7 +37,7 @@ def test_every_statement(db, items, index, session):
 
 
 def test_editing_another_column_encodes_nothing(db, index):
-    codes = f"SELECT id, xmin::text FROM ix.codes_{index.status().generation} ORDER BY id"
+    codes = "SELECT id, xmin::text FROM ix.codes_a ORDER BY id"
     before = db.execute(codes)
     db.execute("UPDATE items SET tenant = 'x', v = v, id = id")
     assert index.status().pending == 0
@@ -142,7 +142,7 @@ def test_verify_finds_and_repairs(db, items, index):
 
 @pytest.mark.pgvector
 def test_a_snapshot_older_than_a_repair_leaves_no_orphan(db, index, session, impatient):
-    db.execute(f"DELETE FROM ix.codes_{index.status().generation} WHERE id = 1")
+    db.execute("DELETE FROM ix.codes_a WHERE id = 1")
     old = session("REPEATABLE_READ")
     old.execute("SELECT 1")
     index.verify(repair=True)

@@ -117,7 +117,9 @@ class Site:
         """3,000 rows, and 1,000 further vectors `Q` of the same kind. `lot` numbers the rows in a random order."""
         X, y = oracle.labelled_vectors(4000)
         columns = {"lot": np.random.default_rng(0).permutation(3000)}
-        learned = self.of_vectors(X[:3000], y[:3000], columns, model=trained(labelled))
+        learned = self.of_vectors(
+            X[:3000], y[:3000], columns, model=trained(labelled), labels="label" if labelled else None
+        )
         stored = self.db.execute(f"SELECT code::text FROM {learned.name}.codes ORDER BY id")
         learned.Q, learned.rows = X[3000:], np.array([oracle.bit_row(code) for (code,) in stored])
         return self.keep(learned)

@@ -1,0 +1,178 @@
+"""Creates an index while its table is being written to, or gives the DDL for a migration to run."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...errors import Error, InputError
+from ..catalog import stored
+from ..catalog.definition import Arguments, define, names_of
+from ..catalog.tables import TableName, existing_table
+from ..catalog.templates import checked_name, ident, sql
+from ..client.nodes import Node, on_each
+from ..client.steps import ConnectionState, Operation, Query, atomic, require_own_transactions, value
+from ..shards import coordinator
+from ..store import generations, schemas
+from ..store.coder import Coder, for_site
+from ..store.ddl import scripts_for
+from ..store.locks import building_alone, with_brief_locks
+from ..store.rows import require_every_row
+from ..store.sites import Site
+from ..workers import check_workers
+from . import assembly, recipes, training
+from .assembly import BuildOptions
+from .dropping import drop_here
+
+# Marks the first generation of an index that `create` has yet to finish.
+_CREATING = "creating"
+
+
+@dataclass(frozen=True)
+class NewIndex:
+    name: str
+    table: TableName
+    arguments: Arguments
+    if_not_exists: bool = False
+    subscribers_ready: bool = False
+
+    @classmethod
+    def asked(
+        cls, name: str, table: TableName, arguments: Arguments, model: Any, n_bits: int | None, *flags: bool
+    ) -> "NewIndex":
+        recipe, n_bits = recipes.declared(model, n_bits)
+        return cls(
+            checked_name("an index", name),
+            table,
+            replace(arguments, recipe=recipe, n_bits=n_bits, has_model=model is not None),
+            *flags,
+        )
+
+
+def ddl(new: NewIndex) -> Operation[str]:
+    """The statements that make the index, untrained. They hold nothing that is particular to this database."""
+    definition, source = define(new.name, (yield from existing_table(new.table)), new.arguments)
+    schemas.require_allowed_name(new.name)
+    statements = (yield from scripts_for(definition, source)).whole()
+    check = "" if new.subscribers_ready else schemas.publication_check(new.name) + "\n"
+    return definition.script("index/migration", statements=check + statements, if_not_exists=new.if_not_exists)
+
+
+def create(new: NewIndex, options: BuildOptions, shards: Sequence[str] | None, timeout: float) -> Operation[None]:
+    if new.if_not_exists and (yield from _exists(new)):
+        return
+    nodes: Sequence[Node] = [options.here] if shards is None else (yield from coordinator.new_shards(shards, timeout))
+    sites = yield from on_each((node, inspect(node, new)) for node in nodes)
+    head = None if shards is None else coordinator.site_for(options.here, sites, timeout)
+    check_workers(options.workers, nodes[0].dsn)
+    if head:
+        yield from coordinator.require_own_keys(sites, sites)
+    if head or options.workers is not None:
+        yield from require_own_transactions("A build with shards or workers")
+    live = (yield ConnectionState).may_commit
+    work = building_alone(new.name, _create(new, sites, head, options, live), wait=new.if_not_exists)
+    yield from work if live else atomic(work)
+
+
+def inspect(node: Node, new: NewIndex) -> Operation[Site]:
+    definition, source = define(new.name, (yield from existing_table(new.table)), new.arguments)
+    yield from require_every_row(source)
+    return Site(node, replace(definition, shard=getattr(node, "number", None)), source)
+
+
+def make_room(new: NewIndex) -> Operation[None]:
+    """Check that the index can be made on this server, and drop what an interrupted `create` has left of it."""
+    if (yield from _is_leftover(new.name)):
+        yield from drop_here(new.name)
+    yield from schemas.require_free_name(new.name)
+    if not new.subscribers_ready:
+        yield Query(schemas.publication_check(new.name))
+
+
+def install(site: Site, coder: Coder | None, shards: Sequence[Site] = ()) -> Operation[Coder | None]:
+    """Create the index's schema, and register its first generation. A coordinator also gets its `shards`."""
+    definition, source = site.definition, site.source
+
+    def attempt() -> Operation[Coder | None]:
+        yield Query((yield from scripts_for(definition, source)).whole())
+        yield from schemas.install_shared(if_allowed=True)
+        if definition.coordinates:
+            yield from coordinator.attach(definition, shards)
+        if coder is None:
+            return None
+        first = yield from for_site(coder, definition, source)
+        yield from generations.add(replace(first, generation=replace(first.generation, report={_CREATING: True})))
+        return first
+
+    own_table = source.table if source.described.owned and not definition.coordinates else None
+    return (yield from with_brief_locks(attempt, f"table {source.described.sql}", own_table=own_table))
+
+
+def abandon(name: str, number: int) -> Operation[None]:
+    """Drop an index whose first generation, `number`, has failed."""
+    if [generation.number for generation in (yield from stored.read(name)).generations] == [number]:
+        yield from drop_here(name)
+
+
+def _create(
+    new: NewIndex, sites: Sequence[Site], head: Site | None, options: BuildOptions, live: bool
+) -> Operation[None]:
+    if new.if_not_exists and (yield from _exists(new)):
+        return
+    everywhere = [*sites, head] if head else sites
+    for site in everywhere:
+        yield from site.node.run(make_room(new))
+    counts = yield from training.count(sites)
+    number = yield from value(sql("generations.new_number", **names_of(new.name)))
+    plan = None
+    if live or (yield from value(sql("schema.isolation"))) == "read committed":
+        plan = yield from training.plan(sites, counts, number, "a", options.model, options.n_bits, strict=True)
+    elif training.total(counts).rows or recipes.trained(options.model):
+        raise Error("An index cannot be built under REPEATABLE READ or SERIALIZABLE: it could miss newer rows.")
+    installed: list[Site] = []
+    try:
+        coders = []
+        for site in everywhere:
+            coders.append((yield from site.node.run(install(site, plan.coder if plan else None, sites))))
+            installed.append(site)
+        if plan:
+            nodes = [site.node for site in everywhere]
+            filled = [coder for coder in coders if coder]
+            yield from assembly.fill_and_serve(plan, nodes, filled, options.workers, live=live, strict=True)
+    except GeneratorExit:
+        raise
+    except BaseException:
+        for site in (everywhere if plan else installed) if live else ():
+            with suppress(Error):  # a rerun cleans up whatever this cannot
+                yield from site.node.run(abandon(new.name, number) if plan else drop_here(new.name))
+        raise
+
+
+def _is_leftover(name: str) -> Operation[bool]:
+    found = yield from stored.find_schemas(name)
+    if not (found and found[0].is_index and found[0].may_maintain) or found[0].is_format_1:
+        return False
+    index = yield from stored.read(name, to_maintain=True)
+    return not index.current and any(generation.report.get(_CREATING) for generation in index.generations)
+
+
+def _exists(new: NewIndex) -> Operation[bool]:
+    """Whether the index is there. One of that name that would give other answers is an error."""
+    found = yield from stored.find_schemas(new.name)
+    if not (found and found[0].is_index) or (yield from _is_leftover(new.name)):
+        return False
+    definition = (yield from stored.read(new.name)).definition
+    source, asked = (yield from stored.read_source(definition)), new.arguments
+    comparisons = {
+        "column": source.value == (asked.vector or asked.code),
+        "label column": asked.labels in (source.labels, definition.labels),
+        "metric": definition.metric == asked.metric,
+        "table": definition.coordinates or source.described.oid == (yield from existing_table(new.table)).oid,
+    }
+    for what in (what for what, same in comparisons.items() if not same):
+        raise InputError(
+            f"Index {ident(new.name)} exists with another {what}.",
+            hint="Drop it, or choose another name.",
+            sqlstate="42P06",
+        )
+    return True

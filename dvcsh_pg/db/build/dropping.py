@@ -1,0 +1,40 @@
+"""Drops an index, whatever its format and whatever has happened to its table."""
+
+from ..catalog import stored
+from ..catalog.definition import trigger_prefix
+from ..catalog.templates import ident, sql
+from ..client.nodes import on_each
+from ..client.steps import Operation, require_own_transactions, value
+from ..shards import coordinator
+from ..store import migrations, schemas
+from ..store.locks import with_brief_locks
+
+
+def drop(name: str) -> Operation[None]:
+    schema = yield from stored.find_index(name, to_maintain=True)
+    if shards := (yield from coordinator.known_shards(schema)):
+        yield from require_own_transactions("Dropping an index from its shards")
+        # Nothing is dropped unless all shards answer. The coordinator goes last: only it knows how to reach them.
+        yield from on_each((shard, stored.find_schemas(name)) for shard in shards)
+        yield from on_each((shard, _drop_shard(name)) for shard in shards)
+    yield from drop_here(name)
+
+
+def drop_here(name: str) -> Operation[None]:
+    """Drop this server's part of an index."""
+    schema = yield from stored.find_index(name, to_maintain=True)
+
+    def remove() -> Operation[None]:
+        # The list of our objects is that of the present format.
+        yield from migrations.migrate(schema)
+        yield from schemas.remove(name)
+        yield from coordinator.drop_servers(name)
+
+    own_table = yield from value(sql("schema.owned_table"), f"{trigger_prefix(name)}_truncate")
+    yield from with_brief_locks(remove, f"index {ident(name)} and its table", own_table=own_table)
+
+
+def _drop_shard(name: str) -> Operation[None]:
+    for schema in (yield from stored.find_schemas(name)):
+        if schema.is_index and (yield from stored.read_format(schema))[1].get("shard"):
+            yield from drop_here(name)

@@ -1,0 +1,2 @@
+def add_shard(*a):
+    raise NotImplementedError

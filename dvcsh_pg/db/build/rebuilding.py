@@ -1,0 +1,111 @@
+"""Gives an index a new generation, while searches and writes go on."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from ...errors import Error, InputError
+from ..catalog import stored
+from ..catalog.generation import next_slot
+from ..catalog.stored import Stored
+from ..catalog.templates import ident
+from ..client.nodes import Node, on_each
+from ..client.steps import Operation, require_own_transactions, value
+from ..shards import coordinator
+from ..store import generations, health, queue, schemas
+from ..store.coder import Coder, for_site
+from ..store.generations import discard
+from ..store.locks import building_alone, with_brief_locks
+from ..store.models import load_encoder
+from ..store.rows import require_every_row
+from ..store.sites import Site, existing_site
+from ..workers import check_workers
+from . import assembly, training
+from .assembly import BuildOptions
+
+
+def rebuild(name: str, options: BuildOptions) -> Operation[None]:
+    yield from require_own_transactions("A rebuild")
+    yield from building_alone(name, _rebuild(name, options))
+
+
+def _rebuild(name: str, options: BuildOptions) -> Operation[None]:
+    index = yield from stored.read(name, to_maintain=True)
+    definition = index.definition
+    if definition.shard:
+        raise InputError(f"Index {definition.schema} is shard {definition.shard}.", hint="Rebuild on the coordinator.")
+    model, n_bits = yield from _model_and_width(index, options)
+    nodes = [*(yield from coordinator.shards_of(index)), options.here]
+    check_workers(options.workers, nodes[0].dsn)
+    everywhere = yield from on_each((node, _checked_site(node, name)) for node in nodes)
+    sites = [site for site in everywhere if not site.definition.coordinates]
+    # A restored index may come from a server that was further on.
+    number = max(
+        [(yield from value(definition.sql("generations.new_number"))), *(g.number + 1 for g in index.generations)]
+    )
+    counts = yield from training.count(sites)
+    plan = yield from training.plan(sites, counts, number, next_slot(index.current), model, n_bits, strict=False)
+    if plan is None:
+        source = sites[0].source
+        cause = f"only NULL in column {ident(source.value)}" if training.total(counts).nulls else "no rows"
+        raise InputError(
+            f"Table {source.described.sql} is empty: it has {cause}.", hint="An index learns from the rows it finds."
+        )
+    try:
+        coders = yield from on_each((site.node, _add_generation(site, plan.coder, sites)) for site in everywhere)
+        yield from assembly.fill_and_serve(plan, nodes, coders, options.workers, live=True, strict=False)
+    except GeneratorExit:
+        raise
+    except BaseException:
+        with suppress(Error):
+            if (yield from value(definition.sql("generations.current"))) != number:
+                for node in reversed(nodes):
+                    with suppress(Error):
+                        yield from node.run(discard(name, plan.coder.generation, patience=0.5))
+        raise
+    for site, coder in zip(sites, coders, strict=False):
+        yield from site.node.run(discard(name))
+        yield from site.node.run(queue.settle(coder, patience=0))
+
+
+def _model_and_width(index: Stored, options: BuildOptions) -> Operation[tuple[Any, int | None]]:
+    """Without a model of the caller's, train as the last build did, or as `create_index` was asked to."""
+    definition, previous = index.definition, index.current
+    if not definition.learned and options.model is not None:
+        raise InputError("An index of ready codes takes no model.")
+    if options.model is not None or not definition.learned:
+        return options.model, options.n_bits
+    if previous is None:
+        return definition.recipe, options.n_bits or definition.n_bits
+    return previous.recipe or (yield from load_encoder(definition, previous)), options.n_bits
+
+
+def _checked_site(node: Node, name: str) -> Operation[Site]:
+    site = yield from existing_site(node, name)
+    if (yield from schemas.lags_behind_pgvector(site.definition, site.source)):
+        index = yield from stored.read(name, to_maintain=True)
+        yield from with_brief_locks(
+            lambda: schemas.as_owner(index, schemas.renew(site.definition, site.source)), f"index {ident(name)}"
+        )
+    yield from health.require_workable(site.definition)
+    yield from require_every_row(site.source)
+    return site
+
+
+def _add_generation(site: Site, coder: Coder, shards: Sequence[Site]) -> Operation[Coder]:
+    definition = site.definition
+    coder = yield from for_site(coder, definition, site.source)
+    if coder.generation.keeps_training_rows and (yield from stored.searchers(definition.name)):
+        raise InputError(
+            f"This model keeps training rows, and other roles may search index {definition.schema}.",
+            hint="Choose another method, or revoke their search first.",
+        )
+    index = yield from stored.read(definition.name, to_maintain=True)
+
+    def attempt() -> Operation[None]:
+        yield from generations.add(coder)
+        if definition.coordinates:
+            yield from coordinator.add_columns(definition, shards)
+
+    yield from with_brief_locks(lambda: schemas.as_owner(index, attempt()), f"index {definition.schema}")
+    return coder

@@ -1,0 +1,24 @@
+"""How a generation's codes are arranged for search: in cells if they cluster, else by parts.
+
+The rest of the package uses only the names below, and the rest of the SQL only the functions of sql/layouts/seam.sql.
+"""
+
+from .choice import Figures, Places, balance, figures, fit, load, sample_share
+from .layout import Balance, Ints, Layout
+from .trial import TRIAL_ROWS, Trial, Tuning
+
+__all__ = [
+    "TRIAL_ROWS",
+    "Balance",
+    "Figures",
+    "Ints",
+    "Layout",
+    "Places",
+    "Trial",
+    "Tuning",
+    "balance",
+    "figures",
+    "fit",
+    "load",
+    "sample_share",
+]

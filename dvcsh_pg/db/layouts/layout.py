@@ -1,0 +1,48 @@
+"""What every way of arranging codes can do."""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...bits import Codes
+from ..catalog.definition import Definition
+from ..client.steps import Operation
+
+Ints = NDArray[np.integer[Any]]
+
+
+class Layout(ABC):
+    @property
+    @abstractmethod
+    def columns(self) -> list[str]:
+        """The columns of the codes' table that this layout fills."""
+
+    @abstractmethod
+    def place(self, codes: Codes) -> list[Ints]:
+        """The values of `columns` for each code."""
+
+    def settings(self) -> dict[str, Any]:
+        """The layout's columns of `generations`."""
+        return {"cells": 0, "parts": [], "part_bits": 0, "break_even_pages": []}
+
+    def store(self, definition: Definition, slot: str) -> Operation[None]:
+        """Write whatever else the database needs to place a code."""
+        yield from ()
+
+
+class Balance(NamedTuple):
+    """How evenly the codes are spread. A layout that cannot become uneven has None for each."""
+
+    largest_cell: int | None = None
+    # The size of the average row's cell against the average cell.
+    imbalance: float | None = None
+    # The mean distance of a code from its cell's centre.
+    mean_ring: float | None = None
+
+
+def distinct(codes: Codes) -> Codes:
+    """The different codes, in an order that is random but repeatable."""
+    _, first = np.unique(np.ascontiguousarray(codes).view(f"V{codes.shape[1]}"), return_index=True)
+    return codes[np.random.default_rng(0).permutation(first)]

@@ -1,0 +1,135 @@
+"""A search as the caller asks for it, and the arguments of the SQL function that answers it."""
+
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+from psycopg.sql import Composable
+
+from ... import bits
+from ...errors import InputError
+from ...limits import MAX_K, whole_number
+from ...model.encoder import WEIGHT_PLANES
+from ...vectors import as_vector
+from ..catalog.definition import Definition
+from ..client import wire
+from .cache import CachedIndex
+from .code_text import text_code
+from .filters import filter_json
+from .keys import key_text, key_texts
+
+Where = Mapping[str, Any] | Composable | None
+Arguments = dict[str, Any]
+
+MAX_INTEGER = 2**31 - 1
+
+
+class Hit(NamedTuple):
+    """A row's key, a tuple if the key has several columns, and its distance from the query."""
+
+    id: Any
+    distance: float
+
+
+class Request(NamedTuple):
+    """`function` is search, neighbors, knn or within, and `query` its vector, key or code. None leaves a field out."""
+
+    function: str
+    query: Any = None
+    k: int | None = None
+    radius: int | None = None
+    where: Where = None
+    ids: Any = None
+    after: Hit | None = None
+    probes: int | None = None
+    rerank: bool | None = None
+    exact: bool = False
+    candidates: int | None = None
+
+    def sql_function(self, definition: Definition) -> str:
+        return self.function if self.function != "search" else "search_code" if definition.learned else "knn"
+
+    def query_arguments(self, index: CachedIndex) -> Arguments:
+        """The arguments that stand for `query`."""
+        query = self.query
+        if self.function == "neighbors":
+            return {"key": None if query is None else key_text(index.definition.key, query)}
+        if self.function != "search" or not index.definition.learned:
+            n_bits = index.version.n_bits
+            return {"code": None if query is None or not n_bits else wire.bit_string(packed(index, query), n_bits)}
+        encoder = index.encoder
+        if query is None:
+            return {"code": None, "weights": None}
+        if not (encoder and index.version.generation):
+            return {"code": None, "weights": None, "vector": wire.reals(as_vector(query, index.version.dimensions))}
+        vector, n_bits = as_vector(query, encoder.dimensions), encoder.n_bits
+        code, planes = encoder.packed_query(vector)
+        arguments = {"code": wire.bit_string(code, n_bits), "weights": wire.bit_string(planes, WEIGHT_PLANES * n_bits)}
+        return {**arguments, "vector": wire.reals(vector)} if self.reranks(index.definition) else arguments
+
+    def reranks(self, definition: Definition) -> bool:
+        return bool(definition.reranks or self.candidates) if self.rerank is None else bool(self.rerank)
+
+    def count_arguments(self) -> Arguments:
+        counts = {} if self.radius is None else {"radius": wire.integer(self.radius)}
+        return counts if self.k is None else {**counts, "k": wire.integer(self.k)}
+
+    def option_arguments(self, definition: Definition) -> Arguments:
+        """The arguments for the options that are given. A composed `where` is not among them."""
+        where, ids, after, probes, rerank, exact, candidates = self[4:]
+        if where is ids is after is probes is rerank is candidates is None and exact is False:
+            return {}
+        arguments = {**self._narrowing(definition), **self._effort(definition), **self._paging(definition)}
+        return {name: given for name, given in arguments.items() if given is not None}
+
+    def _narrowing(self, definition: Definition) -> Arguments:
+        where, ids = self.where, self.ids
+        if isinstance(ids, str | bytes) or not (ids is None or hasattr(ids, "__iter__")):
+            raise InputError(f"ids must be a collection of keys, not {ids!r}.")
+        is_dict = isinstance(where, Mapping) and all(isinstance(name, str) for name in where)
+        if not (is_dict or isinstance(where, Composable | None)):
+            raise InputError(
+                f"where must be a dict of column names, or a composed psycopg.sql condition, not {where!r}."
+            )
+        return {
+            "filter": filter_json(where) if isinstance(where, Mapping) else None,
+            "ids": None if ids is None else key_texts(definition.key, ids),
+        }
+
+    def _effort(self, definition: Definition) -> Arguments:
+        for name, flag in (("rerank", self.rerank), ("exact", self.exact)):
+            if not isinstance(flag, bool | np.bool_ | None):
+                raise InputError(f"{name} must be True or False, not {flag!r}.")
+        if not definition.learned:
+            if self.rerank or self.candidates is not None:
+                raise InputError(f"Index {definition.schema} holds ready codes, so it has no vectors to rerank by.")
+            return {}
+        return {
+            "probes": None if self.probes is None else whole_number("probes", self.probes, 1, MAX_INTEGER),
+            "rerank": None if self.rerank is None else bool(self.rerank),
+            "exact": True if self.exact else None,
+            "candidates": None if self.candidates is None else whole_number("candidates", self.candidates, 1, MAX_K),
+        }
+
+    def _paging(self, definition: Definition) -> Arguments:
+        after = self.after
+        if after is None:
+            return {}
+        if not isinstance(after, tuple | list) or len(after) != 2 or after[0] is None or not isinstance(after[1], Real):
+            raise InputError(f"after must be the last hit of the page before, not {str(after)[:80]}.")
+        return {"after_id": key_text(definition.key, after[0]), "after_distance": float(after[1])}
+
+
+def checked_k(k: Any) -> int:
+    return k if type(k) is int and 0 <= k <= MAX_K else whole_number("k", k, 0, MAX_K)
+
+
+def listed(values: Any) -> Any:
+    """An iterator as a list, since a search may have to be sent twice."""
+    return list(values) if hasattr(values, "__next__") else values
+
+
+def packed(index: CachedIndex, code: Any) -> bits.Codes:
+    n_bits = index.version.n_bits or 0
+    return text_code(code, n_bits, index.definition) if isinstance(code, str) else bits.as_code(code, n_bits)

@@ -1,0 +1,144 @@
+"""Runs requests. Each is one statement, and all ranking happens in the database."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from psycopg.sql import Composable
+
+from ...errors import InputError
+from ...limits import MAX_BATCH, MAX_BATCH_HITS
+from ...model.encoder import WEIGHT_PLANES, weight_planes
+from ...vectors import as_table, blocks
+from ..catalog import stored
+from ..client import wire
+from ..client.steps import Atomic, Compute, ConnectionState, Operation, Query, run, with_settings
+from .cache import CachedIndex, MaybeOutdated, ModelCache, with_current
+from .request import Arguments, Hit, Request, listed, packed
+
+_as_hit = partial(tuple.__new__, Hit)
+# What a statement meets if its index was dropped, or made again in another shape: no such field, function, cast, table
+# or schema.
+_OUTDATED_STATES = ("42703", "42809", "42846", "42883", "42P01", "3F000")
+
+
+def search(cache: ModelCache, request: Request) -> Operation[list[Hit]]:
+    def attempt(index: CachedIndex) -> Operation[list[Hit]]:
+        options = request.option_arguments(index.definition)
+        arguments = {**request.query_arguments(index), **request.count_arguments(), **options}
+        function = request.sql_function(index.definition)
+        if isinstance(request.where, Composable):
+            query = yield from _statement(index, request, arguments)
+        else:
+            shape = (function, *arguments)
+            if not (text := index.statements.get(shape)):
+                text = index.statements[shape] = (yield from _statement(index, request, arguments)).text
+            values = tuple(arguments.values())
+            query = Query(text, values, True, False, not options and isinstance(values[0], wire.Ready))
+        rows = yield from _rows(cache, index, query)
+        return _checked(index, function, rows, _hits(index, rows))
+
+    return with_current((cache,), attempt)
+
+
+def search_many(cache: ModelCache, request: Request) -> Operation[list[list[Hit]]]:
+    """`request.query` is the batch."""
+    queries = listed(request.query)
+    if type(queries) in (str, bytes) or not hasattr(queries, "__len__") or getattr(queries, "shape", None) == ():
+        raise InputError(f"Expected a batch of queries, not {queries!r:.80}.")
+    count = queries.shape[0] if hasattr(queries, "shape") else len(queries)
+    if count > MAX_BATCH or count * (request.k or 0) > MAX_BATCH_HITS:
+        raise InputError(f"A batch holds at most {MAX_BATCH:,} queries and {MAX_BATCH_HITS:,} results.")
+
+    def attempt(index: CachedIndex) -> Operation[list[list[Hit]]]:
+        options = request.option_arguments(index.definition)
+        lists, dimensions = yield Compute(lambda: _batch_arguments(index, request, queries))
+        arguments = {**lists, **request.count_arguments(), **options}
+        rows = yield from _rows(
+            cache, index, (yield from _statement(index, request, arguments, count, dimensions)), count
+        )
+        results: list[list[Hit]] = [[] for _ in range(count)]
+        for row, hit in zip(rows, _hits(index, [row[:-1] for row in rows]), strict=True):
+            results[row[-1] - 1].append(hit)
+        return _checked(index, request.sql_function(index.definition), rows, results)
+
+    return (yield from with_current((cache,), attempt)) if count else []
+
+
+def _batch_arguments(index: CachedIndex, request: Request, queries: Any) -> tuple[Arguments, int]:
+    """An array for each argument that stands for a query, and the queries' dimensions. Vectors go end to end."""
+    encoder, (generation, n_bits, dimensions, _) = index.encoder, index.version
+    if not index.definition.learned:
+        if not n_bits:
+            return {"code": None}, 0
+        return {"code": wire.bit_strings(np.array([packed(index, code) for code in queries]), n_bits)}, 0
+    table = as_table(queries, dimensions)
+    arguments: Arguments = {"code": None, "weights": None}
+    if encoder and generation:
+        codes, weights = encoder.queries(table)
+        arguments["code"] = wire.bit_strings(codes, encoder.n_bits)
+        arguments["weights"] = wire.bit_strings(weight_planes(weights), WEIGHT_PLANES * encoder.n_bits)
+    if not generation or request.reranks(index.definition):
+        arguments["vector"] = wire.reals(np.concatenate(list(blocks(table))).ravel())
+    return arguments, table.shape[1]
+
+
+def _statement(
+    index: CachedIndex, request: Request, arguments: Arguments, count: int = 0, dimensions: int = 0
+) -> Operation[Query]:
+    """The statement of one search, or of a batch of `count`."""
+    definition, function = index.definition, request.sql_function(index.definition)
+    given = {name: f"${place}" for place, name in enumerate(arguments, 1)}
+    prefix = ""
+    if isinstance(request.where, Composable):
+        source, condition = (yield from stored.read_source(definition)), request.where.as_string()
+        prefix = definition.sql("rows.matching", source=source, condition=condition, among=given.get("ids")) + " "
+        given["ids"] = definition.sql("rows.matching_ids")
+    if function == "search_code":
+        # To a query that was encoded for another generation, the function then gives no rows.
+        given |= {"generation": str(index.version.generation), "quiet": "true"}
+    params = tuple(arguments.values())
+    if not count:
+        return Query(prefix + definition.sql("search.one", function=function, arguments=given), params, not prefix)
+    lists = {name: given[name] for name in ("code", "weights") if name in given}
+    given |= {name: f"q.{name}" for name in lists}
+    if "vector" in given:
+        given["vector"] = definition.sql("search.vector_of_batch", vectors=given["vector"], dimensions=dimensions)
+    one = definition.sql("search.one", function=function, arguments=given)
+    many = definition.sql("search.many", lists=lists, count=f"${len(params) + 1}", one=one)
+    return Query(prefix + many, (*params, wire.integer(count)), not prefix)
+
+
+def _rows(cache: ModelCache, index: CachedIndex, query: Query, searches: int = 1) -> Operation[list[Any]]:
+    try:
+        if not (seconds := index.definition.shard_timeout):
+            return (yield query)
+        # A shard gives up on a slow statement by itself, but one that has frozen has to be given up on here.
+        milliseconds = int(1000 * (seconds + 1) * (1 + searches // 100))
+        return (yield Atomic(with_settings(run(query), {"statement_timeout": str(milliseconds)})))
+    except InputError as error:
+        if error.sqlstate not in _OUTDATED_STATES:
+            raise
+        if not (yield ConnectionState).may_commit:
+            cache.index = None  # the transaction takes no more statements, so the next search has to look
+            raise
+        raise MaybeOutdated(error=error) from error
+
+
+def _hits(index: CachedIndex, rows: list[Any]) -> list[Hit]:
+    if index.definition.key.composite:
+        return [Hit(row[:-1], row[-1]) for row in rows]
+    return list(map(_as_hit, rows))
+
+
+def _checked(index: CachedIndex, function: str, rows: list[Any], result: Any) -> Any:
+    """`result`, unless the rows look like those that an outdated statement gets."""
+    if not rows:
+        suspect = function == "search_code" or not index.version.n_bits
+    else:
+        # A key of several columns arrives as text in brackets if it was read as one column.
+        key = rows[0][0]
+        suspect = type(key) is str and key.startswith("(") and not index.definition.key.composite
+    if suspect:
+        raise MaybeOutdated(result)
+    return result

@@ -1,0 +1,116 @@
+"""Turns what `status` has found into things to do."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ..catalog.definition import Source
+from ..catalog.stored import Stored
+from ..catalog.templates import ident
+from ..layouts import Balance
+from ..store.health import ADVICE, Health
+
+_GROWTH_LIMIT = 4.0
+_IMBALANCE_GROWTH_LIMIT = 2.0
+_DRIFT_LIMIT = 1.25
+# Below this many rows, or labels, a rebuild gains nothing.
+_FEW = 100
+_TRIGGERS = 4
+
+
+class TableCounts(NamedTuple):
+    """What only a full read of the user's table tells."""
+
+    usable: int
+    labelled: int
+    nulls: int
+    missing: int
+    orphaned: int
+    refused: int
+    refused_rows: dict[Any, str]
+
+
+@dataclass
+class Findings:
+    # The report of the current generation's build.
+    built: dict[str, Any]
+    rows: int = 0
+    pending: int = 0
+    size_bytes: int = 0
+    balance: Balance = field(default_factory=Balance)
+    health: Health = field(default_factory=lambda: Health(None, True, False))
+    # None if the index's owner cannot read every row.
+    table: TableCounts | None = None
+    readable: bool = True
+    # The table's owner, and the state of each of our triggers as pg_trigger has it.
+    owner: str = ""
+    triggers: list[str] = field(default_factory=list)
+    lapse: str | None = None
+    may_add_partitions: bool = True
+    partitions_changed: bool = False
+    lags_behind_pgvector: bool = False
+
+    @property
+    def growth(self) -> float:
+        return self.rows / max(self.built["rows"], 1) if self.built else 1.0
+
+    @property
+    def drift(self) -> float | None:
+        now, before = self.balance.mean_ring, self.built.get("mean_ring")
+        # Adding 1 keeps a build of equal codes from showing an endless drift.
+        return None if now is None or before is None else (now + 1) / (before + 1)
+
+
+def reasons_to_rebuild(index: Stored, found: Findings) -> list[str]:
+    generation, built, imbalance = index.current, found.built, found.balance.imbalance
+    if found.health.mirror:
+        return []
+    if generation is None:
+        return ["the index is untrained, so searches scan the table"] if found.rows else []
+    reasons = []
+    if found.lags_behind_pgvector:
+        reasons.append("pgvector has been installed or dropped since the last build")
+    if found.growth >= _GROWTH_LIMIT and found.rows >= _FEW and imbalance:
+        reasons.append(f"the table has grown {found.growth:.0f}-fold")
+    labelled = found.table.labelled if found.table else 0
+    if generation.recipe and labelled >= max(_GROWTH_LIMIT * built["labelled"], _FEW):
+        reasons.append(f"{labelled:,} rows have labels, and the model saw {built['labelled']:,}")
+    if (found.drift or 0) >= _DRIFT_LIMIT:
+        reasons.append("newer rows differ from those that the build saw")
+    elif imbalance and built.get("imbalance") and imbalance >= _IMBALANCE_GROWTH_LIMIT * built["imbalance"]:
+        reasons.append("rows have piled up in a few cells")
+    return reasons
+
+
+def advice_for(index: Stored, source: Source, found: Findings) -> list[str]:
+    """All but the reasons to rebuild."""
+    advice, table, fault = [], found.table, found.health.fault
+    if not found.readable:
+        advice.append(
+            f"The index's owner can no longer read the table, so it cannot sync or rebuild. "
+            f"As {ident(found.owner)}, run GRANT SELECT, TRIGGER ON {source.described.sql} TO {ident(index.schema.owner)}."
+        )
+    if fault:
+        advice.append(ADVICE[fault] + (f" The cause was: {found.lapse}." if fault == "lapse" else ""))
+    if found.pending:
+        advice.append(f"Sync: {found.pending:,} rows are left out of searches until then.")
+    if found.partitions_changed and not found.health.mirror:
+        advice.append("Sync: partitions have been added, removed or truncated.")
+    elif table and not fault:
+        if table.missing:
+            advice.append(f"Verify and repair: {table.missing:,} rows came in without firing the triggers.")
+        if table.orphaned:
+            advice.append(
+                f"Verify and repair: {table.orphaned:,} codes have no row, as after a crash of an unlogged table or a "
+                "restore without the table's data."
+            )
+    if not found.may_add_partitions:
+        advice.append(f"Sync: that lets the table's new owner, {ident(found.owner)}, add partitions.")
+    if index.in_state("filling", "ready"):
+        advice.append("A rebuild is running. If it was interrupted, run it again: its queue grows until then.")
+    if index.in_state("retired"):
+        advice.append("Sync: that drops an old generation, once no transaction uses it.")
+    if len(found.triggers) < _TRIGGERS or "D" in found.triggers:
+        advice.append("Some of the index's triggers are disabled or gone, so codes do not follow all writes.")
+    elif set(found.triggers) != {"A"}:
+        advice.append("The triggers are not ENABLE ALWAYS, so rows from logical replication get no codes.")
+    return advice

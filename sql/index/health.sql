@@ -1,0 +1,100 @@
+-- Whether the codes can be trusted. Some changes to the user's table fire no trigger: a restore, a rewrite, a dropped
+-- key, a new inheritance child. A search notices them here, and then checks each hit or scans the table instead.
+
+-- A restore, a rewrite and a TRUNCATE each give a table a new file. A partitioned table has none.
+CREATE OR REPLACE FUNCTION ix.files(slot text) RETURNS oid[] LANGUAGE sql STABLE PARALLEL SAFE
+RETURN ARRAY[
+    coalesce(pg_relation_filenode(ix.source_table()), ix.source_table()),
+    pg_relation_filenode(CASE slot WHEN 'a' THEN {{ "codes_a" | own }} ELSE {{ "codes_b" | own }} END)];
+
+-- An index that keeps the key unique, or NULL.
+CREATE OR REPLACE FUNCTION ix.key_index() RETURNS oid LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    key_columns name[] := ix.columns_of('key_of');
+BEGIN
+    RETURN (
+        SELECT min(i.indexrelid) FROM pg_catalog.pg_index AS i
+        WHERE i.indrelid = ix.source_table() AND i.indisunique AND i.indimmediate AND i.indisvalid AND i.indpred IS NULL
+          AND i.indkey[: i.indnkeyatts - 1] <@ ARRAY(
+              SELECT a.attnum FROM pg_catalog.pg_attribute AS a
+              WHERE a.attrelid = ix.source_table() AND a.attname = ANY (key_columns)));
+END
+$$;
+
+-- The expression that generates the indexed column, or NULLs. Its text depends on the search_path.
+CREATE OR REPLACE FUNCTION ix.expression(OUT id oid, OUT digest text)
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    SELECT d.oid, encode(sha256(textsend(pg_get_expr(d.adbin, d.adrelid))), 'hex') INTO id, digest
+    FROM pg_attrdef AS d JOIN pg_attribute AS a ON a.attrelid = d.adrelid AND a.attnum = d.adnum
+    WHERE d.adrelid = ix.source_table() AND a.attgenerated <> '' AND a.attname = (ix.columns_of('value_of'))[1];
+END
+$$;
+
+-- Which of our tables have rows, whatever the caller may see of them.
+CREATE OR REPLACE FUNCTION ix.contents(g ix.generations, OUT lapses boolean, OUT model boolean, OUT codes boolean)
+LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    lapses := EXISTS (SELECT FROM ix.lapses);
+    IF g.slot = 'a' THEN
+        model := (g.cells = 0 OR EXISTS (SELECT FROM ix.centres_a))
+            AND (EXISTS (SELECT FROM ix.units_a) OR NOT EXISTS (SELECT FROM unnest(g.layers) AS l WHERE l.rank > 0));
+        codes := EXISTS (SELECT FROM ix.codes_a) OR EXISTS (SELECT FROM ix.pending_a);
+    ELSE
+        model := (g.cells = 0 OR EXISTS (SELECT FROM ix.centres_b))
+            AND (EXISTS (SELECT FROM ix.units_b) OR NOT EXISTS (SELECT FROM unnest(g.layers) AS l WHERE l.rank > 0));
+        codes := EXISTS (SELECT FROM ix.codes_b) OR EXISTS (SELECT FROM ix.pending_b);
+    END IF;
+END
+$$;
+
+-- Why the codes of `g` must not be searched, or NULL. Python's status has the advice for each.
+CREATE OR REPLACE FUNCTION ix.fault(g ix.generations) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    has record;
+    expression record;
+BEGIN
+    {% if not index.partitioned %}
+    IF EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = ix.source_table()) THEN
+        RETURN 'children';
+    END IF;
+    {% endif %}
+    IF ix.key_index() IS NULL THEN
+        RETURN 'key';
+    ELSIF g.slot IS NULL THEN
+        RETURN NULL;
+    END IF;
+    has := ix.contents(g);
+    IF NOT has.model THEN
+        RETURN 'model';
+    ELSIF has.lapses THEN
+        RETURN 'lapse';
+    END IF;
+    {% if source.generated %}
+    expression := ix.expression();
+    -- A rename changes the text, and a restore the id.
+    IF expression.id IS DISTINCT FROM g.expression_id AND expression.digest IS DISTINCT FROM g.expression_digest THEN
+        RETURN 'expression';
+    END IF;
+    {% endif %}
+    IF NOT has.codes THEN
+        RETURN (SELECT 'codes' FROM ix.source() AS t WHERE ix.is_usable(t.value, coalesce(g.dimensions, g.n_bits)) LIMIT 1);
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+-- The current generation, if nothing has happened since its keys were last checked. It costs a few microseconds,
+-- where fault() costs a hundred.
+CREATE OR REPLACE VIEW ix.intact AS
+SELECT g AS current, NOT g.rows_can_vanish AND CASE g.slot
+        WHEN 'a' THEN NOT EXISTS (SELECT FROM ix.pending_a) ELSE NOT EXISTS (SELECT FROM ix.pending_b) END AS settled
+FROM ix.generations AS g
+WHERE g.state = 'current' AND g.files = ix.files(g.slot) AND pg_index_has_property(g.key_index, 'index_scan')
+  {% if not index.partitioned %}
+  AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = ix.source_table())
+  {% endif %}
+  {% if source.generated %}
+  AND (g.expression_id IS NULL OR EXISTS (SELECT FROM pg_catalog.pg_attrdef AS d WHERE d.oid = g.expression_id))
+  {% endif %}
+  AND NOT EXISTS (SELECT FROM ix.lapses);

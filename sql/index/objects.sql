@@ -1,0 +1,41 @@
+-- Everything of ours in the index's schema, where a user may keep other things: its kind, its name, its privileges,
+-- and whether a searcher needs it. In the lists, * stands for a slot and # for the number of a shard.
+SELECT found.kind, found.name, found.acl, ours.for_search
+FROM (
+    SELECT 'FUNCTION', p.oid::regprocedure::text, p.proacl, p.proname, p.pronamespace FROM pg_catalog.pg_proc AS p
+    UNION ALL
+    SELECT CASE c.relkind WHEN 'r' THEN 'TABLE' WHEN 'v' THEN 'VIEW' WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'SEQUENCE' END,
+        c.oid::regclass::text, c.relacl, c.relname, c.relnamespace
+    FROM pg_catalog.pg_class AS c WHERE c.relkind IN ('r', 'v', 'f', 'S')
+    UNION ALL
+    SELECT 'TYPE', t.oid::regtype::text, t.typacl, t.typname, t.typnamespace
+    FROM pg_catalog.pg_type AS t LEFT JOIN pg_catalog.pg_class AS c ON c.oid = t.typrelid
+    WHERE t.typtype = 'd' OR c.relkind = 'c'
+) AS found (kind, name, acl, base, home)
+JOIN (VALUES
+    ('FUNCTION', true, '{
+        definition, source_table, key_of, value_of, source, same_row, same_key, among, key_fits, columns_of,
+        width_of, is_usable, bits_of, usual_width, as_reals, reals_of, checked_code, number_code, text_code,
+        files, key_index, expression, contents, fault, current_generation, require_codes,
+        dimensions, signs, unit_length, joined, plus, minus, times, negative_dot,
+        fetched, activated, weight_planes, encode_*, encoded, hamming, score, widening,
+        nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_values, part_flips, scan_codes_*,
+        look_up_*, closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
+        scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
+        reranked, whole_distance, scan, first_hits, page,
+        answer, exact_answer, weighted_answer,
+        listed_ids, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
+        filtered_rows, filter_statements,
+        duplicate_masks, near_sets, duplicates, duplicate_groups,
+        knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
+    ('FUNCTION', false, '{
+        on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
+        touched_*, restored_*, apply_*, place_*}'),
+    ('TABLE', true, '{generations, codes_*, pending_*, units_*}'),
+    ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
+    ('VIEW', true, '{intact, codes}'),
+    ('SEQUENCE', false, '{builds}'),
+    ('TYPE', true, '{key, hit, layer, change, request, floats}')
+) AS ours (kind, for_search, names) ON ours.kind = found.kind
+    AND regexp_replace(regexp_replace(found.base, '_[ab]$', '_*'), '^shard_[0-9]+', 'shard_#') = ANY (ours.names)
+WHERE found.home = {{ name | quoted | literal }}::regnamespace

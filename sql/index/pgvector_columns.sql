@@ -1,0 +1,5 @@
+-- Function bodies name pgvector's type by this domain, which follows ALTER EXTENSION vector SET SCHEMA.
+CREATE DOMAIN ix.floats AS pgvector.vector;
+
+ALTER TABLE ix.units_a ADD weights ix.floats, ALTER weights SET STORAGE EXTERNAL;
+ALTER TABLE ix.units_b ADD weights ix.floats, ALTER weights SET STORAGE EXTERNAL;

@@ -1,0 +1,11 @@
+-- A role sees the keys and codes of the rows that it can read. OFFSET 0 keeps each test a look-up for one row, so that
+-- the scan around it keeps its order and stays index-only.
+CREATE POLICY readable_rows ON ix.pending_x FOR SELECT USING (
+    (SELECT NOT row_security_active(ix.source_table()))
+    OR EXISTS (SELECT FROM ix.source() AS t WHERE ix.same_row(t.id, pending_x.id) OFFSET 0));
+
+-- The code of a queued key may be that of an earlier row, which was someone else's.
+CREATE POLICY readable_rows ON ix.codes_x FOR SELECT USING (
+    (SELECT NOT row_security_active(ix.source_table()))
+    OR EXISTS (SELECT FROM ix.source() AS t WHERE ix.same_row(t.id, codes_x.id) OFFSET 0)
+    AND NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, codes_x.id) OFFSET 0));

@@ -1,0 +1,37 @@
+-- Searches read codes index-only, which needs them vacuumed soon after writes. Truncating a table's end would lock
+-- writers and standbys out.
+CREATE TABLE ix.codes_x (
+    id {{ index.key_declaration }} PRIMARY KEY,
+    {% for column, type in places.columns.items() %}
+    {{ column }} {{ type }},
+    {% endfor %}
+    code varbit NOT NULL,
+    -- The row's weights as a query, where the database cannot work them out.
+    weights varbit,
+    -- A digest of the value that the code was made from, where writes are queued.
+    digest bigint
+) WITH (
+    autovacuum_vacuum_scale_factor = 0.002, autovacuum_vacuum_threshold = 200,
+    autovacuum_vacuum_insert_scale_factor = 0.002, autovacuum_vacuum_insert_threshold = 200, vacuum_truncate = false
+);
+-- Otherwise a code is stored with a short header, and every comparison copies it first.
+ALTER TABLE ix.codes_x ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
+
+-- Keys whose code is out of date. Searches leave them out. Writers only append, so they never wait for a worker. An
+-- entry is a time in microseconds, since a restore or a subscription can bring rows that a sequence does not know.
+CREATE TABLE ix.pending_x (
+    id {{ index.key_declaration }},
+    entry bigint DEFAULT extract(epoch FROM clock_timestamp()) * 1000000,
+    PRIMARY KEY (id, entry)
+) WITH (
+    autovacuum_vacuum_scale_factor = 0.002, autovacuum_vacuum_threshold = 200,
+    autovacuum_vacuum_insert_scale_factor = 0.002, autovacuum_vacuum_insert_threshold = 200, vacuum_truncate = false
+);
+CREATE INDEX pending_x_by_entry ON ix.pending_x (entry);
+ALTER TABLE ix.pending_x ENABLE ROW LEVEL SECURITY;
+
+-- The model: one row for each output of each layer. If pgvector can run it, its weights are in a column of that
+-- type, and otherwise in `reals`. Rows stay whole while they fit a page.
+CREATE TABLE ix.units_x (layer smallint, unit integer, bias real NOT NULL, reals real[], PRIMARY KEY (layer, unit))
+WITH (toast_tuple_target = 8160);
+ALTER TABLE ix.units_x ALTER reals SET STORAGE EXTERNAL;

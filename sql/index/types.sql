@@ -1,0 +1,31 @@
+{% if index.key.composite %}
+CREATE TYPE ix.key AS (
+    {% for part in index.key.parts %}
+    {{ part.name | ident }} {{ part.declaration }}{{ "," if not loop.last }}
+    {% endfor %}
+);
+{% endif %}
+
+CREATE TYPE ix.hit AS (id {{ key }}, distance float8);
+
+-- A step of the model. `rank` is 2 for a matrix of weights, 1 for one weight a value, and 0 for none.
+CREATE TYPE ix.layer AS (inputs integer[], activation text, unit boolean, kind text, rank integer);
+
+-- What a write to the user's table means for one key in one slot. Unless the key is `queued`, `code` is its new
+-- code, or NULL if it has none. `place` is where the layout puts that code.
+CREATE TYPE ix.change AS (slot text, id {{ key }}, queued boolean, code varbit, place integer[]);
+
+-- One search, as the public functions hand it on. Without weights or a vector it is by plain Hamming distance.
+CREATE TYPE ix.request AS (
+    code varbit,
+    weights varbit,
+    radius integer,
+    probes integer,
+    exact boolean,
+    filter jsonb,
+    ids {{ key }}[],
+    leave_out {{ key }},
+    rerank boolean,
+    candidates integer,
+    vector real[]
+);

@@ -1,0 +1,12 @@
+-- What Python does with a slot's cells.
+
+-- name: copy_centres
+COPY ix.centres_x FROM STDIN
+
+-- name: centres
+SELECT substring(varbit_send(centre) FROM 5) FROM ix.centres_x ORDER BY cell
+
+-- name: cell_sizes
+-- The largest of the $1 cells, the size of the average row's cell against the average cell, and the mean ring.
+SELECT max(size), (sum(size * size) * $1 / sum(size) ^ 2)::float8, (sum(rings) / sum(size))::float8
+FROM (SELECT count(*) AS size, sum(c.ring) AS rings FROM ix.codes_x AS c WHERE c.cell IS NOT NULL GROUP BY c.cell) AS cells

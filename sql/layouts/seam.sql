@@ -1,0 +1,25 @@
+-- With weigh_near, these are all that the other functions know of how codes are arranged.
+
+-- The values of the layout's columns for a new code: its cell, its ring, and then its parts.
+CREATE OR REPLACE FUNCTION ix.place_x(code varbit, g ix.generations) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    nearest integer;
+BEGIN
+    {% if places.parts %}
+    IF g.cells = 0 THEN
+        RETURN '{NULL, NULL}'::integer[] || ix.part_values(code, g);
+    END IF;
+    {% endif %}
+    nearest := (ix.nearest_cells_x(code, 1, NULL))[1];
+    RETURN ARRAY[nearest & 65535, nearest >> 16];
+END
+$$;
+
+-- Exactly the `n` codes nearest to `code` within `radius`. It is inlined.
+CREATE OR REPLACE FUNCTION ix.closest_x(code varbit, n bigint, radius integer, g ix.generations) RETURNS ix.hit[]
+LANGUAGE sql STABLE
+{% if places.parts %}
+RETURN CASE g.cells WHEN 0 THEN ix.closest_by_parts_x(code, n, radius, g) ELSE ix.closest_in_cells_x(code, n, radius) END;
+{% else %}
+RETURN ix.closest_in_cells_x(code, n, radius);
+{% endif %}

@@ -1,0 +1,28 @@
+-- The statements of Python's searches. `arguments` maps each SQL argument's name to its expression.
+
+-- name: one
+SELECT {{ "(h.id).*" if index.key.composite else "h.id" }}, h.distance
+FROM {{ schema }}.{{ function }}({% for name, given in arguments.items() %}{{ ", " if not loop.first }}{{ name }} => {{ given }}{% endfor %}) AS h
+
+-- name: many
+-- The `count` queries are the rows q, made of the arrays in `lists`. `one` is the statement for one of them.
+SELECT h.*, q.place
+FROM ROWS FROM ({% for given in lists.values() %}unnest({{ given }}::varbit[]), {% endfor %}generate_series(1, {{ count }}))
+    AS q ({% for name in lists %}{{ name }}, {% endfor %}place), LATERAL ({{ one }}) AS h
+
+-- name: vector_of_batch
+{{ vectors }}[(q.place - 1) * {{ dimensions }} + 1 : q.place * {{ dimensions }}]
+
+-- name: pairs
+SELECT {{ index.key.fields("d.id") }}, {{ index.key.fields("d.other") }}, d.distance FROM ix.duplicates({{ radius }}) AS d
+
+-- name: groups
+-- One row for each member of a group, which says whether it is the last.
+SELECT {{ index.key.fields("m.id") }}, m.place = cardinality(g.ids)
+FROM ix.duplicate_groups({{ radius }}) AS g, LATERAL (SELECT unnest(g.ids), generate_subscripts(g.ids, 1)) AS m (id, place)
+
+-- name: shown
+-- Some columns of the rows whose keys, as text, are $1.
+SELECT {% for column in columns %}{{ ", " if not loop.first }}to_jsonb(t.{{ column | ident }}){% endfor +%}
+FROM unnest($1::text[]) WITH ORDINALITY AS hit (key, place)
+LEFT JOIN {{ source.table }} AS t ON ix.same_row({{ index.key_in(source, "t") }}, hit.key::{{ key }}) ORDER BY hit.place

@@ -1,0 +1,147 @@
+-- All near pairs at once. Equal codes are collapsed first, so their number does not enter the join.
+
+-- Masks such that two codes within `radius` agree under at least one. Cut into b blocks, such codes agree on some
+-- b - radius of them. More blocks mean more masks, but fewer chance matches under each.
+CREATE OR REPLACE FUNCTION ix.duplicate_masks(codes varbit[], radius integer) RETURNS varbit[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    n_bits integer := length(codes[1]);
+    size float8 := cardinality(codes);
+    sample varbit[] := ARRAY(SELECT codes[i] FROM generate_series(1, size::integer, greatest(1, (size / 3000)::integer)) AS i);
+    masks varbit[];
+    best varbit[] := ARRAY[codes[1] # codes[1]];
+    -- Costs count comparisons. Hashing a code into a join and out again takes about eight.
+    cost float8;
+    least_cost float8 := size * size;
+    mask_count float8 := 1;
+BEGIN
+    FOR agreeing IN 1 .. least(3, n_bits - radius) LOOP
+        mask_count := mask_count * (radius + agreeing) / agreeing;
+        EXIT WHEN mask_count * 8 * size > least_cost;
+        -- Blocks are interleaved, so that a run of constant bits is shared out among them.
+        WITH RECURSIVE blocks (number, mask) AS MATERIALIZED (
+            SELECT b, (SELECT string_agg((i % (radius + agreeing) = b)::integer::text, '' ORDER BY i)::varbit
+                       FROM generate_series(0, n_bits - 1) AS i)
+            FROM generate_series(0, radius + agreeing - 1) AS b
+        ), unions (last, members, mask) AS (
+            SELECT b.number, 1, b.mask FROM blocks AS b
+            UNION ALL
+            SELECT b.number, u.members + 1, (u.mask | b.mask)::varbit
+            FROM unions AS u JOIN blocks AS b ON b.number > u.last WHERE u.members < agreeing
+        )
+        SELECT array_agg(u.mask) INTO masks FROM unions AS u WHERE u.members = agreeing;
+        SELECT mask_count * (8 * size + sum(b.members * (b.members - 1)) * (size / cardinality(sample)) ^ 2) INTO cost
+        FROM (SELECT count(*) FROM unnest(sample) AS e (code) GROUP BY e.code & masks[1]) AS b (members);
+        IF cost < least_cost THEN
+            least_cost := cost;
+            best := masks;
+        END IF;
+    END LOOP;
+    RETURN best;
+END
+$$;
+
+-- One row for each set of equal codes (`others` is NULL), and one for each two sets within `radius`. `first` and
+-- `second` number the sets. With `keys_once`, every set in a pair has a row of its own and the pairs hold no keys, since
+-- one large set can be near thousands of others.
+CREATE OR REPLACE FUNCTION ix.near_sets(radius integer, keys_once boolean)
+RETURNS TABLE (first integer, second integer, ids {{ key }}[], others {{ key }}[], distance integer)
+LANGUAGE plpgsql STABLE SET jit = off SET work_mem = '256MB' SET enable_mergejoin = off AS $$
+#variable_conflict use_variable
+DECLARE
+    bound {{ bit_count }} := radius;
+BEGIN
+    IF radius IS NULL OR radius < 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('radius must not be negative or NULL, got %s', radius);
+    END IF;
+    {% if index.learned %}
+    PERFORM ix.require_codes(ix.current_generation());
+    {% endif %}
+    -- bit has no hash function, so codes are grouped and joined as bytea.
+    RETURN QUERY
+    WITH grouped AS (
+        SELECT (array_agg(c.code))[1] AS code, array_agg(c.id) AS ids
+        FROM ix.current_codes() AS c GROUP BY varbit_send(c.code)
+    ), sets AS MATERIALIZED (
+        SELECT (row_number() OVER ())::integer AS number, e.code, e.ids FROM grouped AS e
+    ), near AS (
+        SELECT DISTINCT pair.first, pair.second, pair.distance
+        FROM unnest((
+            SELECT ix.duplicate_masks(array_agg(e.code), radius) FROM sets AS e HAVING count(*) > 1 AND radius > 0
+        )) AS masks (mask), LATERAL (
+            SELECT a.number AS first, b.number AS second, ix.hamming(a.code, b.code)::integer AS distance
+            FROM sets AS a JOIN sets AS b ON varbit_send(a.code & masks.mask) = varbit_send(b.code & masks.mask)
+            WHERE a.number < b.number AND ix.hamming(a.code, b.code) <= bound
+            OFFSET 0
+        ) AS pair
+    )
+    SELECT e.number, e.number, e.ids, CASE WHEN false THEN e.ids END, 0 FROM sets AS e WHERE cardinality(e.ids) > 1
+    UNION ALL
+    SELECT e.number, e.number, e.ids, NULL, 0 FROM sets AS e
+    WHERE keys_once AND cardinality(e.ids) = 1 AND e.number IN (SELECT unnest(ARRAY[near.first, near.second]) FROM near)
+    UNION ALL
+    SELECT near.first, near.second, NULL, NULL, near.distance FROM near WHERE keys_once
+    UNION ALL
+    SELECT near.first, near.second, a.ids, b.ids, near.distance
+    FROM near JOIN sets AS a ON a.number = near.first JOIN sets AS b ON b.number = near.second
+    WHERE NOT keys_once;
+END
+$$;
+
+-- Inlined, so pairs are produced only as they are fetched.
+CREATE OR REPLACE FUNCTION ix.duplicates(radius integer)
+RETURNS TABLE (id {{ key }}, other {{ key }}, distance integer) LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN pair.in_order THEN a.id ELSE b.id END, CASE WHEN pair.in_order THEN b.id ELSE a.id END, n.distance
+    FROM ix.near_sets(radius, false) AS n,
+        LATERAL (SELECT unnest(n.ids)) AS a (id),
+        LATERAL (SELECT unnest(coalesce(n.others, n.ids))) AS b (id),
+        LATERAL (SELECT ({{ by_key("a.id") }}) < ({{ by_key("b.id") }})) AS pair (in_order)
+    WHERE n.others IS NOT NULL OR pair.in_order
+$$;
+
+-- The rows that chains of near pairs connect, by union-find.
+CREATE OR REPLACE FUNCTION ix.duplicate_groups(radius integer) RETURNS TABLE (ids {{ key }}[])
+LANGUAGE plpgsql STABLE SET jit = off AS $$
+#variable_conflict use_variable
+DECLARE
+    link record;
+    parents integer[] := '{0}';
+    -- Each set's members, beside the set's number.
+    members ix.hit[] := '{}';
+    member ix.codes_a.id%TYPE;
+    roots integer[] := '{0, 0}';
+    node integer;
+BEGIN
+    FOR link IN SELECT n.* FROM ix.near_sets(radius, true) AS n LOOP
+        FOREACH member IN ARRAY coalesce(link.ids, '{}') LOOP
+            members := array_append(members, ROW(member, link.first)::ix.hit);
+        END LOOP;
+        FOR side IN 1 .. 2 LOOP
+            node := CASE side WHEN 1 THEN link.first ELSE link.second END;
+            IF coalesce(parents[node], 0) = 0 THEN
+                parents[node] := node;
+            END IF;
+            WHILE parents[node] <> node LOOP
+                parents[node] := parents[parents[node]];
+                node := parents[node];
+            END LOOP;
+            roots[side] := node;
+        END LOOP;
+        parents[greatest(roots[1], roots[2])] := least(roots[1], roots[2]);
+    END LOOP;
+    -- A parent has a lower number than its child, so one ascending pass reaches every root.
+    FOR place IN 1 .. cardinality(parents) LOOP
+        CONTINUE WHEN coalesce(parents[place], 0) = 0;
+        parents[place] := parents[parents[place]];
+    END LOOP;
+    RETURN QUERY
+        SELECT g.ids FROM (
+            SELECT array_agg(h.id ORDER BY {{ by_key("h.id") }})
+            FROM unnest(members) AS h GROUP BY parents[h.distance::integer]
+        ) AS g (ids)
+        ORDER BY {{ by_key("g.ids[1]") }};
+END
+$$;
+
+COMMENT ON FUNCTION ix.duplicates IS 'Each pair of rows whose codes are within `radius`, once, the lower key first.';
+COMMENT ON FUNCTION ix.duplicate_groups IS 'The keys of each group of rows that pairs within `radius` connect.';

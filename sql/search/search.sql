@@ -1,0 +1,115 @@
+-- The searches of an index of vectors. Plans are made once a session. Their estimates are then guesses, which must not
+-- call up the JIT compiler.
+
+CREATE OR REPLACE FUNCTION ix.weighted_answer(
+    code varbit, weights varbit, vector real[], k integer, filter jsonb, ids {{ key }}[], probes integer, rerank boolean,
+    exact boolean, candidates integer, after_id {{ key }}, after_distance float8, g ix.generations
+) RETURNS ix.hit[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    {% if not index.reranks %}
+    IF ix.is_plain(code, filter, ids, after_id, after_distance, g) AND num_nonnulls(probes, rerank, candidates) = 0
+        AND NOT exact AND k BETWEEN 1 AND {{ MAX_K }} AND length(weights) = 3 * length(code)
+    THEN
+        RETURN CASE g.slot
+            WHEN 'a' THEN ix.weigh_near_a(code, weights, k, k, k, NULL, g) ELSE ix.weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    {% endif %}
+    RETURN ix.answer(
+        ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), ix.listed_ids(ids), NULL, rerank, candidates, vector),
+        k, after_id, after_distance, g);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION ix.search_code(
+    code varbit, weights varbit, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids {{ key }}[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id {{ key }} DEFAULT NULL, after_distance float8 DEFAULT NULL,
+    vector real[] DEFAULT NULL, generation bigint DEFAULT NULL, quiet boolean DEFAULT false
+) RETURNS TABLE (id {{ key }}, distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g ix.generations := ix.current_generation();
+BEGIN
+    IF generation <> g.generation OR g.slot IS NULL AND code IS NOT NULL THEN
+        -- An error would abort the caller's transaction.
+        IF quiet AND generation <> g.generation THEN
+            RETURN;
+        END IF;
+        PERFORM ix.require_codes(g);
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the query was encoded for generation %s, but %s is current', generation, g.generation),
+            HINT = 'Load the index''s model again, and encode the query with it.';
+    END IF;
+    RETURN QUERY SELECT h.id, h.distance FROM unnest(ix.weighted_answer(
+        code, weights, vector, k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION ix.search_code IS 'The k rows nearest to a vector that the caller has encoded with the index''s model.';
+
+-- The query's code, followed by the planes of its weights if `weigh`.
+CREATE OR REPLACE FUNCTION ix.encoded(query real[], weigh boolean, g ix.generations) RETURNS varbit LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    {% if pgvector %}
+    IF g.encodes_in_sql AND g.slot IS NOT NULL THEN
+        RETURN CASE g.slot WHEN 'a' THEN ix.encode_a(query::ix.floats, weigh, g) ELSE ix.encode_b(query::ix.floats, weigh, g) END;
+    END IF;
+    {% endif %}
+    PERFORM ix.require_codes(g);
+    RAISE feature_not_supported USING MESSAGE = format('the database cannot encode vectors for index %s', {{ name | quoted | literal }}),
+        DETAIL = 'That needs pgvector 0.7 or newer when the index is built, and a model whose layers SQL can run.',
+        HINT = 'Search from Python, or call search_code or neighbors.';
+END
+$$;
+
+-- An untyped parameter resolves to text. pgvector's own casts would make the other arrays ambiguous.
+{% for type in ["text", "real[]", "float8[]", "numeric[]", "integer[]"] + ([pgvector ~ ".vector", pgvector ~ ".halfvec"] if pgvector else []) %}
+{% set reals %}
+{% if type == "text" %}ix.as_reals(translate(query, '[]', '{}')::float8[]){% elif type in ("float8[]", "numeric[]") %}ix.as_reals(query::float8[]){% else %}query::real[]{% endif %}
+{% endset %}
+
+CREATE OR REPLACE FUNCTION ix.encode(query {{ type }}) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN ix.encoded({{ reals }}, false, ix.current_generation());
+END
+$$;
+COMMENT ON FUNCTION ix.encode({{ type }}) IS 'The code of a vector.';
+
+CREATE OR REPLACE FUNCTION ix.search(
+    query {{ type }}, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids {{ key }}[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id {{ key }} DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id {{ key }}, distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g ix.generations := ix.current_generation();
+    vector real[] := {{ reals }};
+    encoded varbit := CASE WHEN g.slot IS NOT NULL THEN ix.encoded(vector, true, g) END;
+BEGIN
+    RETURN QUERY SELECT h.id, h.distance FROM unnest(ix.weighted_answer(
+        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
+        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION ix.search({{ type }}, integer, jsonb, {{ key }}[], integer, boolean, boolean, integer, {{ key }}, float8) IS
+    'The k rows nearest to a vector, nearest first.';
+{% endfor %}
+{% if pgvector %}
+
+CREATE OR REPLACE FUNCTION ix.search_many(
+    queries pgvector.vector[], k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids {{ key }}[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL
+) RETURNS TABLE (query integer, id {{ key }}, distance float8)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    IF cardinality(queries) > {{ MAX_BATCH }} OR cardinality(queries)::bigint * k > {{ MAX_BATCH_HITS }} THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'a batch holds at most {{ MAX_BATCH }} queries and {{ MAX_BATCH_HITS }} results';
+    END IF;
+    RETURN QUERY
+        SELECT q.place::integer, h.id, h.distance
+        FROM unnest(queries) WITH ORDINALITY AS q (vector, place),
+            LATERAL ix.search(q.vector, k, filter, ids, probes, rerank, exact, candidates) AS h;
+END
+$$;
+COMMENT ON FUNCTION ix.search_many IS 'search for each of several vectors. `query` counts them from 1.';
+{% endif %}
