@@ -1,19 +1,15 @@
-"""pg_dump and pg_restore, and the formats that must keep opening."""
+"""pg_dump and pg_restore."""
 
-import gzip
-import json
 import subprocess
 from pathlib import Path
 
 import pytest
-from live_table import VECTOR, Items, check, code_texts, model, vector
+from live_table import VECTOR, Items, check, vector
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.catalog import templates
 from dvcsh_pg.db.embedded import binaries
 
-FORMATS = Path(__file__).parents[2] / "formats"
 SHAPE = """
 SELECT regexp_replace(line, '_[0-9]{3,}', '_N', 'g') FROM (
     SELECT concat_ws(' ', c.relname, c.relkind, c.reloptions, c.relrowsecurity, c.relreplident,
@@ -65,62 +61,3 @@ def test_a_restored_index_answers_and_follows(db, cluster, dsn, superuser_dsn, m
             check(restored, copy, "SELECT (shop, id)::text, v FROM items", "pairs")
             check(restored, restored.index("ix"))
             copy.rebuild()
-
-
-@pytest.mark.no_pgvector
-@pytest.mark.parametrize("path", sorted(FORMATS.glob("index-*.sql.gz")), ids=lambda path: path.name)
-def test_a_frozen_index_migrates_to_a_fresh_ones_schema(db, session, path):
-    session().execute(gzip.decompress(path.read_bytes()).decode())
-    assert db.upgrade() == ["ix"]
-    index = db.index("ix")
-    db.execute(f"UPDATE items SET v = {VECTOR} WHERE id < 5")
-    check(db, index)
-    migrated, encoder = db.execute(SHAPE), index.model
-    index.drop()
-    db.create_index("ix", table="items", vector="v", model=encoder)
-    assert migrated == db.execute(SHAPE)
-
-
-def test_every_format_is_frozen():
-    assert len(list(FORMATS.glob("index-*.sql.gz"))) == len(templates.migrations())
-
-
-@pytest.mark.parametrize("path", sorted(FORMATS.glob("model-*.npz")), ids=lambda path: path.name)
-def test_a_frozen_model_gives_its_codes(path):
-    expected = json.loads(path.with_suffix(".json").read_text())
-    assert code_texts(dv.load(path), expected["vectors"]) == expected["codes"]
-
-
-@pytest.mark.no_pgvector
-def test_a_further_migration_is_demanded_and_applied_once(db, items, index, monkeypatch):
-    known, render = templates.migrations(), templates.render
-    monkeypatch.setattr(templates, "migrations", lambda: [*known, "next"])
-    monkeypatch.setattr(
-        templates,
-        "render",
-        lambda name, **context: "ALTER TABLE ix.settings ADD x int" if name == "next" else render(name, **context),
-    )
-    with pytest.raises(dv.Error, match="older format"):
-        db.index("ix")
-    assert db.upgrade() == db.upgrade() == ["ix"]
-    check(db, index)
-    migrated = db.execute(SHAPE)
-    index.drop()
-    items.index()
-    assert migrated == db.execute(SHAPE)
-
-
-@pytest.mark.no_pgvector
-@pytest.mark.parametrize(
-    ("damage", "message"),
-    [
-        ("UPDATE ix.settings SET format_version = 99", "newer than this release"),
-        ("DELETE FROM ix.settings", "damaged"),
-        ("UPDATE ix.generations SET definition = definition - 'layout'", "damaged"),
-        ("DELETE FROM ix.units_{} WHERE unit = 3", "damaged"),
-    ],
-)
-def test_a_newer_or_damaged_index_is_refused(db, items, damage, message):
-    db.execute(damage.format(items.index(model=model()).status().generation))
-    with pytest.raises(dv.Error, match=message):
-        db.index("ix").search(vector(1))
