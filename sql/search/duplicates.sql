@@ -108,7 +108,7 @@ DECLARE
     parents integer[] := '{0}';
     -- Each set's members, beside the set's number.
     members ix.hit[] := '{}';
-    member ix.codes_a.id%TYPE;
+    member {{ index.key_declaration }};
     roots integer[] := '{0, 0}';
     node integer;
 BEGIN

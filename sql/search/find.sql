@@ -30,7 +30,7 @@ CREATE OR REPLACE FUNCTION ix.find_x(request ix.request, n bigint, depth float8,
 LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
-    ids ix.request.ids%TYPE := request.ids;
+    ids {{ key }}[] := request.ids;
     -- Row-level security is one more filter. The codes' policy does not bind their owner, but this does.
     filtered boolean := request.filter IS NOT NULL OR row_security_active(ix.source_table());
     statements text[];
