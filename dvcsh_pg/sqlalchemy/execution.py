@@ -33,9 +33,9 @@ def _execute(cursor: Any, statement: str, parameters: Any, context: Any) -> bool
         driver.command(_SAVEPOINT)
 
     def attempt(*indexes: CachedIndex) -> Operation[None]:
-        # A server-side cursor fails only once it is read, which is too late to start over. And while an index has no
-        # width yet, its code is sent as NULL.
-        if context._is_server_side or not all(index.version.n_bits for index in indexes):
+        # A server-side cursor fails only once it is read, which is too late to start over. And while an index is
+        # untrained, its code may be sent as NULL.
+        if context._is_server_side or not all(index.version.generation for index in indexes):
             current = []
             for cache in caches:
                 current.append((yield from cache.current()))

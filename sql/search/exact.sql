@@ -2,7 +2,7 @@
 -- session. Their estimates are then guesses, which must not call up the JIT compiler.
 {% for type in ["varbit", "text"] + {"int8": ["numeric"], "bytea": ["bytea"]}.get(index.value_kind, []) %}
 {% set bits %}
-{% if type == "text" %}ix.text_code(code, g.n_bits){% elif type == "numeric" %}ix.number_code(code){% elif type == "bytea" %}ix.bits_of(code){% else %}code{% endif %}
+{% if type == "text" and index.learned %}CASE WHEN g.slot IS NOT NULL THEN ix.text_code(code, g.n_bits) END{% elif type == "text" %}ix.text_code(code, g.n_bits){% elif type == "numeric" %}ix.number_code(code){% elif type == "bytea" %}ix.bits_of(code){% else %}code{% endif %}
 {% endset %}
 
 CREATE OR REPLACE FUNCTION ix.knn(

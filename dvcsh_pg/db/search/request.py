@@ -56,7 +56,8 @@ class Request(NamedTuple):
         if self.function == "neighbors":
             return {"key": None if query is None else key_text(index.definition.key, query)}
         if self.function != "search" or not index.definition.learned:
-            n_bits = index.version.n_bits
+            # With no model, the server says so whatever the code is.
+            n_bits = index.version.n_bits if index.version.generation or not index.definition.learned else None
             return {"code": None if query is None or not n_bits else wire.bit_string(packed(index, query), n_bits)}
         encoder = index.encoder
         if query is None:

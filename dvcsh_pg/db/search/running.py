@@ -134,7 +134,7 @@ def _hits(index: CachedIndex, rows: list[Any]) -> list[Hit]:
 def _checked(index: CachedIndex, function: str, rows: list[Any], result: Any) -> Any:
     """`result`, unless the rows look like those that an outdated statement gets."""
     if not rows:
-        suspect = function == "search_code" or not index.version.n_bits
+        suspect = function == "search_code" or not index.version.generation
     else:
         # A key of several columns arrives as text in brackets if it was read as one column.
         key = rows[0][0]
