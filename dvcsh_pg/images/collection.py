@@ -4,9 +4,9 @@ import os
 import threading
 from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from ..db.catalog.templates import checked_name, ident
+from ..db.catalog.templates import checked_name, ident, sql
 from ..db.database import Database
 from ..db.index import Index
 from ..db.search.request import Hit
@@ -50,19 +50,18 @@ class Collection:
         self._extractor: tuple[int | None, Extractor] | None = None
         self._index: tuple[int | None, Index] | None = None
 
+    def run(self, query: str, *params: Any) -> list[tuple[Any, ...]]:
+        """Run a query of sql/queries/images.sql on this collection's tables."""
+        return self.db.execute(sql(f"images.{query}", table=self.table, settings=self.settings_table), *params)
+
     def has_table(self, quoted_name: str) -> bool:
         return self._oid(quoted_name) is not None
-
-    @property
-    def is_built(self) -> bool:
-        """An interrupted build leaves an index that has no current generation."""
-        return self._codes_oid() is not None
 
     @property
     def settings(self) -> Settings:
         if not self.has_table(self.settings_table):
             raise InputError(f"No images are indexed in table {self.table}.", hint="Run: dvcsh images index FOLDER")
-        return Settings(*self.db.execute(f"SELECT folder, extractor, state FROM {self.settings_table}")[0])
+        return Settings(*self.run("settings")[0])
 
     @property
     def extractor(self) -> Extractor:
@@ -100,20 +99,18 @@ class Collection:
         """The `k` images most like the indexed one at `path`, which is left out."""
 
         def neighbors() -> list[Match]:
-            if not self.db.execute(f"SELECT 1 FROM {self.table} WHERE id = $1", path):
+            if not self.run("labels", [path]):
                 raise InputError(f"There is no photo {path!r} among the indexed ones.")
             return self._matches(self.index.neighbors(path, k))
 
         return self._from_one_index(neighbors)
 
     def sample(self, k: int) -> list[Match]:
-        query = f"SELECT id, label FROM {self.table} ORDER BY random() LIMIT $1"
-        return [Match(path, label, None) for path, label in self._from_one_index(lambda: self.db.execute(query, k))]
+        return [Match(path, label, None) for path, label in self._from_one_index(lambda: self.run("sample", k))]
 
     def file(self, path: str) -> Path | None:
         """Where the image `path` lies, if it is indexed and is still the file that was indexed."""
-        query = f"SELECT folder, stamp FROM {self.table}, {self.settings_table} WHERE id = $1"
-        for folder, stamp in self.db.execute(query, path):
+        for folder, stamp in self.run("file", path):
             if stamp == pictures.stamp(file := Path(folder, path)):
                 return file
         return None
@@ -141,5 +138,5 @@ class Collection:
 
     def _matches(self, hits: list[Hit]) -> list[Match]:
         paths = [hit.id for hit in hits]
-        labels = dict(self.db.execute(f"SELECT id, label FROM {self.table} WHERE id = ANY ($1)", paths))
+        labels = dict(self.run("labels", paths))
         return [Match(path, labels.get(path), distance) for path, distance in hits]

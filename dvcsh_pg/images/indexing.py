@@ -53,9 +53,7 @@ def index_folder(
         raise InputError(f"There are no images in {root}.")
     collection = Collection(db, name)
     _prepare(collection, root, list(stamps), features, fresh)
-    stored = dict(
-        db.execute(f"SELECT id, stamp FROM {collection.table}") if collection.has_table(collection.table) else ()
-    )
+    stored = dict(collection.run("stamps") if collection.has_table(collection.table) else ())
     changed = [path for path in stamps if stamps[path] != stored.get(path)]
     with progress("Reading the images", len(changed)) as advance:
         for start in range(0, len(changed), _BATCH):
@@ -73,11 +71,12 @@ def index_folder(
     if not present:
         raise InputError(f"None of the images in {root} can be read.", detail=f"{changed[0]}: {skipped[changed[0]]}")
     if gone := list(stored.keys() - present):
-        db.execute(f"DELETE FROM {collection.table} WHERE id = ANY ($1)", gone)
+        collection.run("delete", gone)
     added, updated = len(present - stored.keys()), len(present & stored.keys() & set(changed))
-    if not collection.is_built:
-        db.create_index(collection.index_name, table=name, vector="embedding", labels="label")
-    elif added > len(stored):
+    had_index = collection.index_name in db.indexes()
+    # This also finishes a build that was interrupted.
+    db.create_index(collection.index_name, table=name, vector="embedding", labels="label", if_not_exists=True)
+    if had_index and added > len(stored):
         log.warning("Most images are new to the model. For better results, start over with --fresh.")
     return Changes(added, updated, len(gone), len(present) - added - updated, skipped)
 
@@ -96,18 +95,15 @@ def _prepare(collection: Collection, root: Path, paths: list[str], features: str
         if folder != str(root):
             if os.path.isdir(folder):
                 raise InputError(f"Table {collection.table} holds the images of {folder}.", hint=hint)
-            db.execute(f"UPDATE {settings_table} SET folder = $1", str(root))  # the folder has moved
+            collection.run("move_folder", str(root))
         return
     # Made first, so that a misspelt name costs nothing.
     made = _new_extractor(features or (collection.settings.extractor if is_ours else DEFAULT_FEATURES), root, paths)
     if is_ours and collection.index_name in db.indexes():
         collection.index.drop()
     if is_ours:
-        db.execute(f"DROP TABLE IF EXISTS {collection.table}, {settings_table}")
-    db.execute(
-        f"CREATE TABLE {settings_table} AS SELECT $1::text AS folder, $2::text AS extractor, $3::bytea AS state",
-        *(str(root), made.name, made.state),
-    )
+        collection.run("drop")
+    collection.run("create_settings", str(root), made.name, made.state)
     collection.extractor = made
 
 

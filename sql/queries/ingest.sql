@@ -39,3 +39,17 @@ LOCK TABLE {{ table }} IN ROW EXCLUSIVE MODE
 
 -- name: row_security
 SELECT row_security_active($1::oid)
+
+-- name: create_table
+CREATE TABLE {{ table }} ({% for name, type in columns.items() %}{{ name | ident }} {{ type }}{{ ", " if not loop.last }}{% endfor %})
+
+-- name: store_uncompressed
+-- As pgvector does: trying to compress floats takes longer than all the rest of a load.
+ALTER TABLE {{ table }} ALTER {{ column | ident }} SET STORAGE EXTERNAL
+
+-- name: binary_forms
+-- The server knows the binary form of every type, and the connection's encoding.
+SELECT {{ column.send_function }}(given::{{ column.type | ident }}) FROM unnest($1::text[]) AS given
+
+-- name: copy
+COPY {{ table }} ({{ columns | map("ident") | join(", ") }}) FROM STDIN (FORMAT binary)

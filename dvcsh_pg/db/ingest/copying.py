@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...inputs.batches import Values
 from ...vectors import Floats
 from ..catalog.tables import CODE_KINDS, VECTOR_KINDS, Column
-from ..catalog.templates import ident
+from ..catalog.templates import ident, sql
 from ..client import wire
 from ..client.steps import Operation, Query
 
@@ -71,12 +71,7 @@ def plain_fields(values: Values, column: Column) -> Operation[Fields]:
         return _fixed(np.array(values, ">f8")).__getitem__
     texts = plain_texts(values, column)
     distinct = list({text for text in texts if text is not None})
-    # The server knows the binary form of every type, and the connection's encoding.
-    sent = yield Query(
-        f"SELECT {column.send_function}(given::{ident(column.type)}) FROM unnest($1::text[]) AS given",
-        (distinct,),
-        binary=True,
-    )
+    sent = yield Query(sql("ingest.binary_forms", column=column), (distinct,), binary=True)
     known: dict[str | None, bytes] = {
         text: _LENGTH.pack(len(raw)) + raw for text, (raw,) in zip(distinct, sent, strict=True)
     }

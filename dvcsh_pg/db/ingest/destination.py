@@ -65,10 +65,9 @@ class Destination:
             declared[CODE] = f"bit({block.n_bits})"
         declared |= {column: kind.sql for column, kind in types.items()}
         quoted = ident([part for part in (home, checked_name("a table", relation)) if part])
-        yield Query(f"CREATE TABLE {quoted} ({', '.join(f'{ident(c)} {kind}' for c, kind in declared.items())})")
+        yield Query(sql("ingest.create_table", table=quoted, columns=declared))
         if declared.get(VECTOR) == "real[]":
-            # As pgvector does: trying to compress floats takes longer than all the rest of a load.
-            yield Query(f"ALTER TABLE {quoted} ALTER {VECTOR} SET STORAGE EXTERNAL")
+            yield Query(sql("ingest.store_uncompressed", table=quoted, column=VECTOR))
         return cls((yield from existing_table((home, relation) if home else name)), {}, types)
 
     def code_bits(self, batch: Batch) -> Operation[int | None]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from ...errors import InputError
 from ...inputs.batches import KEY, Checker, EmptyFileError, FileReader
 from ..catalog.tables import TableName, existing_table, find_table
+from ..catalog.templates import sql
 from ..client.nodes import run_at
 from ..client.steps import Operation, Query, atomic, run, value
 from ..progress import progress
@@ -78,7 +79,7 @@ def _load_part(load: _Load, path: Path) -> int:
     def into_the_table() -> Operation[int]:
         if not load.may_create:
             # A running task cannot be cancelled. It must not make the table again after a failed load has dropped it.
-            yield Query(f"LOCK TABLE {(yield from existing_table(load.table)).sql} IN ROW EXCLUSIVE MODE")
+            yield Query(sql("ingest.lock", table=(yield from existing_table(load.table)).sql))
         return (yield from ingest(load.table, load.read(path)))
 
     return run_at(load.dsn, atomic(into_the_table()))

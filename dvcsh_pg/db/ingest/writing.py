@@ -85,7 +85,7 @@ class Writer:
             fields[targets.vector.name] = copying.vector_fields(block.vectors, targets.vector)
         if targets.code and block.codes is not None:
             fields[targets.code.name] = copying.code_fields(block.codes, block.n_bits, targets.code)
-        statement = f"COPY {table} ({', '.join(map(ident, fields))}) FROM STDIN (FORMAT binary)"
+        statement = sql("ingest.copy", table=table, columns=fields)
         yield Copy(statement, copying.chunks(list(fields.values()), len(block)))
 
 
