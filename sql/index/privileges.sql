@@ -10,9 +10,7 @@ BEGIN
             SELECT string_agg(DISTINCT a.grantee::regrole::text, ', ') FROM aclexplode(o.acl) AS a
             WHERE a.grantee NOT IN (0, owner)) AS holders
         FROM (
-            {% filter indent(12) %}
             {% include "index/objects.sql" %}
-            {% endfilter %}
         ) AS o
     LOOP
         EXECUTE format('REVOKE ALL ON %s %s FROM %s CASCADE', object.kind, object.name, concat_ws(', ', 'PUBLIC', object.holders));
