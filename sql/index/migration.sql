@@ -1,11 +1,30 @@
 -- The dvcsh_pg index {{ schema }}. It starts untrained, and scans the table until "dvcsh index rebuild" has run.
 {% if if_not_exists %}
 DO $index$
+DECLARE
+    difference text;
 BEGIN
-IF to_regproc({{ (name | quoted ~ ".checked_code") | literal }}) IS NULL THEN EXECUTE $statements$
+-- The lock that a build takes. Of several sessions, one makes the index, and the others then find it.
+PERFORM pg_advisory_xact_lock(hashtextextended('dvcsh_pg build ' || {{ name | literal }}, 0));
+IF EXISTS (
+    SELECT FROM pg_catalog.pg_proc AS p JOIN pg_catalog.pg_namespace AS n ON n.oid = p.pronamespace
+    WHERE n.nspname = {{ name | literal }} AND p.proname = 'checked_code'
+) THEN
+    difference := CASE
+        WHEN ix.source_table() <> {{ source.described.sql | literal }}::regclass THEN 'table'
+        WHEN ix.columns_of('value_of') <> ARRAY[{{ source.value | literal }}::name] THEN 'column'
+        WHEN ix.definition() ->> 'labels' IS DISTINCT FROM {{ source.labels | literal if source.labels else "NULL" }} THEN 'label column'
+        WHEN ix.definition() ->> 'metric' <> {{ index.metric | literal }} THEN 'metric'
+    END;
+    IF difference IS NOT NULL THEN
+        RAISE duplicate_schema USING MESSAGE = format('index %I exists with another %s', {{ name | literal }}, difference),
+            HINT = 'Drop it, or choose another name.';
+    END IF;
+    RETURN;
+END IF;
+EXECUTE $statements$
 
 {{ statements }}$statements$;
-END IF;
 END
 $index$;
 {% else %}

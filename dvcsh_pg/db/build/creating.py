@@ -55,7 +55,9 @@ def ddl(new: NewIndex) -> Operation[str]:
     schemas.require_allowed_name(new.name)
     statements = (yield from scripts_for(definition, source)).whole()
     check = "" if new.subscribers_ready else schemas.publication_check(new.name) + "\n"
-    return definition.script("index/migration", statements=check + statements, if_not_exists=new.if_not_exists)
+    return definition.script(
+        "index/migration", source=source, statements=check + statements, if_not_exists=new.if_not_exists
+    )
 
 
 def create(new: NewIndex, options: BuildOptions, shards: Sequence[str] | None, timeout: float) -> Operation[None]:
