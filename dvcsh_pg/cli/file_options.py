@@ -33,7 +33,7 @@ def _options(
     header: Annotated[bool | None, typer.Option(help="Whether a row names the columns.", show_default=False)] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Of a text file. By default UTF-8.")] = None,
 ) -> None:
-    """Only its signature is used."""
+    """Never called: `reads_file` copies these parameters into a command."""
 
 
 def reads_file(command: Callable[..., None]) -> Callable[..., None]:

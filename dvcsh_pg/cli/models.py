@@ -106,7 +106,7 @@ def keyed_blocks(file: Path, reading: dict[str, Any]) -> Iterator[tuple[list[Any
 
 
 def check_output(output: Path, *inputs: Path) -> None:
-    """Before the long work, not after it."""
+    """Refuse an output that cannot be written or is also an input. Call this before any long work."""
     if output.is_dir() or not os.access(output.parent, os.W_OK):
         raise InputError(f"Cannot write the file {output}.")
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):

@@ -94,7 +94,7 @@ class _Worker:
         return rows
 
     def _note_trouble(self, name: str, error: Error | None) -> None:
-        """Each trouble is told once, and so is its end."""
+        """Report an error when it first appears and when it clears, not in every round. "" names the database."""
         before = self._troubles.pop(name, None)
         if error:
             self._troubles[name] = str(error)

@@ -8,7 +8,7 @@ from scipy.stats import t
 
 from .summary import Row
 
-# About how often two equal methods are told apart.
+# The significance level: about how often a difference is reported between two methods that are equally good.
 _RISK = 0.05
 # A smaller difference in mAP decides nothing, however little the runs vary.
 _SMALLEST_DIFFERENCE = 0.002
@@ -63,10 +63,11 @@ def _noise(runs: list[np.ndarray], risk: float) -> float:
     else:
         between_runs = float(np.var([groups.mean() for groups in runs], ddof=1))
         from_training = max(between_runs - from_queries, from_queries / (len(runs) - 1))
-        # The usual one degree fewer would ask two runs for 13 standard errors, and call 0.85 against 0.50 a tie.
+        # Not the usual len(runs) - 1 degrees of freedom. With two runs that would demand a difference of 13 standard
+        # errors, and call 0.85 against 0.50 a tie.
         freedom = len(runs)
     variance = from_queries + from_training
     # Satterthwaite's degrees of freedom for a sum of variances.
-    doubt = from_queries**2 / sum(len(groups) - 1 for groups in runs) + from_training**2 / freedom
-    noise = t.isf(risk / 2, variance**2 / doubt if doubt else inf) * sqrt(variance / len(runs))
+    instability = from_queries**2 / sum(len(groups) - 1 for groups in runs) + from_training**2 / freedom
+    noise = t.isf(risk / 2, variance**2 / instability if instability else inf) * sqrt(variance / len(runs))
     return max(_SMALLEST_DIFFERENCE, float(noise))

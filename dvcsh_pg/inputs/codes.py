@@ -86,7 +86,7 @@ def _from_matrix(matrix: Any, n_bits: int | None, is_stated: bool) -> tuple[Code
         return bits.pack(matrix), _checked_width(width)
     if n_bits is not None and width != (n_bits + 7) // 8:
         raise InputError.in_row(0, f"has a code of {width} bytes, not of {n_bits} bits.")
-    # Where the width is known, one packed code may happen to hold only 0 and 1. Several different ones hardly do.
+    # Bytes that are all 0 or 1 are probably unpacked bits. One packed code of a known width may look so by chance.
     if is_binary and not is_stated and (n_bits is None or len(np.unique(matrix[matrix.any(axis=1)], axis=0)) > 1):
         raise InputError(
             "The codes hold only 0 and 1, so they may be packed or not.",

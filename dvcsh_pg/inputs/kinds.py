@@ -16,7 +16,7 @@ from .vector_text import NUMBER, is_vector_text, is_whole, listed_numbers
 _SAMPLE_ROWS = 100
 _BITS = re.compile("[01]{8,}")
 _HEX = re.compile(r"(0x|\\x)?[0-9a-f]{8,}", re.IGNORECASE)
-# No position, size or date has so many numbers.
+# A cell with this many numbers is a vector. With fewer it could be a position, a size or a date.
 _SURELY_A_VECTOR = 8
 
 

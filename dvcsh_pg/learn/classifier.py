@@ -22,7 +22,7 @@ _INPUT_GAIN = 8
 _NOISE = 30.0
 _MOST_NOISE = 1.8
 _HELD_BACK = 600
-# From this many examples on, the held-back ones are not worth a second fit.
+# With fewer examples than this, the classifier is fitted a second time, with the held-back ones included.
 _PLENTY = 15_000
 _SHARPNESS = (0.25, 2.0)
 

@@ -22,7 +22,7 @@ _CONSTANT = 0.3
 _NEAR_SHARE = 0.005
 _NEAR_BONUS = 0.5
 _ROUNDS = 3
-_DOUBT = 1.5
+_LIKENESS_SHARPNESS = 1.5
 _MOST_DEVIATIONS = 3
 
 
@@ -40,7 +40,7 @@ class _Consensus:
     def relevance(self, queries: Rows, rows: Rows) -> Floats:
         own = self.chances[queries]
         if self.multilabel:
-            # One drawn label a query; summed over all, the frequent ones would drown the rest.
+            # Draw one label for each query. In a sum over all its labels, the frequent ones would outweigh the rest.
             drawn = (own / self.rng.exponential(size=own.shape)).argmax(axis=1)
             shared = self.chances[rows][:, drawn].T
         else:
@@ -48,9 +48,9 @@ class _Consensus:
         cosines = self.directions[queries] @ self.directions[rows].T
         cutoff = int((1 - _NEAR_SHARE) * len(rows))
         near = cosines >= np.partition(cosines, cutoff, axis=1)[:, cutoff, None]
-        # A short code needs its bits for the labels.
+        # Near rows get a smaller bonus below 256 bits, since a short code needs its bits for the labels.
         bonus = np.float32(_NEAR_BONUS * min(self.n_bits / 256, 1) ** 0.5)
-        likeness = np.exp(_DOUBT * np.minimum(cosines / (cosines.std() + 1e-6), _MOST_DEVIATIONS))
+        likeness = np.exp(_LIKENESS_SHARPNESS * np.minimum(cosines / (cosines.std() + 1e-6), _MOST_DEVIATIONS))
         return shared**self.trust * likeness ** (1 - self.trust) * (1 + bonus * near)
 
 
@@ -84,7 +84,7 @@ def consensus_layers(
 
     beta *= trust
     on_labels, on_vectors = beta**0.5, (1 - beta) ** 0.5 / spread
-    constant = np.full((len(pool), 1), _CONSTANT, np.float32)  # its weights are the biases
+    constant = np.full((len(pool), 1), _CONSTANT, np.float32)  # the weights of this column become the biases
     J, L = np.hstack([on_labels * L, on_vectors * V, constant]), np.hstack([L, constant])
     projection, guide = _starting_point(J[:_START_ROWS], L[:_START_ROWS], n_bits, rng)
     tune(J, L, projection, guide, consensus.relevance, guide_share(n_bits, trust), rng)
@@ -117,7 +117,7 @@ def _focus(n_bits: int) -> float:
 def _blends(X: Floats, rng: np.random.Generator) -> Floats:
     """Rows moved part of the way to a random other row.
 
-    The classifier is too sure of the rows that it trained on. On blends it doubts as it will on new rows.
+    The classifier is overconfident on the rows that it trained on. On blends it is about as unsure as on new rows.
     """
     count = min(_POOL_ROWS, _POOL_REPEATS * len(X))
     pool = X[np.resize(rng.permutation(len(X)), count)]

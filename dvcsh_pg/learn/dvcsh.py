@@ -116,7 +116,10 @@ class DVCSH(Hasher):
 
 
 def _trust(labels: Labels) -> float:
-    """From 0 to 1: how far the classifier may overrule the similarity. Held-back rows are too few where it matters."""
+    """From 0 to 1: how far the classifier may overrule the similarity.
+
+    It follows from the number of labels. Where those are few, too few rows could be held back to measure it.
+    """
     if labels.has_pairs:
         evidence = (len(labels.must_link) + len(labels.cannot_link) / 10) / _EVEN_PAIRS
     else:

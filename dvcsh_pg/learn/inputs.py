@@ -12,7 +12,7 @@ from .labels import Labels
 
 _TRIAL_ROWS = 1000
 _FEWEST_TRIAL_ROWS = 200
-# Roots must cut the error by this share, since they change the order within a class.
+# Square roots of the values change the order within a class, so they are used only if they cut the error by this share.
 _ROOT_GAIN = 0.01
 
 
@@ -25,7 +25,7 @@ class Scaling:
 
     @classmethod
     def fit_in_place(cls, X: Floats) -> Self:
-        # Any finite float32 may come in, so nothing is squared or subtracted before it is below 1.
+        # Scale the values to at most 1 first: squares and differences of large float32 values would overflow.
         size = max(float(X.max()), -float(X.min()), 1e-20)
         X /= size
         mean = X.mean(axis=0, dtype=np.float64)

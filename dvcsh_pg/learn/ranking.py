@@ -11,7 +11,8 @@ from .labels import Rows
 from .linalg import signs
 
 _STEPS = 200
-# At 64 bits. Larger steps spoil search among classes that training never saw, and a longer code needs less tuning.
+# The learning rate for 64 bits; a longer code needs less tuning. A higher rate spoils search among classes that
+# training never saw.
 _RATE = 0.03
 _QUERIES = 64
 _ROWS = 1024

@@ -14,12 +14,12 @@ from ..vector_text import NUMBER, is_vector_text, is_whole, listed_numbers
 from .fields import SPACES, WHITE_SPACE, cells, records
 from .input_file import InputFile
 
-# Of two that split a file alike, the earlier is taken.
+# In order of preference, for when two delimiters split a file equally well.
 _NAMES = {"\t": "tab", ";": ";", ",": ",", "|": "|", WHITE_SPACE: "space", SPACES: "space"}
 _GIVEN = {"tab": "\t", "\\t": "\t", "\t": "\t", "space": WHITE_SPACE, " ": WHITE_SPACE, ";": ";", ",": ",", "|": "|"}
 _SAMPLE_ROWS = 20
 _JUDGED_ROWS = 5
-# Left in a cell by a split at spaces, a fraction, a quote or a delimiter suggests that the split is wrong.
+# If a cell still holds a fraction, a quote or a delimiter after a split at spaces, that split is probably wrong.
 _LEFTOVER = re.compile(r'\d[.,]\d|[";|]')
 
 
@@ -30,7 +30,7 @@ def find_delimiter(source: InputFile) -> str:
         return _GIVEN[source.delimiter]
     splits = [_Split(source, delimiter) for delimiter in _NAMES]
     most = max(split.evidence for split in splits)
-    # Names have spaces too, so a header that another delimiter splits well says nothing for spaces.
+    # Column names may hold spaces. So a header counts in favour of spaces only if no other delimiter fits it.
     headed = [split for split in splits if split.fits_header and 2 * split.evidence >= most]
     headed = [split for split in headed if not split.is_spaced] or [split for split in headed if split.evidence]
 

@@ -21,7 +21,7 @@ _SAMPLE_ROWS = 20
 
 
 def recognises(source: InputFile) -> bool:
-    # A row of zeros is a label alone, which tells nothing.
+    # LIBSVM writes a row of zeros as just its label. Such a line could be of any format, so it is not counted.
     lines = [line for _, line in islice(_rows(source), _SAMPLE_ROWS) if not NUMBER.fullmatch(line)]
     return bool(lines) and 2 * sum(bool(_ROW.fullmatch(line)) for line in lines) >= len(lines)
 

@@ -133,7 +133,7 @@ def _start(rows: list[Row], width: int) -> int:
 def _is_header(source: InputFile, first: Row, body: list[Row]) -> bool:
     number, row = first
     kinds = list(map(cell_kind, row))
-    if any(listed_numbers(cell) or is_hash(cell) for cell in row):  # no name looks like these
+    if any(listed_numbers(cell) or is_hash(cell) for cell in row):  # these are data, never names
         return False
     if "vector" in kinds or "number" not in kinds:
         return "vector" not in kinds

@@ -14,7 +14,8 @@ _MOST_ROWS = 20_000
 _NEAR = 12
 _RANDOM = 20
 _SWEEPS = 8
-# Many classes cannot lie much over half the bits apart, and the published 1 would outweigh the near pairs.
+# The share of bits in which rows of different classes should differ. The paper asks for all of them. Many classes
+# cannot be much more than half apart, so the error of those pairs would outweigh that of the near ones.
 _FAR = 0.6
 
 

@@ -48,7 +48,7 @@ def minimise_in_box(gradient_at: Callable[[Floats], Floats], point: Floats, leas
             change *= free
             history.append((move, change, curvature))
             reach = curvature / dot(change, change)
-        else:  # the minimum along this line is at the box's edge, so stride out
+        else:  # the minimum along this line is at the box's edge, so take a longer step
             history.clear()
             reach *= 4
     return point
