@@ -24,6 +24,10 @@ Dsn = Annotated[
 Workers = Annotated[
     str | None, typer.Option(metavar="N|ADDRESS", help="Work on Dask: a number of local processes, or a scheduler.")
 ]
+SubscribersReady = Annotated[
+    bool,
+    typer.Option("--subscribers-ready", help="The subscribers of a publication of all tables have the index already."),
+]
 
 
 def count_or_address(workers: str | None) -> int | str | None:
@@ -60,7 +64,7 @@ def perform(db: "Database", operation: "Operation[T]") -> "T":
 
 
 def without_passwords(message: str) -> str:
-    """A message may quote a DSN that was typed in the wrong place."""
+    """Mask the passwords in a message, which may quote a DSN that was typed in the wrong place."""
     message = re.sub(r"(:/+[^\s:/@]*:)\S*@", r"\1***@", message)
     return re.sub(r"(?i)(password\s*=\s*)('(\\.|[^'])*'|\S+)", r"\1***", message)
 

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..errors import Error, InputError
-from .connection import Dsn, Workers, count_or_address, database, perform
+from .connection import Dsn, SubscribersReady, Workers, count_or_address, database, perform
 from .file_options import Bits
 from .models import Method
 from .output import Json, counted, note, print_json, print_table, say
+from .status_text import print_build, print_status, size
 
 if TYPE_CHECKING:
     from ..db.database import Database
-    from ..db.upkeep.status import Status
 
 app = typer.Typer(help="Build and look after indexes.", no_args_is_help=True)
 
@@ -26,35 +26,38 @@ Shards = Annotated[
     list[str] | None,
     typer.Option("--shard", "--shards", metavar="DSN", help="A server that holds part of the table. Repeatable."),
 ]
-
-_QUALITY = {
-    "label_precision": "of the top 10 share a label with the query",
-    "neighbour_recall": "of the 10 nearest vectors are in the top 10",
-}
+Table = Annotated[str, typer.Option(metavar="NAME", help="The table to index.")]
+Vector = Annotated[str | None, typer.Option(metavar="COLUMN", help="By default 'embedding', or the only one.")]
+Labels = Annotated[str | None, typer.Option(metavar="COLUMN", help="The labels to learn from.")]
+Code = Annotated[str | None, typer.Option(metavar="COLUMN", help="Ready codes, instead of vectors.")]
+Key = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="By default the primary key.")]
+Metric = Annotated[str, typer.Option(metavar="NAME", help="The true distance: cosine, l2 or ip.")]
+Queue = Annotated[bool, typer.Option("--queue", help="Leave the encoding of writes to `dvcsh sync`.")]
+IfNotExists = Annotated[bool, typer.Option("--if-not-exists", help="Leave the index as it is, if it is there.")]
 
 
 @app.command()
 def create(
     name: Name,
-    table: Annotated[str, typer.Option(metavar="NAME", help="The table to index.")],
-    vector: Annotated[
-        str | None, typer.Option(metavar="COLUMN", help="By default 'embedding', or the only one.")
-    ] = None,
-    labels: Annotated[str | None, typer.Option(metavar="COLUMN", help="The labels to learn from.")] = None,
-    code: Annotated[str | None, typer.Option(metavar="COLUMN", help="Ready codes, instead of vectors.")] = None,
-    key: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="By default the primary key.")] = None,
+    table: Table,
+    vector: Vector = None,
+    labels: Labels = None,
+    code: Code = None,
+    key: Key = None,
     n_bits: Bits = None,
     method: Method = None,
     model: Model = None,
-    metric: Annotated[str, typer.Option(metavar="NAME", help="What rerank orders by: cosine, l2 or ip.")] = "cosine",
-    queue: Annotated[bool, typer.Option("--queue", help="Leave the encoding of writes to `dvcsh sync`.")] = False,
+    metric: Metric = "cosine",
+    queue: Queue = False,
+    if_not_exists: IfNotExists = False,
+    subscribers_ready: SubscribersReady = False,
     shards: Shards = None,
     shard_timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long a shard may take.")] = 10.0,
     workers: Workers = None,
     dsn: Dsn = None,
     as_json: Json = False,
 ) -> None:
-    """Train a model on a table, and write a code for each row."""
+    """Train a model on a table, and write a code for each row. On an empty table the index stays untrained."""
     chosen = _model(method, model)
     with database(dsn) as db:
         if not (vector or code):
@@ -70,19 +73,60 @@ def create(
             model=chosen,
             metric=metric,
             queue=queue,
+            if_not_exists=if_not_exists,
+            subscribers_ready=subscribers_ready,
             shards=shards or None,
             shard_timeout=shard_timeout,
             workers=count_or_address(workers),
         ).status()
-    _report_build(status, as_json)
-    if not as_json:
+    print_build(status, as_json)
+    if status.trained and not as_json:
         say(f"Next: dvcsh search {shlex.quote(name)} --id KEY")
+
+
+@app.command()
+def sql(
+    name: Name,
+    table: Table,
+    vector: Vector = None,
+    labels: Labels = None,
+    code: Code = None,
+    key: Key = None,
+    n_bits: Bits = None,
+    method: Method = None,
+    model: Model = None,
+    metric: Metric = "cosine",
+    queue: Queue = False,
+    if_not_exists: IfNotExists = False,
+    subscribers_ready: SubscribersReady = False,
+    dsn: Dsn = None,
+) -> None:
+    """Print the SQL that makes an untrained index, for a migration. The database is only read."""
+    with database(dsn) as db:
+        if not (vector or code):
+            vector, code = _default_column(db, table)
+        script = db.index_sql(
+            name,
+            table=table,
+            vector=vector,
+            labels=labels,
+            code=code,
+            key=key or None,
+            n_bits=n_bits,
+            model=_model(method, model),
+            metric=metric,
+            queue=queue,
+            if_not_exists=if_not_exists,
+            subscribers_ready=subscribers_ready,
+        )
+    # As bytes, since the terminal's encoding must not change a name.
+    typer.echo(script.encode(), nl=False)
 
 
 @app.command("list")
 def list_(dsn: Dsn = None, as_json: Json = False) -> None:
     """List the indexes that you may search."""
-    fields = ("name", "table", "method", "n_bits", "rows", "pending", "size_bytes")
+    fields = ("name", "table", "trained", "method", "n_bits", "rows", "pending", "size_bytes")
     found = []
     with database(dsn) as db:
         for name in db.indexes():
@@ -96,7 +140,11 @@ def list_(dsn: Dsn = None, as_json: Json = False) -> None:
     if as_json:
         print_json(found)
     elif found:
-        rows = ([*list(row.values())[:-1], _size(row["size_bytes"])] for row in found)
+        for row in found:
+            if row.pop("trained") is False:
+                row["method"] = "untrained"
+            row["size_bytes"] = size(row["size_bytes"])
+        rows = (list(row.values()) for row in found)
         print_table(["Index", "Table", "Method", "Bits", "Rows", "Pending", "Size"], rows)
     else:
         say("There is no index. Make one with: dvcsh index create")
@@ -107,25 +155,7 @@ def status(name: Name, dsn: Dsn = None, as_json: Json = False) -> None:
     """Show an index's counts, size, quality and advice."""
     with database(dsn) as db:
         found = db.index(name).status()
-    if as_json:
-        _print_status_json(found)
-        return
-    rows = [
-        ("Table", found.table),
-        ("Codes", f"{found.n_bits} bits, " + (f"by {found.method}" if found.method else "ready-made")),
-        ("Rows with a code", f"{found.rows:,}"),
-        ("Waiting for sync", f"{found.pending:,}"),
-        ("Without a value", f"{found.nulls:,}"),
-        ("Refused", f"{found.refused:,}"),
-        *((f"  key {key}", reason) for key, reason in list(found.refused_rows.items())[:5]),
-        ("Writes are encoded", "at once" if found.encoding == "database" else "by dvcsh sync"),
-        *((f"  on shard {number}", f"{shard.rows:,} rows") for number, shard in enumerate(found.shards, 1)),
-        ("Size", _size(found.size_bytes)),
-        ("Generation", str(found.generation)),
-        ("Granted to", ", ".join(found.searchers) or "nobody"),
-    ]
-    print_table(["Index", found.name], rows)
-    _say_quality_and_advice(found)
+    print_status(found, as_json)
 
 
 @app.command()
@@ -138,18 +168,19 @@ def rebuild(
     dsn: Dsn = None,
     as_json: Json = False,
 ) -> None:
-    """Train again and replace all codes. Searches and writes go on meanwhile."""
+    """Train, or train again, and replace all codes. Searches and writes go on meanwhile."""
     chosen = _model(method, model)
     with database(dsn) as db:
         index = db.index(name)
         index.rebuild(model=chosen, n_bits=n_bits, workers=count_or_address(workers))
-        _report_build(index.status(), as_json)
+        print_build(index.status(), as_json)
 
 
 @app.command()
 def add_shard(
     name: Name,
     shard: Annotated[str, typer.Argument(metavar="DSN")],
+    subscribers_ready: SubscribersReady = False,
     workers: Workers = None,
     dsn: Dsn = None,
     as_json: Json = False,
@@ -157,8 +188,8 @@ def add_shard(
     """Index the same table on one more server, with the present model."""
     with database(dsn) as db:
         index = db.index(name)
-        index.add_shard(shard, workers=count_or_address(workers))
-        _report_build(index.status(), as_json)
+        index.add_shard(shard, workers=count_or_address(workers), subscribers_ready=subscribers_ready)
+        print_build(index.status(), as_json)
 
 
 @app.command()
@@ -169,10 +200,15 @@ def verify(
     as_json: Json = False,
 ) -> None:
     """Compare every code with its row. The status is 1 if faults remain."""
+    from ..db.catalog import stored
+
     with database(dsn) as db:
         result = db.index(name).verify(repair)
+        trained = result.checked or perform(db, stored.read(name)).current
     if as_json:
         print_json({**dataclasses.asdict(result), "ok": result.ok})
+    elif not trained:
+        say(f"{name} is untrained, so it has no codes to check.")
     elif result.ok:
         say(f"Checked {counted(result.checked, 'row')}: every code is right.")
     else:
@@ -237,47 +273,3 @@ def _model(method: str | None, path: Path | None) -> Any:
 
 def _done(message: str, result: dict[str, str], as_json: bool) -> None:
     print_json(result) if as_json else say(message)
-
-
-def _report_build(status: "Status", as_json: bool) -> None:
-    if as_json:
-        _print_status_json(status)
-        return
-    say(
-        f"Built {status.name}: {counted(status.rows, 'code')} of {status.n_bits} bits for {status.table}, "
-        f"in {_size(status.size_bytes)}."
-    )
-    if status.nulls:
-        say(f"Left out: {counted(status.nulls, 'row')} without a value.")
-    if status.encoding == "queue":
-        say("Rows written by SQL wait for their codes until `dvcsh sync` runs.")
-    _say_quality_and_advice(status)
-
-
-def _say_quality_and_advice(status: "Status") -> None:
-    figures = status.quality
-    lines = [
-        f"  {figures[name]:.0%} {meaning}"
-        + (f" ({reranked:.0%} with --rerank)." if (reranked := figures.get(f"{name}_reranked")) is not None else ".")
-        for name, meaning in _QUALITY.items()
-        if figures.get(name) is not None
-    ]
-    if lines:
-        say("In trial searches for some of the table's own rows, when it was built:")
-    for line in (*lines, *status.advice):
-        say(line)
-
-
-def _print_status_json(status: "Status") -> None:
-    print_json(_plain(status))
-
-
-def _plain(status: "Status") -> dict[str, Any]:
-    refused = [{"id": key, "reason": reason} for key, reason in status.refused_rows.items()]
-    return {**vars(status), "refused_rows": refused, "shards": list(map(_plain, status.shards))}
-
-
-def _size(size_bytes: int | None) -> str | None:
-    from rich.filesize import decimal
-
-    return None if size_bytes is None else decimal(size_bytes)

@@ -8,7 +8,7 @@ import subprocess
 import typer
 
 from ..errors import Error, InputError
-from .connection import Dsn, database, located
+from .connection import Dsn, SubscribersReady, database, located
 from .output import Json, print_json, say
 
 
@@ -40,10 +40,10 @@ def sql() -> None:
     print("CREATE SCHEMA dvcsh;\n\n" + (SQL_FOLDER / "dvcsh.sql").read_text(), end="")
 
 
-def upgrade(dsn: Dsn = None, as_json: Json = False) -> None:
+def upgrade(subscribers_ready: SubscribersReady = False, dsn: Dsn = None, as_json: Json = False) -> None:
     """Bring your indexes to this release's format and functions."""
     with database(dsn) as db:
-        names = db.upgrade()
+        names = db.upgrade(subscribers_ready=subscribers_ready)
     if as_json:
         print_json({"upgraded": names})
     else:

@@ -67,6 +67,47 @@ def test_the_demo_repeats_and_its_sql_runs(dvcsh, db, monkeypatch):
 
 
 @once
+def test_an_index_of_an_empty_table_from_a_script_to_its_training(dvcsh, db, monkeypatch):
+    monkeypatch.setenv("DVCSH_DSN", db.dsn)
+    db.execute("CREATE TABLE items (id bigint PRIMARY KEY, embedding real[], label int)")
+    options = "idx --table items --labels label --bits 16 --method itq --metric l2"
+    script = dvcsh(f"index sql {options}")
+    assert db.indexes() == []
+    assert script == db.index_sql(
+        "idx", table="items", vector="embedding", labels="label", n_bits=16, model="itq", metric="l2"
+    )
+    db.execute(script)
+    db.execute(dvcsh(f"index sql {options} --if-not-exists"))
+    assert "already taken" in dvcsh(f"index create {options}", status=1)
+    assert "dvcsh index rebuild idx" in dvcsh(f"index create {options} --if-not-exists")
+    assert dvcsh("search idx --vector [1,2] --json") == []
+    db.ingest("items", X, labels=LABELS, ids=range(120))
+    for command in ("index list", "index status idx", "index verify idx"):
+        assert "untrained" in (output := dvcsh(command)) and "None" not in output
+    assert [(row["trained"], row["rows"]) for row in dvcsh("index list --json")] == [(False, 120)]
+    nearest = np.linalg.norm(X - X[5], axis=1).argsort()[1:4].tolist()
+    assert [hit["id"] for hit in dvcsh("search idx --id 5 -k 3 --show label --json")] == nearest
+    for command in ("search idx --code 0000111100001111", "search idx --code 0f0f", "duplicates idx"):
+        assert "no model yet" in dvcsh(command, status=1)
+    built = dvcsh("index rebuild idx --json")
+    assert (built["trained"], built["method"], built["n_bits"], built["rows"]) == (True, "itq", 16, 120)
+
+
+@once
+def test_a_publication_of_all_tables_needs_ready_subscribers(dvcsh, db, superuser_dsn, monkeypatch):
+    monkeypatch.setenv("DVCSH_DSN", db.dsn)
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, hash bit(8))")
+    with dv.connect(superuser_dsn) as admin:
+        admin.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    assert "--subscribers-ready" in dvcsh("index create a --table t", status=1)
+    with pytest.raises(dv.Error, match="publication everything"):
+        db.execute(dvcsh("index sql b --table t"))
+    dvcsh("index create a --table t --subscribers-ready")
+    db.execute(dvcsh("index sql b --table t --subscribers-ready"))
+    assert dvcsh("upgrade --subscribers-ready --json") == {"upgraded": ["a", "b"]}
+
+
+@once
 def test_an_index_takes_the_only_vector_or_bit_column(dvcsh, db, monkeypatch):
     monkeypatch.setenv("DVCSH_DSN", db.dsn)
     db.execute("CREATE TABLE t (id int PRIMARY KEY, phash bit(8)); INSERT INTO t VALUES (1, '11110000')")

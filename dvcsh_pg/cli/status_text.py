@@ -1,0 +1,81 @@
+"""An index's status, as the commands print it."""
+
+import shlex
+from typing import TYPE_CHECKING, Any
+
+from .output import counted, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from ..db.upkeep.status import Status
+
+_QUALITY = {
+    "label_precision": "of the top 10 share a label with the query",
+    "neighbour_recall": "of the 10 nearest vectors are in the top 10",
+}
+
+
+def print_status(status: "Status", as_json: bool) -> None:
+    if as_json:
+        print_json(_plain(status))
+        return
+    codes = f"{status.n_bits} bits, " + (f"by {status.method}" if status.method else "ready-made")
+    rows = [
+        ("Table", status.table),
+        ("Codes", codes if status.trained else "untrained: searches scan the table"),
+        ("Rows with a code" if status.trained else "Rows", f"{status.rows:,}"),
+        ("Waiting for sync", f"{status.pending:,}"),
+        ("Without a value", "unknown" if status.nulls is None else f"{status.nulls:,}"),
+        ("Refused", f"{status.refused:,}"),
+        *((f"  key {key}", reason) for key, reason in list(status.refused_rows.items())[:5]),
+        ("Writes are encoded", "at once" if status.encoding == "database" else "by dvcsh sync"),
+        *((f"  on shard {number}", f"{shard.rows:,} rows") for number, shard in enumerate(status.shards, 1)),
+        ("Size", size(status.size_bytes)),
+        ("Generation", str(status.generation)),
+        ("Granted to", ", ".join(status.searchers) or "nobody"),
+    ]
+    print_table(["Index", status.name], rows)
+    _say_quality_and_advice(status)
+
+
+def print_build(status: "Status", as_json: bool) -> None:
+    if as_json:
+        print_json(_plain(status))
+        return
+    if not status.trained:
+        say(f"{status.name} is untrained, so searches scan {status.table}.")
+        say(f"Once the table has rows, run: dvcsh index rebuild {shlex.quote(status.name)}")
+        return
+    say(
+        f"Built {status.name}: {counted(status.rows, 'code')} of {status.n_bits} bits for {status.table}, "
+        f"in {size(status.size_bytes)}."
+    )
+    if status.nulls:
+        say(f"Left out: {counted(status.nulls, 'row')} without a value.")
+    if status.encoding == "queue":
+        say("Rows written by SQL wait for their codes until `dvcsh sync` runs.")
+    _say_quality_and_advice(status)
+
+
+def _say_quality_and_advice(status: "Status") -> None:
+    figures = status.quality
+    lines = [
+        f"  {figures[name]:.0%} {meaning}"
+        + (f" ({reranked:.0%} with --rerank)." if (reranked := figures.get(f"{name}_reranked")) is not None else ".")
+        for name, meaning in _QUALITY.items()
+        if figures.get(name) is not None
+    ]
+    if lines:
+        say("In trial searches for some of the table's own rows, when it was built:")
+    for line in (*lines, *status.advice):
+        say(line)
+
+
+def _plain(status: "Status") -> dict[str, Any]:
+    refused = [{"id": key, "reason": reason} for key, reason in status.refused_rows.items()]
+    return {**vars(status), "refused_rows": refused, "shards": list(map(_plain, status.shards))}
+
+
+def size(size_bytes: int | None) -> str | None:
+    from rich.filesize import decimal
+
+    return None if size_bytes is None else decimal(size_bytes)
