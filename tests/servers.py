@@ -5,11 +5,12 @@ import secrets
 import tempfile
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from pathlib import Path
 
 import psycopg
 from psycopg.conninfo import make_conninfo
 
-from dvcsh_pg.db.embedded import Server
+from dvcsh_pg.db.embedded import Server, binaries
 
 NOT_DURABLE = {"fsync": False, "synchronous_commit": False, "full_page_writes": False}
 
@@ -52,6 +53,12 @@ class Cluster:
     @cached_property
     def admin(self):
         return self._cleanup.enter_context(psycopg.connect(self.admin_dsn, autocommit=True))
+
+    def program(self, name):
+        """One of PostgreSQL's programs, in the server's version."""
+        major = self.admin.info.server_version // 10_000
+        system = Path(f"/usr/lib/postgresql/{major}/bin", name)
+        return system if system.exists() else binaries.find(major)[0] / name
 
     @cached_property
     def has_pgvector(self):

@@ -72,7 +72,7 @@ def test_a_killed_worker_loses_nothing(db, dsn, client, model, monkeypatch):
 
     def with_a_kill(self, task, shared, items):
         with psycopg.connect(dsn) as blocker, ThreadPoolExecutor(1) as thread:
-            blocker.execute(f"LOCK TABLE {shared[0].coder.generation.codes}")
+            blocker.execute("LOCK TABLE ix.codes_a")
             killed = thread.submit(kill_a_waiting_worker, blocker)
             yield from run(self, task, shared, items)
             killed.result()

@@ -111,11 +111,12 @@ def test_bad_arguments(site, arguments, cause):
     check_refused(site.db, cause, **{"table": make_table(site), "vector": "v", "model": "lsh", **arguments})
 
 
-@pytest.mark.parametrize(("change", "cause"), [("DELETE FROM {}", "no rows"), ("UPDATE {} SET v = NULL", "only NULL")])
-def test_an_empty_table(site, change, cause):
+@pytest.mark.parametrize("change", ["DELETE FROM {}", "UPDATE {} SET v = NULL"])
+def test_a_table_with_no_vectors_gets_an_untrained_index(site, change):
     table = make_table(site)
     site.db.execute(change.format(table))
-    check_refused(site.db, f"{table}.* is empty.*{cause}", table=table, vector="v")
+    index = site.create_index(table, vector="v").index
+    assert not index.status().trained and index.search(X[0]) == []
 
 
 @pytest.mark.parametrize("key", ["", "NOT NULL", "UNIQUE"])
