@@ -42,3 +42,6 @@ $$;
 
 GRANT USAGE ON SCHEMA dvcsh TO PUBLIC;
 GRANT EXECUTE ON FUNCTION dvcsh.hamming, dvcsh.weighted_hamming TO PUBLIC;
+
+COMMENT ON FUNCTION dvcsh.hamming IS 'The number of bits in which two codes differ.';
+COMMENT ON FUNCTION dvcsh.weighted_hamming IS 'The sum of the weights of the bits in which two codes differ.';
