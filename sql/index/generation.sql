@@ -14,6 +14,9 @@ BEGIN
     SELECT g.* INTO current FROM ix.generations AS g WHERE g.state = 'current';
     current.rows_can_vanish := true;
     IF NOT FOUND OR ix.fault(current) IS NOT NULL THEN
+        {% if index.coordinates %}
+        PERFORM ix.require_shards();
+        {% endif %}
         current.generation := 0;
         current.slot := NULL;
         {% if index.learned %}

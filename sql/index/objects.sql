@@ -15,7 +15,7 @@ FROM (
 JOIN (VALUES
     ('FUNCTION', true, '{
         definition, source_table, key_of, value_of, source, same_row, same_key, among, key_fits, columns_of,
-        width_of, is_usable, bits_of, usual_width, as_reals, reals_of, checked_code, number_code, text_code,
+        width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
         files, key_index, expression, contents, fault, current_generation, require_codes,
         dimensions, signs, unit_length, joined, plus, minus, times, negative_dot,
         fetched, activated, weight_planes, encode_*, encoded, hamming, score, widening,
@@ -27,13 +27,18 @@ JOIN (VALUES
         listed_ids, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
         filtered_rows, filter_statements,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
+        reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
+        distance_expression, best_of_shards, read_shards, gathered, layout_views, layout_view, scanning_radius_*,
+        within_condition_*, nearby_condition_*, route_condition_*,
+        served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*, cell_count_*,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
         touched_*, restored_*, apply_*, place_*}'),
-    ('TABLE', true, '{generations, codes_*, pending_*, units_*}'),
+    ('TABLE', true, '{generations, codes_*, pending_*, units_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
-    ('VIEW', true, '{intact, codes}'),
+    ('VIEW', true, '{intact, codes, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
+    ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),
     ('TYPE', true, '{key, hit, layer, change, request, floats}')
 ) AS ours (kind, for_search, names) ON ours.kind = found.kind

@@ -1,8 +1,16 @@
-{% set kind = index.value_kind %}
+{% set kind = "text" if index.learned and index.value_type[1] == "text" else index.value_kind %}
+{% if kind == "text" %}
+-- On a coordinator, text stands in for pgvector's types. Some of its shards may have arrays instead.
+CREATE OR REPLACE FUNCTION ix.numbers_in(value text) RETURNS float8[] LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE right(value, 1) WHEN ']' THEN translate(value, '[]', '{}') ELSE value END::float8[];
+
+{% endif %}
 -- The number of dimensions, or of bits, of a value of the indexed column.
 CREATE OR REPLACE FUNCTION ix.width_of(value {{ value_type }}) RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
 {% if kind in ("real[]", "float8[]") %}
 RETURN cardinality(value);
+{% elif kind == "text" %}
+RETURN cardinality(ix.numbers_in(value));
 {% elif kind in ("vector", "halfvec") %}
 RETURN {{ index.value_type[0] | ident }}.vector_dims(value);
 {% elif kind == "int8" %}
@@ -18,6 +26,11 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE
 -- NaN counts as larger than any number, and these bounds are where float32 ends.
 RETURN (cardinality(value) = width AND array_ndims(value) = 1
     AND 3.4028235677973366e38::float8 > ALL (value) AND -3.4028235677973366e38::float8 < ALL (value)) IS TRUE;
+{% elif kind == "text" %}
+RETURN (
+    SELECT (cardinality(v) = width AND array_ndims(v) = 1
+        AND 3.4028235677973366e38::float8 > ALL (v) AND -3.4028235677973366e38::float8 < ALL (v)) IS TRUE
+    FROM ix.numbers_in(value) AS v);
 {% elif kind == "hex" %}
 RETURN (ix.width_of(value) = width AND ltrim(value COLLATE "C", '0123456789abcdefABCDEF') = '') IS TRUE;
 {% else %}
@@ -57,5 +70,5 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION ix.reals_of(value {{ value_type }}) RETURNS real[] LANGUAGE sql IMMUTABLE
-RETURN {% if kind == "float8[]" %}ix.as_reals(value){% else %}value::real[]{% endif %};
+RETURN {% if kind == "float8[]" %}ix.as_reals(value){% elif kind == "text" %}ix.as_reals(ix.numbers_in(value)){% else %}value::real[]{% endif %};
 {% endif %}

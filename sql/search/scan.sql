@@ -1,4 +1,5 @@
 -- The exact answer from the user's table, for an index that is untrained or out of step.
+{% set value %}{% if index.learned and index.coordinates %}ix.reals_of(t.value){% else %}t.value{% endif %}{% endset %}
 {% if index.learned %}
 
 -- A whole number that grows with a true distance, for a search that does not rerank. It is about the weighted distance
@@ -49,7 +50,7 @@ BEGIN
                 SELECT t.id, ix.wide_distance({{ "t.value" if index.value_is_array else "t.value::real[]" }}::float8[], $6) AS distance
                 {% endif %}
                 FROM (
-                    SELECT t.id, t.value{% if index.learned and pgvector %}, ix.fetched(t.value::ix.floats) AS narrow{% endif +%}
+                    SELECT t.id, {{ value }} AS value{% if index.learned and pgvector %}, ix.fetched({{ value }}::ix.floats) AS narrow{% endif +%}
                     FROM (SELECT %s, t.%I %s) AS t (id, value)
                     WHERE ix.is_usable(t.value, $4) AND (($1).ids IS NULL OR ix.among(t.id, ($1).ids))
                       AND ix.same_key(t.id, ($1).leave_out) IS NOT TRUE AND ix.same_key(t.id, ($3).id) IS NOT TRUE

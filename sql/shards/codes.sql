@@ -1,15 +1,22 @@
-{# The coordinator's version of index/codes.sql. #}
-{% set gathered = ("SELECT * FROM %s.gathered_" % s) | literal ~ " || (%s.current_generation()).generation || '($1)'" % s %}
+-- The coordinator's version of search/codes.sql.
 
--- The rows with the given keys, or the codes of all rows.
-CREATE OR REPLACE FUNCTION {{ s }}.gathered(ids {{ ix.key_type }}[])
-RETURNS TABLE (id {{ ix.key_type }}, code varbit, value real[]) LANGUAGE plpgsql STABLE AS {% filter body %}
+-- The rows with the given keys. It is inlined.
+CREATE OR REPLACE FUNCTION ix.gathered(ids {{ key }}[]) RETURNS TABLE (id {{ key }}, code varbit, value real[])
+LANGUAGE sql STABLE AS $$
+    SELECT * FROM ix.read_shards(ids, 'code', 'vector', ix.current_generation())
+$$;
+
+-- With no generation, ready codes are read from the shards' tables, and an index of vectors has none.
+CREATE OR REPLACE FUNCTION ix.current_codes() RETURNS TABLE (id {{ key }}, code varbit) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    g ix.generations := ix.current_generation();
 BEGIN
-    RETURN QUERY EXECUTE {{ gathered }} USING ids;
+    IF g.slot IS NOT NULL THEN
+        RETURN QUERY SELECT c.id, c.code FROM ix.read_shards(NULL, 'code', NULL, g) AS c;
+    {% if not index.learned %}
+    ELSE
+        RETURN QUERY SELECT t.id, ix.bits_of(t.value) FROM ix.source() AS t WHERE ix.is_usable(t.value, g.n_bits);
+    {% endif %}
+    END IF;
 END
-{% endfilter %};
-
-CREATE OR REPLACE FUNCTION {{ s }}.current_codes() RETURNS TABLE (id {{ ix.key_type }}, code varbit)
-LANGUAGE sql STABLE AS {% filter body %}
-    SELECT c.id, c.code FROM {{ s }}.gathered(NULL) AS c
-{% endfilter %};
+$$;

@@ -1,15 +1,28 @@
-{# The coordinator's foreign tables for generation `g` of shard number `shard`, which is reached through `server`. #}
-{% import "shards/macros.sql" as shards with context %}
-CREATE FOREIGN TABLE {{ shards.relation(shard, "once", g) }} () SERVER {{ server | ident }};
-{% for kind in ("by_code", "by_key") %}
-CREATE FOREIGN TABLE {{ shards.relation(shard, kind, g) }} (
-    {% for part in ix.key.parts %}
-    key_{{ loop.index }} {{ part.type | ident }}, tie_{{ loop.index }} {{ "text" if part.collation else part.type | ident }},
-    {% endfor %}
-    {% for column in g.layout.columns %}
-    {{ column }} {{ shards.place_type(g) }},
-    {% endfor %}
-    {{ "vector real[], query varbit," if kind == "by_key" }}
-    code varbit
-) SERVER {{ server | ident }};
-{% endfor %}
+-- The foreign tables that the coordinator lacks. Each has the name of a view in shards/member.sql or layouts/shards.sql.
+-- Errors quote that name, and so tell the shard.
+DO $$
+DECLARE
+    columns text := $columns$
+        {% for part in index.key.parts %}
+        key_{{ loop.index }} {{ part.type | ident }}, tie_{{ loop.index }} {{ "text" if part.collation else part.type | ident }},
+        {% endfor %}
+        {% for column, type in places.columns.items() %}
+        {{ column }} {{ type }},
+        {% endfor %}
+        code varbit, generation bigint$columns$;
+    wanted record;
+BEGIN
+    FOR wanted IN
+        SELECT format('ix.shard_%s_%s', shard.number, views.name) AS name, views.columns, shard.number
+        FROM ix.shards AS shard, (
+            SELECT 'once', ''
+            UNION ALL
+            SELECT kind || '_' || slot, columns || CASE kind WHEN 'by_key' THEN ', vector real[], query varbit' ELSE '' END
+            FROM unnest('{by_code, by_key}' || ix.layout_views()) AS kind, unnest('{a, b}'::text[]) AS slot
+        ) AS views (name, columns)
+    LOOP
+        CONTINUE WHEN to_regclass(wanted.name) IS NOT NULL;
+        EXECUTE format('CREATE FOREIGN TABLE %s (%s) SERVER {{ trigger }}_%s', wanted.name, wanted.columns, wanted.number);
+    END LOOP;
+END
+$$;

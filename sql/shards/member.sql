@@ -1,59 +1,74 @@
-{# What a shard shows its coordinator of generation `g`. postgres_fdw cannot call a function on the shard, but it can
-   send conditions, an order and a limit to a view. The views read through functions, which keep the caller's rights. #}
-{% import "macros.sql" as m with context %}
-{% import "shards/macros.sql" as shards with context %}
-{% if ix.learned %}
-{% include "index/reals.sql" %}
-{% endif %}
+-- What a shard shows its coordinator of one slot. postgres_fdw cannot call a function on the shard, but it can send
+-- conditions, an order and a limit to a view. The views read through functions, which keep the caller's rights.
 
--- A generation that is not kept in step must fail, not answer.
-CREATE OR REPLACE FUNCTION {{ s }}.served_{{ g.number }}() RETURNS boolean LANGUAGE plpgsql STABLE AS {% filter body %}
+-- The generation that the slot can answer for, or 0. Every statement of the coordinator checks it against its own.
+CREATE OR REPLACE FUNCTION ix.served_x() RETURNS bigint LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    served bigint := (SELECT (i.current).generation FROM ix.intact AS i WHERE (i.current).slot = '{{ slot }}');
+    kept ix.generations;
 BEGIN
-    PERFORM FROM {{ s }}.generations AS g WHERE g.generation = {{ g.number }} AND g.state IN ('ready', 'current');
-    IF NOT FOUND THEN
-        RAISE serialization_failure USING MESSAGE = 'generation {{ g.number }} is not being served',
-            HINT = 'The index was rebuilt during this transaction. Search again in a new one.';
+    IF served IS NOT NULL THEN
+        RETURN served;
     END IF;
-    RETURN true;
+    SELECT g.* INTO kept FROM ix.generations AS g WHERE g.slot = '{{ slot }}' AND g.state IN ('ready', 'current');
+    IF FOUND AND ix.fault(kept) IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = 'its codes are out of step with its table', HINT = 'The index''s status says what to do.';
+    END IF;
+    RETURN coalesce(kept.generation, 0);
 END
-{% endfilter %};
+$$;
 
-CREATE OR REPLACE FUNCTION {{ s }}.shared_codes_{{ g.number }}()
-RETURNS TABLE (id {{ ix.key_type }}, code varbit{% for column in g.layout.columns %}, {{ column }} {{ shards.place_type(g) }}{% endfor %})
-LANGUAGE sql STABLE AS {% filter body %}
-    SELECT c.id, c.code, c.{{ g.layout.columns | join(", c.") }}
-    FROM {{ g.codes }} AS c
-    WHERE (SELECT {{ s }}.served_{{ g.number }}())
-      AND ((SELECT NOT EXISTS (SELECT FROM {{ g.pending }}))
-           OR NOT EXISTS (SELECT FROM {{ g.pending }} AS p WHERE {{ m.same_key("p.id", "c.id") }} OFFSET 0))
-      AND {{ m.row_exists("c.id") if ix.rows_can_vanish else m.may_read("c.id") }}
-{% endfilter %};
+-- Whether every code that is not queued has a row that the caller may read.
+CREATE OR REPLACE FUNCTION ix.rows_are_sure_x() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN NOT row_security_active(ix.source_table())
+        AND EXISTS (SELECT FROM ix.intact AS i WHERE (i.current).slot = '{{ slot }}' AND NOT (i.current).rows_can_vanish);
+END
+$$;
 
-{# A collation that is written out is not sent to a shard, so the order of ties gets columns of its own. #}
-{% macro keys(id) %}
-    {% for part in ix.key.parts %}
-    {{ m.key_part(id, part) }} AS key_{{ loop.index }}, {{ m.tie_part(id, part) }} AS tie_{{ loop.index }},
+CREATE OR REPLACE FUNCTION ix.has_pending_x() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM ix.pending_x);
+END
+$$;
+
+-- The codes that a search can find. It is inlined, and so planned for each statement, unlike the functions above.
+CREATE OR REPLACE FUNCTION ix.shared_codes_x()
+RETURNS TABLE (id {{ key }}, {% for column, type in places.columns.items() %}{{ column }} {{ type }}, {% endfor %}code varbit)
+LANGUAGE sql STABLE AS $$
+    SELECT c.id, c.{{ places.columns | join(", c.") }}, c.code FROM ix.codes_x AS c
+    WHERE ((SELECT NOT ix.has_pending_x()) OR NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, c.id) OFFSET 0))
+      AND ((SELECT ix.rows_are_sure_x()) OR EXISTS (SELECT FROM ix.source() AS t WHERE ix.same_row(t.id, c.id) OFFSET 0))
+$$;
+
+CREATE OR REPLACE FUNCTION ix.shared_query_x(key {{ key }}) RETURNS varbit LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ix.stored_query_x(key, (SELECT g FROM ix.generations AS g WHERE g.slot = '{{ slot }}'));
+END
+$$;
+
+-- One row. See on_shards in shards/asking.sql.
+CREATE OR REPLACE VIEW ix.shard_{{ index.shard }}_once AS SELECT;
+
+-- A collation that is written out is not sent to a shard, so the order of ties has columns of its own. The CTE is never
+-- run: it locks the user's table before the codes, as TRUNCATE does.
+CREATE OR REPLACE VIEW ix.shard_{{ index.shard }}_by_code_x AS
+WITH locked AS (SELECT FROM {{ source.table }})
+SELECT
+    {% for part in index.key.parts %}
+    {{ index.key.column("c.id", part) }} AS key_{{ loop.index }}, {{ index.key.tie_breaker("c.id", part) }} AS tie_{{ loop.index }},
     {% endfor %}
-{% endmacro %}
-
-{% if g.layout.cells %}
--- Driven by the list of cells, so that each can have its own range of rings.
-CREATE OR REPLACE VIEW {{ shards.relation(ix.shard, "by_code", g) }} AS
-SELECT {{ keys("c.id") }} c.code, cells.cell, c.ring
-FROM (SELECT generate_series(0, {{ g.layout.cells - 1 }})::smallint) AS cells (cell)
-JOIN {{ s }}.shared_codes_{{ g.number }}() AS c ON c.cell = cells.cell;
-{% else %}
-CREATE OR REPLACE VIEW {{ shards.relation(ix.shard, "by_code", g) }} AS
-SELECT {{ keys("c.id") }} c.code, c.{{ g.layout.columns | join(", c.") }} FROM {{ s }}.shared_codes_{{ g.number }}() AS c;
-{% endif %}
-
--- One row. See shards/find.sql.
-CREATE OR REPLACE VIEW {{ shards.relation(ix.shard, "once", g) }} AS SELECT;
+    c.{{ places.columns | join(", c.") }}, c.code, ix.served_x() AS generation
+FROM ix.shared_codes_x() AS c;
 
 -- Driven by the table, whose own indexes then serve filters and keys.
-CREATE OR REPLACE VIEW {{ shards.relation(ix.shard, "by_key", g) }} AS
-SELECT {{ keys("t.id") }} c.code, c.{{ g.layout.columns | join(", c.") }},
-    {{ s ~ ".as_reals(t.value)" if ix.value_kind == "float8[]" else "t.value" if ix.learned else "NULL" }}::real[] AS vector,
-    {{ s }}.stored_query_{{ g.number }}(t.id) AS query
-FROM {{ s }}.source() AS t JOIN {{ s }}.shared_codes_{{ g.number }}() AS c
-    ON {{ m.same_row("t.id", "c.id") }}{{ " AND " ~ m.same_key("c.id", "t.id") if ix.key.composite }};
+CREATE OR REPLACE VIEW ix.shard_{{ index.shard }}_by_key_x AS
+SELECT
+    {% for part in index.key.parts %}
+    {{ index.key.column("t.id", part) }} AS key_{{ loop.index }}, {{ index.key.tie_breaker("t.id", part) }} AS tie_{{ loop.index }},
+    {% endfor %}
+    c.{{ places.columns | join(", c.") }}, c.code, ix.served_x() AS generation,
+    {% if index.learned %}ix.reals_of(t.value){% else %}NULL::real[]{% endif %} AS vector, ix.shared_query_x(t.id) AS query
+FROM ix.source() AS t
+JOIN ix.shared_codes_x() AS c ON ix.same_row(t.id, c.id){% if index.key.composite %} AND ix.same_key(c.id, t.id){% endif %};

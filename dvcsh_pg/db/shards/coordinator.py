@@ -16,10 +16,12 @@ from ..catalog.definition import Definition, Source, trigger_prefix
 from ..catalog.generation import Generation
 from ..catalog.keys import Key
 from ..catalog.tables import Column
-from ..catalog.templates import ident, literal
+from ..catalog.templates import ident, sql
 from ..client.failures import translate
 from ..client.nodes import Node, Shard, on_each
 from ..client.steps import Compute, ConnectionState, Copy, Operation, Query, run, value
+from ..store import schemas
+from ..store.ddl import Scripts
 from ..store.generations import set_state
 from ..store.locks import outlast_snapshots
 from ..store.rows import with_reading_settings
@@ -35,7 +37,6 @@ _LOGIN_OPTIONS = ("user", "password", "sslcert", "sslkey", "sslpassword")
 _TLS_FILES = ("sslrootcert", "sslcrl", "sslcert", "sslkey")
 # Every join that a shard is sent looks rows up by an index, and no plan is used twice.
 _PLANNING = "-c enable_hashjoin=off -c enable_mergejoin=off -c jit=off"
-_STAND_IN = "On the shards: "
 
 
 def checked_dsns(dsns: Any) -> Sequence[str]:
@@ -49,8 +50,7 @@ def new_shards(dsns: Sequence[str], timeout: float, first: int = 1) -> Operation
         raise InputError(f"An index has 1 to {MAX_SHARDS} shards.")
     if not isinstance(timeout, Real) or not 0.01 <= timeout <= 86_400:
         raise InputError(f"shard_timeout must be from 0.01 to 86,400 seconds, not {timeout!r}.")
-    usable = "SELECT has_foreign_data_wrapper_privilege(oid, 'USAGE') FROM pg_foreign_data_wrapper WHERE fdwname = $1"
-    if not (yield from value(usable, "postgres_fdw")):
+    if not (yield from value(sql("shards/queries.may_use_fdw"))):
         raise Error(
             "A coordinator needs postgres_fdw.",
             hint="As a superuser, run CREATE EXTENSION postgres_fdw, and grant USAGE on that foreign data wrapper.",
@@ -62,7 +62,7 @@ def new_shards(dsns: Sequence[str], timeout: float, first: int = 1) -> Operation
 
 def require_distinct(shards: Sequence[Shard]) -> Operation[None]:
     """Two DSNs can name one database, whose rows would then be found twice."""
-    identity = "SELECT (current_database(), extract(epoch FROM pg_postmaster_start_time()))::text"
+    identity = sql("shards/queries.identity")
     seen = {(yield from value(identity)): "the coordinator"}
     for shard, found in zip(shards, (yield from on_each((shard, value(identity)) for shard in shards)), strict=True):
         if found in seen:
@@ -73,9 +73,9 @@ def require_distinct(shards: Sequence[Shard]) -> Operation[None]:
 def require_own_keys(shards: Sequence[Site], newcomers: Sequence[Site]) -> Operation[None]:
     """Look for some of each newcomer's keys on the others. That finds tables which each number their own rows."""
 
-    def ask(site: Site, macro: str, params: Any = None) -> tuple[Node, Operation[list[Any]]]:
-        text = getattr(site.definition.queries("rows"), macro)(site.source)
-        return site.server, with_reading_settings(site.definition, run(Query(text, params)))
+    def ask(site: Site, query: str, params: Any = None) -> tuple[Node, Operation[list[Any]]]:
+        text = site.definition.sql(f"shards/queries.{query}", source=site.source)
+        return site.node, with_reading_settings(site.definition, run(Query(text, params)))
 
     samples = yield from on_each(ask(site, "some_keys") for site in newcomers)
     drawn = [(site.definition.shard, key) for site, keys in zip(newcomers, samples, strict=True) for key in keys]
@@ -95,6 +95,10 @@ def site_for(here: Node, shards: Sequence[Site], timeout: float) -> Site:
     """The coordinator, with an empty table in the shape of the shards' own."""
     definition, source = shards[0].definition, shards[0].source
     columns = {name: _portable(column) for name, column in source.described.columns.items()}
+    # If some shards keep their vectors in arrays and others in a type of pgvector, only text can hold both.
+    widest = next((shard for shard in shards if not shard.definition.value_is_array), shards[0])
+    if definition.learned:
+        columns[source.value] = _portable(widest.source.described.column(source.value))
     default = ("pg_catalog", "default")
     key = Key(
         [replace(part, collation=part.collation and default) for part in definition.key.parts], definition.key.composite
@@ -104,7 +108,8 @@ def site_for(here: Node, shards: Sequence[Site], timeout: float) -> Site:
         definition,
         key=key,
         value_type=columns[source.value].type,
-        rows_can_vanish=False,
+        value_kind=widest.definition.value_kind,
+        partitioned=False,
         shard=0,
         shard_timeout=timeout,
     )
@@ -126,118 +131,128 @@ def require_alike(head: Definition, shard: Site) -> None:
         raise InputError(f"The table of shard {number} differs from the first shard's in its key or its code column.")
 
 
-def attach(head: Definition, generation: Generation, shards: Sequence[Site]) -> Operation[None]:
-    """Make `shards` known to the coordinator, and check that it can reach them."""
-    s, owner = head.schema, (yield from value("SELECT current_user"))
-    for site in shards:
-        shard = site.server
-        assert isinstance(shard, Shard)
-        server, table = server_name(head, shard.number), site.source.described
-        found = yield from _connection_options(shard)
-        options = {name: found[name] for name in _SERVER_OPTIONS if found.get(name)}
-        settings = f"{_PLANNING} -c statement_timeout={int(1000 * (head.shard_timeout or 0))}"
-        if (yield from _takes_settings(shard, settings)):
-            options["options"] = settings
-        options |= {"async_capable": "true", "fetch_size": "10000"}
-        # At the default of PostgreSQL 16 and older, sending a LIMIT seems to save too little.
-        options["fdw_tuple_cost"] = "100"
-        listed = ", ".join(f"{name} {literal(setting)}" for name, setting in options.items())
-        yield Query(f"CREATE SERVER {ident(server)} FOREIGN DATA WRAPPER postgres_fdw OPTIONS ({listed})")
-        yield from map_role(head, owner, shard)
-        address = Shard(make_conninfo(**found)).address
-        yield Query(f"INSERT INTO {s}.shards VALUES ($1, $2)", (shard.number, address))
-        yield Query(
-            f"CREATE FOREIGN TABLE {s}.shard_{shard.number}_rows () INHERITS ({s}.rows) SERVER {ident(server)} "
-            f"OPTIONS (schema_name {literal(table.schema)}, table_name {literal(table.name)})"
+def require_scannable(head: Definition, shard: Site) -> None:
+    """An untrained index reads the vectors of all shards as one column."""
+    if head.value_is_array and not shard.definition.value_is_array:
+        raise InputError(
+            f"Shard {shard.definition.shard} keeps its vectors as {shard.definition.value_kind}, the others in arrays.",
+            hint="Train the index with rebuild before adding this shard, or create it again with all shards.",
         )
-        try:
-            yield Query(f"SELECT FROM {s}.shard_{shard.number}_rows LIMIT 1")
-        except Error as error:
-            files = ", ".join(f"{name}={found[name]}" for name in _TLS_FILES if found.get(name, "system") != "system")
-            raise Error(
-                f"The coordinator cannot reach shard {shard.number} ({address}): {error}",
-                hint=f"Its server looks for {files} on its own machine." if files else None,
-            ) from error
-    yield from link(head, generation, shards)
 
 
-def link(head: Definition, generation: Generation, shards: Sequence[Site]) -> Operation[None]:
-    """Add the foreign tables of a generation, and any column that the shards have gained."""
+def attach(head: Definition, shards: Sequence[Site]) -> Operation[None]:
+    """Make `shards` known to the coordinator, and check that it can reach them."""
+    listed = list((yield Query(head.sql("shards/queries.listed"))))
+    for site in shards:
+        listed.append((site.definition.shard, (yield from _link(head, site))))
+    yield Query(head.sql("shards/queries.list", shards=listed))
+    yield from add_columns(head, shards)
+    source = yield from stored.read_source(head)
+    yield Query(Scripts(head, source, None).once("shards/foreign_tables"))
+    yield from schemas.set_searchers(head, source, (yield from stored.searchers(head.name)))
+
+
+def add_columns(head: Definition, shards: Sequence[Site]) -> Operation[None]:
+    """Give the coordinator's table any column that the shards have gained."""
     known = (yield from stored.read_source(head)).described.columns
     for name, column in shards[0].source.described.columns.items():
         if name not in known:
-            yield Query(f"ALTER TABLE {head.schema}.rows ADD {ident(name)} {ident(_portable(column).type)}")
+            yield Query(head.sql("shards/queries.add_column", column=_portable(column)))
         if column != _portable(column):
-            # index/filter.sql knows such a column by its comment.
-            yield Query(f"COMMENT ON COLUMN {head.schema}.rows.{ident(name)} IS {literal(_STAND_IN + column.declared)}")
-    for number in (site.definition.shard or 0 for site in shards):
-        yield Query(
-            head.render("shards/foreign_tables.sql", g=generation, shard=number, server=server_name(head, number))
-        )
-    yield Query(head.render("index/privileges.sql", fresh=False))
+            yield Query(head.sql("shards/queries.mark_stand_in", column=column))
 
 
 def map_role(head: Definition, role: str, shard: Shard) -> Operation[None]:
     """Let `role` reach the shard as the user in its DSN. This has to run in a transaction."""
     found = yield from _connection_options(shard)
     login = json.dumps({name: found[name] for name in _LOGIN_OPTIONS if found.get(name)})
-    yield Query("CREATE TEMPORARY TABLE dvcsh_login (options bytea)")
-    yield Copy("COPY pg_temp.dvcsh_login FROM STDIN", [b"\\\\x%s\n" % login.encode().hex().encode()])
-    yield Query(head.render("shards/mapping.sql", role=role, server=server_name(head, shard.number)))
+    yield Query(sql("shards/queries.create_login"))
+    yield Copy(sql("shards/queries.copy_login"), [b"\\\\x%s\n" % login.encode().hex().encode()])
+    yield Query(sql("shards/queries.map_role", role=role, server=_server_name(head.name, shard.number)))
 
 
 def unmap_role(head: Definition, role: str) -> Operation[None]:
-    for server in (yield from _servers(head.name)):
-        yield Query(f"DROP USER MAPPING IF EXISTS FOR {ident(role)} SERVER {ident(server)}")
+    for _, server in (yield from _servers(head.name)):
+        yield Query(sql("shards/queries.unmap_role", role=role, server=server))
 
 
 def drop_servers(name: str) -> Operation[None]:
-    for server in (yield from _servers(name)):
-        for (role,) in (yield Query("SELECT usename FROM pg_user_mappings WHERE srvname = $1", (server,))):
-            yield Query(f"DROP USER MAPPING FOR {ident(role)} SERVER {ident(server)}")
-        yield Query(f"DROP SERVER {ident(server)}")
+    for _, server in (yield from _servers(name)):
+        for (role,) in (yield Query(sql("shards/queries.mapped_roles"), (server,))):
+            yield Query(sql("shards/queries.unmap_role", role=role, server=server))
+        yield Query(sql("shards/queries.drop_server", server=server))
 
 
-def shards_of(stored: stored.Stored, *, settle: bool = True) -> Operation[list[Shard]]:
-    """A coordinator's shards, with the owner's credentials from the user mappings. Other indexes have none.
+def shards_of(index: stored.Stored) -> Operation[list[Shard]]:
+    """A coordinator's shards. Other indexes have none.
 
-    With `settle`, a shard that an interrupted build left one step behind the coordinator catches up.
+    A shard that an interrupted build left one step behind the coordinator catches up.
     """
-    head, shards = stored.definition, []
-    for (number,) in (yield Query(f"SELECT number FROM {head.schema}.shards ORDER BY 1")) if head.coordinates else ():
-        rows = yield Query(
-            "SELECT s.srvoptions, m.umoptions FROM pg_foreign_server AS s "
-            "JOIN pg_user_mappings AS m ON m.srvid = s.oid "
-            "WHERE s.srvname = $1 AND m.usename = $2 AND m.umoptions IS NOT NULL",
-            (server_name(head, number), stored.schema.owner),
-        )
-        if not rows:
-            raise Error(f"Only role {ident(stored.schema.owner)} itself can read its user mapping for shard {number}.")
-        options = dict(option.split("=", 1) for option in [*rows[0][0], *rows[0][1]])
-        kept = {name: setting for name, setting in options.items() if name in _SERVER_OPTIONS + _LOGIN_OPTIONS}
-        shards.append(Shard(make_conninfo(**kept), number))
-    if settle and shards:
-        yield from _catch_up(head.name, stored.current, shards)
+    if not index.definition.coordinates:
+        return []
+    listed = yield Query(index.definition.sql("shards/queries.listed"))
+    shards = yield from _as_owner(index.schema, [number for number, _ in listed])
+    if index.current:
+        yield from _catch_up(index.schema.name, index.current, shards)
     return shards
 
 
-def server_name(head: Definition, number: int) -> str:
-    return f"{head.trigger_prefix}_{number}"
+def known_shards(schema: stored.Schema) -> Operation[list[Shard]]:
+    """The shards that an index has foreign servers for, whatever its format and the state of its schema."""
+    return (yield from _as_owner(schema, [number for number, _ in (yield from _servers(schema.name))]))
 
 
-def _servers(name: str) -> Operation[list[str]]:
-    rows = yield Query(
-        "SELECT srvname FROM pg_foreign_server WHERE srvname ~ $1", (f"^{trigger_prefix(name)}_[0-9]+$",)
-    )
-    return [row[0] for row in rows]
+def _as_owner(schema: stored.Schema, numbers: Sequence[int]) -> Operation[list[Shard]]:
+    """Shards with the owner's credentials from the user mappings."""
+    shards = []
+    for number in numbers:
+        found = yield from value(sql("shards/queries.login"), _server_name(schema.name, number), schema.owner)
+        if not found:
+            raise Error(f"Only role {ident(schema.owner)} itself can read its user mapping for shard {number}.")
+        options = dict(option.split("=", 1) for option in found)
+        kept = {name: setting for name, setting in options.items() if name in _SERVER_OPTIONS + _LOGIN_OPTIONS}
+        shards.append(Shard(make_conninfo(**kept), number))
+    return shards
+
+
+def _link(head: Definition, site: Site) -> Operation[str]:
+    """Make a shard's foreign server, the owner's mapping and the foreign table of its rows. Returns its address."""
+    shard = site.node
+    assert isinstance(shard, Shard)
+    server, found = _server_name(head.name, shard.number), (yield from _connection_options(shard))
+    options = {name: found[name] for name in _SERVER_OPTIONS if found.get(name)}
+    settings = f"{_PLANNING} -c statement_timeout={int(1000 * (head.shard_timeout or 0))}"
+    if (yield from _takes_settings(shard, settings)):
+        options["options"] = settings
+    yield Query(sql("shards/queries.create_server", server=server, options=options))
+    yield from map_role(head, (yield from value(sql("schema.current_user"))), shard)
+    yield Query(head.sql("shards/queries.create_rows", number=shard.number, server=server, table=site.source.described))
+    address = Shard(make_conninfo(**found)).address
+    try:
+        yield Query(head.sql("shards/queries.try_rows", number=shard.number))
+    except Error as error:
+        files = ", ".join(f"{name}={found[name]}" for name in _TLS_FILES if found.get(name, "system") != "system")
+        raise Error(
+            f"The coordinator cannot reach shard {shard.number} ({address}): {error}",
+            hint=f"Its server looks for {files} on its own machine." if files else None,
+        ) from error
+    return address
+
+
+def _server_name(name: str, number: int) -> str:
+    return f"{trigger_prefix(name)}_{number}"
+
+
+def _servers(name: str) -> Operation[list[tuple[int, str]]]:
+    return run(Query(sql("shards/queries.servers"), (trigger_prefix(name),)))
 
 
 def _catch_up(name: str, current: Generation, shards: Sequence[Shard]) -> Operation[None]:
     each = yield from on_each((shard, stored.read(name, to_maintain=True)) for shard in shards)
     behind = [
         shard
-        for shard, stored in zip(shards, each, strict=True)
-        if current.number in [generation.number for generation in stored.in_state("ready")]
+        for shard, index in zip(shards, each, strict=True)
+        if current.number in [generation.number for generation in index.in_state("ready")]
     ]
     if behind:
         # The build may still be running, and waiting for the searches that ask for the old generation.
@@ -287,8 +302,3 @@ def _portable(column: Column) -> Column:
     if column.type_schema == "pg_catalog":
         return column
     return column._replace(type_schema="pg_catalog", type_name="_text" if column.category == "A" else "text")
-
-
-def known_shards(schema: stored.Schema) -> Operation[list[Shard]]:
-    yield from ()
-    return []

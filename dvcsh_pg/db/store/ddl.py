@@ -52,11 +52,14 @@ class Scripts:
             "" if coordinates else self.each_slot("writes/slot") + self.once("writes/changes", "writes/on_write"),
             self.once("search/code_forms", "search/filter"),
             self.once("search/rerank") if learned else "",
-            self.each_slot("shards/find") if coordinates else self.each_slot("search/find"),
+            self.each_slot("layouts/shards") + self.once("shards/foreign_tables", "shards/asking")
+            if coordinates
+            else "",
+            self.each_slot("shards/find" if coordinates else "search/find"),
             self.once("search/scan", "shards/codes" if coordinates else "search/codes"),
             self.once("search/pages", "search/answer", "search/exact", "search/neighbors", "search/duplicates"),
             self.once("search/search") if learned else "",
-            self.each_slot("shards/member") if definition.shard else "",
+            self.each_slot("shards/member", "layouts/shards") if definition.shard else "",
         )
 
     def codes_view(self, n_bits: int | None) -> str:

@@ -56,7 +56,7 @@ def test_default_search_is_as_precise_as_on_one_server(head, shards):
     deal_vectors(shards)
     index = sharded_index(head, shards)
     head.ingest("whole", X[:ROWS], labels=Y[:ROWS])
-    single = head.create_index("single", table="whole", vector="embedding", model=index.model)
+    single = head.create_index("single", table="whole", vector="embedding", labels="label", model=index.model)
     best = single.search_many(QUERIES, exact=True)
     recalls = [np.mean(list(map(oracle.recall, each.search_many(QUERIES), best))) for each in (index, single)]
     assert recalls[0] >= max(0.95, recalls[1] - 0.02)

@@ -13,7 +13,7 @@ from spread import LOTS, QUERIES, ROWS, X, deal_vectors, sharded_index, stored_c
 
 import dvcsh_pg as dv
 from dvcsh_pg.cli import main
-from dvcsh_pg.db.build import lifecycle
+from dvcsh_pg.db.build import assembly
 from dvcsh_pg.db.build.filling import Filling
 from dvcsh_pg.db.client.steps import Sleep
 
@@ -81,13 +81,14 @@ def test_no_answer_mixes_two_generations(nodes, head, shards):
 def test_a_rebuild_cut_off_after_the_switch_is_finished_later(head, shards, monkeypatch):
     deal_vectors(shards)
     index = sharded_index(head, shards)
-    set_state = lifecycle.set_state
+    set_state = assembly.set_state
 
     def only_the_coordinator(name, generation, state):
-        monkeypatch.setattr(lifecycle, "set_state", lambda *_: 1 / 0)
+        if state == "current":
+            monkeypatch.setattr(assembly, "set_state", lambda *_: 1 / 0)
         return set_state(name, generation, state)
 
-    monkeypatch.setattr(lifecycle, "set_state", only_the_coordinator)
+    monkeypatch.setattr(assembly, "set_state", only_the_coordinator)
     with pytest.raises(ZeroDivisionError):
         index.rebuild(n_bits=32)
     monkeypatch.undo()
@@ -100,15 +101,14 @@ def test_a_rebuild_cut_off_after_the_switch_is_finished_later(head, shards, monk
 
 def test_a_sync_during_the_switch_fails_no_build(nodes, head, shards, monkeypatch):
     deal_vectors(shards)
-    discard = lifecycle.discard
+    discard = assembly.discard
     with dv.connect(nodes[0].dsn()) as other:
 
-        def after_a_sync(name, source, *args, **options):
-            if source.described.name == "rows":
-                other.index("ix").sync()
-            return discard(name, source, *args, **options)
+        def after_a_sync(name):
+            other.index("ix").sync()
+            return discard(name)
 
-        monkeypatch.setattr(lifecycle, "discard", after_a_sync)
+        monkeypatch.setattr(assembly, "discard", after_a_sync)
         index = sharded_index(head, shards[:2], model="lsh")
         index.rebuild(n_bits=32)
     assert index.status().n_bits == 32 and index.search(X[0], 1)[0].distance == 0
@@ -119,12 +119,12 @@ def test_a_shard_that_fails_ends_the_work_of_the_others(nodes, head, shards, mon
     worked_on = []
 
     def long_or_failing(self, trial, advance):
-        if self.site.definition.shard == 2:
+        if self.coder.definition.shard == 2:
             raise dv.Error("The disk is full.")
         for _ in range(1000):
             yield Sleep(0.01)
             advance(1)
-        worked_on.append(self.site)
+        worked_on.append(self.node)
 
     monkeypatch.setattr(Filling, "here", long_or_failing)
     with pytest.raises(dv.Error, match=r"Shard 2 .*disk is full"):
@@ -172,7 +172,7 @@ def test_credentials_stay_in_user_mappings(nodes, head, shards):
         index.add_shard(wrong)
     texts = [str(refused.value), repr(index.status()), *(node.server.log.read_text() for node in nodes)]
     texts += [
-        str(head.execute(f"SELECT * FROM {table}")) for table in ("ix.settings", "ix.shards", "pg_foreign_server")
+        str(head.execute(f"SELECT * FROM {table}")) for table in ("ix.definition()", "ix.shards", "pg_foreign_server")
     ]
     texts.append(str(head.execute("SELECT prosrc FROM pg_proc WHERE pronamespace = 'ix'::regnamespace")))
     assert not [text[:80] for text in texts if secret in text or secret.encode().hex() in text]
