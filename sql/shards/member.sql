@@ -51,16 +51,16 @@ $$;
 -- One row. See on_shards in shards/asking.sql.
 CREATE OR REPLACE VIEW ix.shard_{{ index.shard }}_once AS SELECT;
 
--- A collation that is written out is not sent to a shard, so the order of ties has columns of its own. The CTE is never
--- run: it locks the user's table before the codes, as TRUNCATE does.
+-- A collation that is written out is not sent to a shard, so the order of ties has columns of its own. The planner
+-- drops the WHERE, but by then it has locked the user's table. That must come before the codes, as in a TRUNCATE.
 CREATE OR REPLACE VIEW ix.shard_{{ index.shard }}_by_code_x AS
-WITH locked AS (SELECT FROM {{ source.table }})
 SELECT
     {% for part in index.key.parts %}
     {{ index.key.column("c.id", part) }} AS key_{{ loop.index }}, {{ index.key.tie_breaker("c.id", part) }} AS tie_{{ loop.index }},
     {% endfor %}
     c.{{ places.columns | join(", c.") }}, c.code, ix.served_x() AS generation
-FROM ix.shared_codes_x() AS c;
+FROM ix.shared_codes_x() AS c
+WHERE true OR EXISTS (SELECT FROM {{ source.table }});
 
 -- Driven by the table, whose own indexes then serve filters and keys.
 CREATE OR REPLACE VIEW ix.shard_{{ index.shard }}_by_key_x AS
