@@ -14,7 +14,8 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.embedded import Server, embedded
+from dvcsh_pg import embedded
+from dvcsh_pg.db.embedded import Server
 
 USE_UNTIL_STDIN_CLOSES = """
 import sys

@@ -66,9 +66,9 @@ def test_the_script_holds_no_placeholder_of_flyway_whatever_the_names(db):
 
 
 @pytest.mark.no_pgvector
-@pytest.mark.parametrize("way", ["create_index", "script"])
-def test_if_not_exists_from_several_sessions_at_once(db, dsn, way):
-    db.execute(TABLE)
+@pytest.mark.parametrize(("way", "has_rows"), [("create_index", False), ("create_index", True), ("script", False)])
+def test_if_not_exists_from_several_sessions_at_once(db, dsn, way, has_rows):
+    db.execute(f"{TABLE}; {ROWS}" if has_rows else TABLE)
 
     def create(**changes):
         arguments = {**ARGUMENTS, "if_not_exists": True, **changes}
@@ -77,7 +77,7 @@ def test_if_not_exists_from_several_sessions_at_once(db, dsn, way):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda _: create(), range(4)))
-    assert db.indexes() == ["ix"]
+    assert db.index("ix").status().trained == has_rows
     db.execute("CREATE TABLE other (LIKE t INCLUDING ALL)")
     for changes in ({"table": "other"}, {"vector": "w"}, {"labels": None}, {"metric": "l2"}):
         with pytest.raises(dv.Error, match="exists with another") as caught:
