@@ -1,0 +1,2740 @@
+-- The dvcsh_pg index "ix". It starts untrained, and scans the table until "dvcsh index rebuild" has run.
+
+-- A publication can take in new tables by itself, and a subscriber that lacks one of them stops for good.
+DO $$
+DECLARE
+    publication name := (SELECT min(p.pubname::text) FROM pg_catalog.pg_publication AS p WHERE p.puballtables);
+BEGIN
+    IF publication IS NULL AND to_regclass('pg_catalog.pg_publication_namespace') IS NOT NULL THEN
+        SELECT p.pubname INTO publication
+        FROM pg_catalog.pg_publication AS p
+        JOIN pg_catalog.pg_publication_namespace AS member ON member.pnpubid = p.oid
+        JOIN pg_catalog.pg_namespace AS n ON n.oid = member.pnnspid
+        WHERE n.nspname = 'ix';
+    END IF;
+    IF publication IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('publication %I would send the tables of index %I to subscribers that lack them, '
+                'and they would stop', publication, 'ix'),
+            HINT = 'Publish your tables by name instead. Or give each subscriber the index first, with the DDL of '
+                '"dvcsh index sql" or with "dvcsh upgrade", and then pass subscribers_ready=True (--subscribers-ready).';
+    END IF;
+END
+$$;
+
+-- CREATE SCHEMA IF NOT EXISTS would demand the right to create a schema, even where there is one.
+DO $$
+DECLARE
+    holder text;
+BEGIN
+    IF NOT EXISTS (SELECT FROM pg_catalog.pg_namespace AS n WHERE n.nspname = 'ix') THEN
+        CREATE SCHEMA "ix";
+        -- Default privileges may have opened it.
+        FOR holder IN
+            SELECT DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END
+            FROM pg_catalog.pg_namespace AS n, aclexplode(n.nspacl) AS a
+            WHERE n.nspname = 'ix' AND a.grantee <> n.nspowner
+        LOOP
+            EXECUTE format('REVOKE ALL ON SCHEMA %I FROM %s', 'ix', holder);
+        END LOOP;
+    END IF;
+END
+$$;
+
+CREATE TYPE "ix".hit AS (id "pg_catalog"."int8", distance float8);
+
+-- A step of the model. `rank` is 2 for a matrix of weights, 1 for one weight a value, and 0 for none.
+CREATE TYPE "ix".layer AS (inputs integer[], activation text, unit boolean, kind text, rank integer);
+
+-- What a write to the user's table means for one key in one slot. Unless the key is `queued`, `code` is its new
+-- code, or NULL if it has none. `place` is where the layout puts that code.
+CREATE TYPE "ix".change AS (slot text, id "pg_catalog"."int8", queued boolean, code varbit, place integer[]);
+
+-- One search, as the public functions hand it on. Without weights or a vector it is by plain Hamming distance.
+CREATE TYPE "ix".request AS (
+    code varbit,
+    weights varbit,
+    radius integer,
+    probes integer,
+    exact boolean,
+    filter jsonb,
+    ids "pg_catalog"."int8"[],
+    leave_out "pg_catalog"."int8",
+    rerank boolean,
+    candidates integer,
+    vector real[]
+);
+
+-- The only objects that name the user's table and columns. PostgreSQL stores these bodies parsed, so they follow
+-- renames. They are inlined, and run with the caller's rights.
+CREATE FUNCTION "ix".source_table() RETURNS regclass LANGUAGE sql STABLE PARALLEL SAFE
+RETURN '"public"."tickets"'::regclass;
+
+CREATE FUNCTION "ix".key_of(t "public"."tickets") RETURNS "pg_catalog"."int8" LANGUAGE sql STABLE
+RETURN ((t)."id")::"pg_catalog"."int8";
+
+CREATE FUNCTION "ix".value_of(t "public"."tickets") RETURNS "public"."vector" LANGUAGE sql STABLE
+RETURN (t)."embedding";
+
+CREATE FUNCTION "ix".source() RETURNS TABLE (id "pg_catalog"."int8", value "public"."vector") LANGUAGE sql STABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT (t."id")::"pg_catalog"."int8", t."embedding" FROM "public"."tickets" AS t;
+END;
+
+-- The rows that this transaction wrote. Under REPEATABLE READ, source() may also show one that another has deleted.
+CREATE FUNCTION "ix".own_writes() RETURNS TABLE (id "pg_catalog"."int8", value "public"."vector") LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (t."id")::"pg_catalog"."int8", t."embedding" FROM "public"."tickets" AS t WHERE age(t.xmin) <= 0;
+END;
+
+-- This only marks the label column, so that a build finds it after a rename. Unlike a function or a view, statistics
+-- let the column change its type or be dropped. They are the table owner's to make; other roles go by the name.
+DO $$
+BEGIN
+    IF pg_has_role((SELECT c.relowner FROM pg_catalog.pg_class AS c WHERE c.oid = "ix".source_table()), 'USAGE') THEN
+        CREATE STATISTICS "ix".labels ON ("category" IS NULL) FROM "public"."tickets";
+    END IF;
+END
+$$;
+
+-- With no rows in any of these tables the index is untrained, and searches scan the user's table. A build only writes
+-- rows. Every table has a primary key, without which a publication would refuse our updates and deletes.
+
+-- A generation is a model with its codes. The slots a and b take turns at holding them.
+CREATE TABLE "ix".generations (
+    generation bigint PRIMARY KEY,
+    slot text NOT NULL UNIQUE CHECK (slot IN ('a', 'b')),
+    -- filling: writers only queue their keys. ready: complete and kept in step. current: also searched.
+    -- retired: waiting for its last readers.
+    state text NOT NULL CHECK (state IN ('filling', 'ready', 'current', 'retired')),
+    -- How many builds have begun. See the sequence below.
+    builds bigint NOT NULL,
+    n_bits integer NOT NULL,
+    dimensions integer,
+    model jsonb,
+    layers "ix".layer[],
+    encodes_in_sql boolean NOT NULL,
+    writes_at_once boolean NOT NULL,
+
+    -- The layout: cells, or else parts.
+    cells integer NOT NULL,
+    -- For up to 10, 30, 100, 300... results: a search reads at most probes[i] cells, none whose centre is more than
+    -- reaches[i] times as far as the nearest, and weighs no row more than slacks[i] bits farther than that centre.
+    probes integer[],
+    reaches float8[],
+    slacks integer[],
+    candidates integer,
+    -- The first bit of each part, counted from 0.
+    parts integer[] NOT NULL,
+    part_bits integer NOT NULL,
+    -- Look-ups at radius r beat a scan from break_even_pages[r + 1] pages of codes.
+    break_even_pages float8[] NOT NULL,
+    -- Up to this many matching rows are cheaper to rank than candidates are to sift.
+    few_matches integer NOT NULL,
+
+    -- The user's table as it was when its keys were last seen to match the codes. See the view `intact`.
+    files oid[],
+    key_index oid,
+    expression_id oid,
+    expression_digest text,
+    rows_can_vanish boolean,
+    -- Never stored. current_generation() sets it if every code that a search finds can be returned as it is.
+    settled boolean
+);
+
+-- A sequence shows its latest value even to an old snapshot, which so learns that it has missed a build.
+CREATE SEQUENCE "ix".builds MINVALUE 0;
+
+-- What a build counted and measured, and how it trained. Only the owner may know: it tells of every tenant's rows.
+CREATE TABLE "ix".reports (generation bigint PRIMARY KEY, recipe jsonb, report jsonb NOT NULL, partitions jsonb NOT NULL);
+ALTER TABLE "ix".reports ENABLE ROW LEVEL SECURITY;
+
+-- Transactions whose writes the triggers could neither follow nor queue. Searches scan the table until a sync.
+CREATE TABLE "ix".lapses (writer text PRIMARY KEY DEFAULT pg_current_xact_id()::text, reason text NOT NULL);
+ALTER TABLE "ix".lapses ENABLE ROW LEVEL SECURITY;
+
+-- The ranges of keys that a build's workers have written.
+CREATE TABLE "ix".filled_ranges (generation bigint, number integer, PRIMARY KEY (generation, number));
+ALTER TABLE "ix".filled_ranges ENABLE ROW LEVEL SECURITY;
+
+-- Searches read codes index-only, which needs them vacuumed soon after writes. Truncating a table's end would lock
+-- writers and standbys out.
+CREATE TABLE "ix".codes_a (
+    id "pg_catalog"."int8" PRIMARY KEY,
+    cell smallint,
+    ring smallint,
+    code varbit NOT NULL,
+    -- The row's weights as a query, where the database cannot work them out.
+    weights varbit,
+    -- A digest of the value that the code was made from, where writes are queued.
+    digest bigint
+) WITH (
+    autovacuum_vacuum_scale_factor = 0.002, autovacuum_vacuum_threshold = 200,
+    autovacuum_vacuum_insert_scale_factor = 0.002, autovacuum_vacuum_insert_threshold = 200, vacuum_truncate = false
+);
+-- Otherwise a code is stored with a short header, and every comparison copies it first.
+ALTER TABLE "ix".codes_a ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
+
+-- Keys whose code is out of date. Searches leave them out. Writers only append, so they never wait for a worker. An
+-- entry is a time in microseconds, since a restore or a subscription can bring rows that a sequence does not know.
+CREATE TABLE "ix".pending_a (
+    id "pg_catalog"."int8",
+    entry bigint DEFAULT extract(epoch FROM clock_timestamp()) * 1000000,
+    PRIMARY KEY (id, entry)
+) WITH (
+    autovacuum_vacuum_scale_factor = 0.002, autovacuum_vacuum_threshold = 200,
+    autovacuum_vacuum_insert_scale_factor = 0.002, autovacuum_vacuum_insert_threshold = 200, vacuum_truncate = false
+);
+CREATE INDEX pending_a_by_entry ON "ix".pending_a (entry);
+ALTER TABLE "ix".pending_a ENABLE ROW LEVEL SECURITY;
+
+-- The model: one row for each output of each layer. If pgvector can run it, its weights are in a column of that
+-- type, and otherwise in `reals`. Rows stay whole while they fit a page.
+CREATE TABLE "ix".units_a (layer smallint, unit integer, bias real NOT NULL, reals real[], PRIMARY KEY (layer, unit))
+WITH (toast_tuple_target = 8160);
+ALTER TABLE "ix".units_a ALTER reals SET STORAGE EXTERNAL;
+
+-- A centre can equal the code of a row that the caller may not read, so only the owner's functions read centres.
+CREATE TABLE "ix".centres_a (cell smallint PRIMARY KEY, centre varbit NOT NULL);
+ALTER TABLE "ix".centres_a ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
+
+-- A ring is a code's distance from the centre of its cell. Ready codes may be arranged by parts instead, so each of
+-- their indexes holds only the rows that use it.
+CREATE INDEX codes_a_by_cell ON "ix".codes_a (cell, ring) INCLUDE (id, code);
+
+-- Searches read codes index-only, which needs them vacuumed soon after writes. Truncating a table's end would lock
+-- writers and standbys out.
+CREATE TABLE "ix".codes_b (
+    id "pg_catalog"."int8" PRIMARY KEY,
+    cell smallint,
+    ring smallint,
+    code varbit NOT NULL,
+    -- The row's weights as a query, where the database cannot work them out.
+    weights varbit,
+    -- A digest of the value that the code was made from, where writes are queued.
+    digest bigint
+) WITH (
+    autovacuum_vacuum_scale_factor = 0.002, autovacuum_vacuum_threshold = 200,
+    autovacuum_vacuum_insert_scale_factor = 0.002, autovacuum_vacuum_insert_threshold = 200, vacuum_truncate = false
+);
+-- Otherwise a code is stored with a short header, and every comparison copies it first.
+ALTER TABLE "ix".codes_b ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
+
+-- Keys whose code is out of date. Searches leave them out. Writers only append, so they never wait for a worker. An
+-- entry is a time in microseconds, since a restore or a subscription can bring rows that a sequence does not know.
+CREATE TABLE "ix".pending_b (
+    id "pg_catalog"."int8",
+    entry bigint DEFAULT extract(epoch FROM clock_timestamp()) * 1000000,
+    PRIMARY KEY (id, entry)
+) WITH (
+    autovacuum_vacuum_scale_factor = 0.002, autovacuum_vacuum_threshold = 200,
+    autovacuum_vacuum_insert_scale_factor = 0.002, autovacuum_vacuum_insert_threshold = 200, vacuum_truncate = false
+);
+CREATE INDEX pending_b_by_entry ON "ix".pending_b (entry);
+ALTER TABLE "ix".pending_b ENABLE ROW LEVEL SECURITY;
+
+-- The model: one row for each output of each layer. If pgvector can run it, its weights are in a column of that
+-- type, and otherwise in `reals`. Rows stay whole while they fit a page.
+CREATE TABLE "ix".units_b (layer smallint, unit integer, bias real NOT NULL, reals real[], PRIMARY KEY (layer, unit))
+WITH (toast_tuple_target = 8160);
+ALTER TABLE "ix".units_b ALTER reals SET STORAGE EXTERNAL;
+
+-- A centre can equal the code of a row that the caller may not read, so only the owner's functions read centres.
+CREATE TABLE "ix".centres_b (cell smallint PRIMARY KEY, centre varbit NOT NULL);
+ALTER TABLE "ix".centres_b ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
+
+-- A ring is a code's distance from the centre of its cell. Ready codes may be arranged by parts instead, so each of
+-- their indexes holds only the rows that use it.
+CREATE INDEX codes_b_by_cell ON "ix".codes_b (cell, ring) INCLUDE (id, code);
+
+-- Function bodies name pgvector's type by this domain, which follows ALTER EXTENSION vector SET SCHEMA.
+CREATE DOMAIN "ix".floats AS "public".vector;
+
+ALTER TABLE "ix".units_a ADD weights "ix".floats, ALTER weights SET STORAGE EXTERNAL;
+ALTER TABLE "ix".units_b ADD weights "ix".floats, ALTER weights SET STORAGE EXTERNAL;
+
+-- The definition is a function, not a row, so that a dump of the schema alone holds it.
+CREATE OR REPLACE FUNCTION "ix".definition() RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN '{"format": 2, "key": {"composite": false, "parts": [{"name": "id", "place": 1}]}, "labels": "category", "metric": "cosine", "n_bits": null, "name": "ix", "partitioned": false, "queue": false, "recipe": null, "reranks": false, "shard": null, "shard_timeout": null, "value_kind": "vector"}'::jsonb;
+
+-- Keys are compared only through these functions. They are inlined, so an index can serve each, and stored parsed,
+-- so they find their operators under any search_path and after an extension has moved.
+
+-- For the user's table, whose unique index has each column apart.
+CREATE OR REPLACE FUNCTION "ix".same_row(a "pg_catalog"."int8", b "pg_catalog"."int8") RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN a = b;
+
+-- For our tables, which hold a key in one column.
+CREATE OR REPLACE FUNCTION "ix".same_key(a "pg_catalog"."int8", b "pg_catalog"."int8") RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN a = b;
+
+CREATE OR REPLACE FUNCTION "ix".among(a "pg_catalog"."int8", keys "pg_catalog"."int8"[]) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN a = ANY (keys);
+
+-- A longer key may fit the user's index, but not ours, whose entries hold more. Such a row is left out.
+CREATE OR REPLACE FUNCTION "ix".key_fits(id "pg_catalog"."int8") RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN true;
+
+-- Today's names of the table's columns that key_of or value_of reads.
+CREATE OR REPLACE FUNCTION "ix".columns_of(accessor name) RETURNS name[] LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT a.attname
+        FROM pg_catalog.pg_proc AS p
+        JOIN pg_catalog.pg_depend AS d ON d.classid = 'pg_catalog.pg_proc'::regclass AND d.objid = p.oid
+        JOIN pg_catalog.pg_attribute AS a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
+        WHERE p.proname = accessor AND p.pronamespace = '"ix"'::regnamespace
+          AND d.refclassid = 'pg_catalog.pg_class'::regclass AND d.refobjid = "ix".source_table()
+        ORDER BY a.attnum);
+END
+$$;
+
+-- The number of dimensions, or of bits, of a value of the indexed column.
+CREATE OR REPLACE FUNCTION "ix".width_of(value "public"."vector") RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN "public".vector_dims(value);
+
+-- Whether a value can be indexed among values of `width`. Python's Reader tells why another cannot.
+CREATE OR REPLACE FUNCTION "ix".is_usable(value "public"."vector", width integer) RETURNS boolean
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN ("ix".width_of(value) = width) IS TRUE;
+
+-- The width that most of the first rows have, for an index that has no build to go by.
+CREATE OR REPLACE FUNCTION "ix".usual_width() RETURNS integer LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN (
+        SELECT mode() WITHIN GROUP (ORDER BY first.width)
+        FROM (SELECT "ix".width_of(t.value) FROM "ix".source() AS t WHERE "ix".width_of(t.value) > 0 LIMIT 201) AS first (width));
+END
+$$;
+
+-- A plain cast refuses values that are too small for `real`. NumPy and pgvector take them as 0.
+CREATE OR REPLACE FUNCTION "ix".as_reals(vector float8[]) RETURNS real[] LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+BEGIN
+    RETURN vector::real[];
+EXCEPTION WHEN numeric_value_out_of_range THEN
+    RETURN ARRAY(SELECT CASE WHEN abs(x) <= 2::float8 ^ -150 THEN 0 ELSE x END FROM unnest(vector) AS x)::real[];
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".reals_of(value "public"."vector") RETURNS real[] LANGUAGE sql IMMUTABLE
+RETURN value::real[];
+
+-- pgvector counts differing bits without building the XOR first.
+CREATE OR REPLACE FUNCTION "ix".hamming(a varbit, b varbit) RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN "public".hamming_distance(a, b);
+
+-- Twice a row's weighted distance, less the sum of the weights. Flipping the query's bits under a plane w of its
+-- weights changes a code's Hamming distance by |w| - 2 * (differing bits under w). So four plain distances give the
+-- weighted one, with no AND for each row.
+CREATE OR REPLACE FUNCTION "ix".score(stored varbit, code varbit, flipped_1 varbit, flipped_2 varbit, flipped_4 varbit)
+RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN 7 * "ix".hamming(stored, code) - "ix".hamming(stored, flipped_1)
+    - 2 * "ix".hamming(stored, flipped_2) - 4 * "ix".hamming(stored, flipped_4);
+
+-- By what factor a search that wanted `wanted` rows, and got `got`, should look further.
+CREATE OR REPLACE FUNCTION "ix".widening(wanted bigint, got integer) RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN greatest(2, least(10, 2 * wanted / (got + 1)));
+
+-- Whether the codes can be trusted. Some changes to the user's table fire no trigger: a restore, a rewrite, a dropped
+-- key, a new inheritance child. A search notices them here, and then checks each hit or scans the table instead.
+
+-- A restore, a rewrite and a TRUNCATE each give a table a new file. A partitioned table has none.
+CREATE OR REPLACE FUNCTION "ix".files(slot text) RETURNS oid[] LANGUAGE sql STABLE PARALLEL SAFE
+RETURN ARRAY[
+    coalesce(pg_relation_filenode("ix".source_table()), "ix".source_table()),
+    pg_relation_filenode(CASE slot WHEN 'a' THEN '"ix".codes_a'::regclass ELSE '"ix".codes_b'::regclass END)];
+
+-- An index that keeps the key unique, or NULL.
+CREATE OR REPLACE FUNCTION "ix".key_index() RETURNS oid LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    key_columns name[] := "ix".columns_of('key_of');
+BEGIN
+    RETURN (
+        SELECT min(i.indexrelid) FROM pg_catalog.pg_index AS i
+        WHERE i.indrelid = "ix".source_table() AND i.indisunique AND i.indimmediate AND i.indisvalid AND i.indpred IS NULL
+          AND i.indkey[: i.indnkeyatts - 1] <@ ARRAY(
+              SELECT a.attnum FROM pg_catalog.pg_attribute AS a
+              WHERE a.attrelid = "ix".source_table() AND a.attname = ANY (key_columns)));
+END
+$$;
+
+-- The expression that generates the indexed column, or NULLs. Its text depends on the search_path.
+CREATE OR REPLACE FUNCTION "ix".expression(OUT id oid, OUT digest text)
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    SELECT d.oid, encode(sha256(textsend(pg_get_expr(d.adbin, d.adrelid))), 'hex') INTO id, digest
+    FROM pg_attrdef AS d JOIN pg_attribute AS a ON a.attrelid = d.adrelid AND a.attnum = d.adnum
+    WHERE d.adrelid = "ix".source_table() AND a.attgenerated <> '' AND a.attname = ("ix".columns_of('value_of'))[1];
+END
+$$;
+
+-- Which of our tables have rows, whatever the caller may see of them.
+CREATE OR REPLACE FUNCTION "ix".contents(g "ix".generations, OUT lapses boolean, OUT model boolean, OUT codes boolean)
+LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    lapses := EXISTS (SELECT FROM "ix".lapses);
+    IF g.slot = 'a' THEN
+        model := (g.cells = 0 OR EXISTS (SELECT FROM "ix".centres_a))
+            AND (EXISTS (SELECT FROM "ix".units_a) OR NOT EXISTS (SELECT FROM unnest(g.layers) AS l WHERE l.rank > 0));
+        codes := EXISTS (SELECT FROM "ix".codes_a) OR EXISTS (SELECT FROM "ix".pending_a);
+    ELSE
+        model := (g.cells = 0 OR EXISTS (SELECT FROM "ix".centres_b))
+            AND (EXISTS (SELECT FROM "ix".units_b) OR NOT EXISTS (SELECT FROM unnest(g.layers) AS l WHERE l.rank > 0));
+        codes := EXISTS (SELECT FROM "ix".codes_b) OR EXISTS (SELECT FROM "ix".pending_b);
+    END IF;
+END
+$$;
+
+-- Why the codes of `g` must not be searched, or NULL. Python's status has the advice for each.
+CREATE OR REPLACE FUNCTION "ix".fault(g "ix".generations) RETURNS text LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    has record;
+    expression record;
+BEGIN
+    IF EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = "ix".source_table()) THEN
+        RETURN 'children';
+    END IF;
+    IF "ix".key_index() IS NULL THEN
+        RETURN 'key';
+    ELSIF g.slot IS NULL THEN
+        RETURN NULL;
+    END IF;
+    has := "ix".contents(g);
+    IF NOT has.model THEN
+        RETURN 'model';
+    ELSIF has.lapses THEN
+        RETURN 'lapse';
+    END IF;
+    IF NOT has.codes THEN
+        RETURN (SELECT 'codes' FROM "ix".source() AS t WHERE "ix".is_usable(t.value, coalesce(g.dimensions, g.n_bits)) LIMIT 1);
+    END IF;
+    RETURN NULL;
+END
+$$;
+
+-- The current generation, if nothing has happened since its keys were last checked. It costs a few microseconds,
+-- where fault() costs a hundred.
+CREATE OR REPLACE VIEW "ix".intact AS
+SELECT g AS current, NOT g.rows_can_vanish AND CASE g.slot
+        WHEN 'a' THEN NOT EXISTS (SELECT FROM "ix".pending_a) ELSE NOT EXISTS (SELECT FROM "ix".pending_b) END AS settled
+FROM "ix".generations AS g
+WHERE g.state = 'current' AND g.files = "ix".files(g.slot) AND pg_index_has_property(g.key_index, 'index_scan')
+  AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = "ix".source_table())
+  AND NOT EXISTS (SELECT FROM "ix".lapses);
+
+-- The generation to search. Number 0, with no slot, stands for none: the table itself has to be scanned.
+CREATE OR REPLACE FUNCTION "ix".current_generation() RETURNS "ix".generations LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+DECLARE
+    intact record;
+    current "ix".generations;
+BEGIN
+    -- Naming the user's table checks the caller's rights to it, and locks it before the codes, as writers do.
+    SELECT i.current, i.settled INTO intact FROM "ix".intact AS i LEFT JOIN "ix".source() AS t ON false;
+    IF FOUND THEN
+        current := intact.current;
+        current.settled := intact.settled;
+        RETURN current;
+    END IF;
+    SELECT g.* INTO current FROM "ix".generations AS g WHERE g.state = 'current';
+    current.rows_can_vanish := true;
+    IF NOT FOUND OR "ix".fault(current) IS NOT NULL THEN
+        current.generation := 0;
+        current.slot := NULL;
+        current.n_bits := coalesce(current.n_bits, 256);
+        current.dimensions := coalesce(current.dimensions, "ix".usual_width());
+    END IF;
+    RETURN current;
+END
+$$;
+
+-- For what cannot be had from the user's table.
+CREATE OR REPLACE FUNCTION "ix".require_codes(g "ix".generations) RETURNS void LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    IF g.slot IS NULL AND g.state IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('index %I has no model yet, and so no codes', 'ix'),
+            HINT = 'Train it with rebuild once the table has rows. Until then, search and neighbors scan the table.';
+    ELSIF g.slot IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the codes of index %I are out of step with its table', 'ix'),
+            HINT = 'Its status says what to do. Until then, search and neighbors scan the table.';
+    END IF;
+END
+$$;
+
+-- A role sees the keys and codes of the rows that it can read. OFFSET 0 keeps each test a look-up for one row, so that
+-- the scan around it keeps its order and stays index-only.
+CREATE POLICY readable_rows ON "ix".pending_a FOR SELECT USING (
+    (SELECT NOT row_security_active("ix".source_table()))
+    OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, pending_a.id) OFFSET 0));
+
+-- The code of a queued key may be that of an earlier row, which was someone else's.
+CREATE POLICY readable_rows ON "ix".codes_a FOR SELECT USING (
+    (SELECT NOT row_security_active("ix".source_table()))
+    OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, codes_a.id) OFFSET 0)
+    AND NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, codes_a.id) OFFSET 0));
+
+-- A role sees the keys and codes of the rows that it can read. OFFSET 0 keeps each test a look-up for one row, so that
+-- the scan around it keeps its order and stays index-only.
+CREATE POLICY readable_rows ON "ix".pending_b FOR SELECT USING (
+    (SELECT NOT row_security_active("ix".source_table()))
+    OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, pending_b.id) OFFSET 0));
+
+-- The code of a queued key may be that of an earlier row, which was someone else's.
+CREATE POLICY readable_rows ON "ix".codes_b FOR SELECT USING (
+    (SELECT NOT row_security_active("ix".source_table()))
+    OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, codes_b.id) OFFSET 0)
+    AND NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, codes_b.id) OFFSET 0));
+
+-- Function bodies call pgvector only through these. They are inlined, and stored parsed, so they cost nothing and
+-- follow ALTER EXTENSION vector SET SCHEMA.
+CREATE OR REPLACE FUNCTION "ix".dimensions(a "public".vector) RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN "public".vector_dims(a);
+
+CREATE OR REPLACE FUNCTION "ix".signs(a "public".vector) RETURNS varbit
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN "public".binary_quantize(a);
+
+CREATE OR REPLACE FUNCTION "ix".unit_length(a "public".vector) RETURNS "public".vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN "public".l2_normalize(a);
+
+CREATE OR REPLACE FUNCTION "ix".joined(a "public".vector, b "public".vector) RETURNS "public".vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR("public".||) b;
+
+CREATE OR REPLACE FUNCTION "ix".plus(a "public".vector, b "public".vector) RETURNS "public".vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR("public".+) b;
+
+CREATE OR REPLACE FUNCTION "ix".minus(a "public".vector, b "public".vector) RETURNS "public".vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR("public".-) b;
+
+CREATE OR REPLACE FUNCTION "ix".times(a "public".vector, b "public".vector) RETURNS "public".vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR("public".*) b;
+
+CREATE OR REPLACE FUNCTION "ix".negative_dot(a "public".vector, b "public".vector) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR("public".<#>) b;
+
+-- A vector that is stored out of line, fetched once for several uses.
+CREATE OR REPLACE FUNCTION "ix".fetched(a "public".vector) RETURNS "public".vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN "public".vector(a, -1, false);
+
+-- Exponents are clipped as in NumPy, since exp raises on underflow.
+CREATE OR REPLACE FUNCTION "ix".activated(activation text, sums float8[]) RETURNS float8[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    CASE activation
+    WHEN 'shifted_exp' THEN
+        RETURN ARRAY(
+            SELECT exp(greatest(unnest(sums) - (SELECT max(x) FROM (SELECT unnest(sums)) AS s (x)), -40.0)));
+    WHEN 'identity' THEN
+        RETURN sums;
+    WHEN 'relu' THEN
+        RETURN ARRAY(SELECT greatest(x, 0) FROM (SELECT unnest(sums)) AS s (x));
+    WHEN 'signed_sqrt' THEN
+        RETURN ARRAY(SELECT sign(x) * sqrt(abs(x)) FROM (SELECT unnest(sums)) AS s (x));
+    WHEN 'exp' THEN
+        RETURN ARRAY(SELECT exp(least(greatest(unnest(sums), -40.0), 40.0)));
+    WHEN 'sigmoid' THEN
+        RETURN ARRAY(SELECT 1 / (1 + exp(least(greatest(-unnest(sums), -40.0), 40.0))));
+    WHEN 'sine' THEN
+        RETURN ARRAY(SELECT sin(unnest(sums)));
+    END CASE;
+END
+$$;
+
+-- Each bit's weight from 0 to 7, as three planes: the ones bits, the twos and the fours. Python's Encoder has the
+-- formula. Steps on whole vectors are much faster here than a row for each bit.
+CREATE OR REPLACE FUNCTION "ix".weight_planes(code varbit, projected "ix".floats, guide "ix".floats, model jsonb) RETURNS varbit
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    scale float8 := model -> 'weight_scale';
+    shape integer[] := ARRAY[length(code)];
+    emphasis "ix".floats := "ix".unit_length(projected);
+    -- One step of weight, in units of emphasis, and the threshold of the next weight.
+    step "ix".floats;
+    threshold "ix".floats;
+    opposite "ix".floats;
+    -- heavy[n] marks the bits that weigh n or more.
+    heavy varbit[];
+BEGIN
+    IF scale = 0 THEN
+        RETURN (code | ~code) || (code # code) || (code # code);
+    ELSIF guide IS NOT NULL THEN
+        emphasis := "ix".unit_length("ix".plus(
+            emphasis, "ix".times("ix".unit_length(guide), array_fill((model -> 'guide_share')::real, shape)::"ix".floats)));
+    END IF;
+    threshold := array_fill((0.5 / (scale * sqrt(length(code))))::real, shape);
+    step := "ix".plus(threshold, threshold);
+    opposite := "ix".minus("ix".minus(emphasis, emphasis), emphasis);
+    FOR weight IN 1 .. 7 LOOP
+        heavy[weight] := (code & "ix".signs("ix".minus(emphasis, threshold))) | (~code & "ix".signs("ix".minus(opposite, threshold)));
+        threshold := "ix".plus(threshold, step);
+    END LOOP;
+    RETURN (heavy[1] # heavy[2] # heavy[3] # heavy[4] # heavy[5] # heavy[6] # heavy[7])
+        || (heavy[2] # heavy[4] # heavy[6]) || heavy[4];
+END
+$$;
+
+-- The model of generation `g`, run by pgvector, as Python's Encoder runs it. The result is the code, followed by the
+-- three planes of its weights if `weigh`.
+CREATE OR REPLACE FUNCTION "ix".encode_a(input "ix".floats, weigh boolean, g "ix".generations) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    projection integer := g.model -> 'projection';
+    -- The model's input, then the output of each layer.
+    outputs "ix".floats[] := ARRAY[input];
+    step "ix".layer;
+    number smallint := 0;
+    signal "ix".floats;
+    sums float8[];
+    code varbit;
+BEGIN
+    IF "ix".dimensions(input) <> g.dimensions THEN
+        RAISE data_exception USING
+            MESSAGE = format('expected a vector of %s dimensions, got %s', g.dimensions, "ix".dimensions(input));
+    END IF;
+    FOREACH step IN ARRAY g.layers LOOP
+        EXIT WHEN number = projection AND NOT weigh;
+        number := number + 1;
+        signal := outputs[step.inputs[1] + 1];
+        FOR place IN 2 .. cardinality(step.inputs) LOOP
+            signal := "ix".joined(signal, outputs[step.inputs[place] + 1]);
+        END LOOP;
+        -- The layers of the default model come first, and take one pass each.
+        IF step.rank = 2 AND step.activation = 'identity' THEN
+            signal := ARRAY(
+                SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
+        ELSIF step.rank = 2 AND step.activation = 'relu' THEN
+            signal := ARRAY(
+                SELECT greatest(u.bias - "ix".negative_dot(u.weights, signal), 0)
+                FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
+        ELSIF step.rank = 2 THEN
+            signal := "ix".activated(step.activation, ARRAY(
+                SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit));
+        ELSIF step.rank = 1 THEN
+            sums := signal::real[];
+            signal := "ix".activated(step.activation, ARRAY(
+                SELECT u.bias + (u.weights::real[])[1] * sums[u.unit] FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit));
+        ELSIF step.activation <> 'identity' THEN
+            signal := "ix".activated(step.activation, signal::real[]);
+        END IF;
+        IF step.unit THEN
+            signal := "ix".unit_length(signal);
+        END IF;
+        outputs[number + 1] := signal;
+    END LOOP;
+    signal := outputs[projection + 1];
+    code := "ix".signs(signal);
+    IF weigh THEN
+        RETURN code || "ix".weight_planes(code, signal, outputs[(g.model ->> 'guide')::integer + 1], g.model);
+    END IF;
+    RETURN code;
+END
+$$;
+
+-- The model of generation `g`, run by pgvector, as Python's Encoder runs it. The result is the code, followed by the
+-- three planes of its weights if `weigh`.
+CREATE OR REPLACE FUNCTION "ix".encode_b(input "ix".floats, weigh boolean, g "ix".generations) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    projection integer := g.model -> 'projection';
+    -- The model's input, then the output of each layer.
+    outputs "ix".floats[] := ARRAY[input];
+    step "ix".layer;
+    number smallint := 0;
+    signal "ix".floats;
+    sums float8[];
+    code varbit;
+BEGIN
+    IF "ix".dimensions(input) <> g.dimensions THEN
+        RAISE data_exception USING
+            MESSAGE = format('expected a vector of %s dimensions, got %s', g.dimensions, "ix".dimensions(input));
+    END IF;
+    FOREACH step IN ARRAY g.layers LOOP
+        EXIT WHEN number = projection AND NOT weigh;
+        number := number + 1;
+        signal := outputs[step.inputs[1] + 1];
+        FOR place IN 2 .. cardinality(step.inputs) LOOP
+            signal := "ix".joined(signal, outputs[step.inputs[place] + 1]);
+        END LOOP;
+        -- The layers of the default model come first, and take one pass each.
+        IF step.rank = 2 AND step.activation = 'identity' THEN
+            signal := ARRAY(
+                SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
+        ELSIF step.rank = 2 AND step.activation = 'relu' THEN
+            signal := ARRAY(
+                SELECT greatest(u.bias - "ix".negative_dot(u.weights, signal), 0)
+                FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
+        ELSIF step.rank = 2 THEN
+            signal := "ix".activated(step.activation, ARRAY(
+                SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit));
+        ELSIF step.rank = 1 THEN
+            sums := signal::real[];
+            signal := "ix".activated(step.activation, ARRAY(
+                SELECT u.bias + (u.weights::real[])[1] * sums[u.unit] FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit));
+        ELSIF step.activation <> 'identity' THEN
+            signal := "ix".activated(step.activation, signal::real[]);
+        END IF;
+        IF step.unit THEN
+            signal := "ix".unit_length(signal);
+        END IF;
+        outputs[number + 1] := signal;
+    END LOOP;
+    signal := outputs[projection + 1];
+    code := "ix".signs(signal);
+    IF weigh THEN
+        RETURN code || "ix".weight_planes(code, signal, outputs[(g.model ->> 'guide')::integer + 1], g.model);
+    END IF;
+    RETURN code;
+END
+$$;
+
+-- Codes that cluster are kept in cells. Every code lies in the cell of its nearest centre.
+
+-- The nearest `n` cells within `farthest`, nearest first, each as distance * 65536 + cell.
+CREATE OR REPLACE FUNCTION "ix".nearest_cells_a(code varbit, n integer, farthest integer) RETURNS integer[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    cells integer[];
+BEGIN
+    IF farthest IS NULL THEN
+        cells := ARRAY(SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell FROM "ix".centres_a AS c ORDER BY 1 LIMIT n);
+    ELSE
+        cells := ARRAY(
+            SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell
+            FROM "ix".centres_a AS c WHERE "ix".hamming(c.centre, code) <= farthest::float8 ORDER BY 1 LIMIT n);
+    END IF;
+    IF cells[1] IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('index %I has lost its cells', 'ix'), HINT = 'Rebuild it.';
+    END IF;
+    RETURN cells;
+END
+$$;
+
+-- Exactly the `n` codes nearest to `code` within `radius`.
+CREATE OR REPLACE FUNCTION "ix".closest_in_cells_a(code varbit, n bigint, radius integer) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    cells integer[] := "ix".nearest_cells_a(code, 16, NULL);
+    listed_all boolean := cardinality(cells) < 16;
+    nearest integer := cells[1] >> 16;
+    done integer := 0;
+    upto integer := CASE WHEN n > 1000000 THEN 16 ELSE 1 END;
+    bound float8 := radius;
+    hits "ix".hit[] := '{}';
+BEGIN
+    LOOP
+        -- Take a row within `radius`. Its ring is at least its centre's distance less `radius`, by the triangle
+        -- inequality. It is at most nearest + radius, or the row would belong to the nearest centre.
+        hits := ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
+            SELECT h.id, h.distance FROM (
+                SELECT earlier.id, earlier.distance FROM unnest(hits) AS earlier
+                UNION ALL
+                SELECT near.id, near.distance
+                FROM unnest(cells[done + 1 : upto]) AS chosen (cell), LATERAL (
+                    SELECT c.id, "ix".hamming(c.code, code) AS distance
+                    FROM "ix".codes_a AS c
+                    WHERE c.cell = (chosen.cell & 65535)::smallint
+                      AND c.ring BETWEEN ((chosen.cell >> 16) - radius)::smallint AND (nearest + radius)::smallint
+                      AND "ix".hamming(c.code, code) <= bound
+                    OFFSET 0
+                ) AS near
+                WHERE chosen.cell >> 16 <= nearest + 2 * radius
+            ) AS h
+            ORDER BY h.distance, h.id LIMIT n) AS best);
+        IF cardinality(hits) = n THEN
+            radius := (hits[n]).distance;
+            bound := radius;
+        END IF;
+        done := least(upto, cardinality(cells));
+        IF done = cardinality(cells) AND NOT listed_all AND cells[done] >> 16 <= nearest + 2 * radius THEN
+            cells := "ix".nearest_cells_a(code, NULL, nearest + 2 * radius);
+            listed_all := true;
+        END IF;
+        EXIT WHEN done >= cardinality(cells) OR cells[done + 1] >> 16 > nearest + 2 * radius;
+        -- The rounds grow, and each tightens the radius for the next.
+        upto := CASE WHEN n > 1000000 THEN cardinality(cells) ELSE upto * 4 END;
+    END LOOP;
+    RETURN hits;
+END
+$$;
+
+-- Where a search for `depth` results looks: first a Hamming distance past which rows are not worth weighing, then the
+-- cells. The build has tuned both, unless the caller sets the number of cells with `probes`. When the caller asks for
+-- at least the default number, or gives no depth, every row in the cells is weighed. Cells are ranked as rows were
+-- assigned to them, so a stored row finds itself.
+CREATE OR REPLACE FUNCTION "ix".route_a(code varbit, depth float8, probes integer, g "ix".generations) RETURNS smallint[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    tier integer := width_bucket(depth - 0.001::float8, '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::float8[]) + 1;
+    ranked integer[] := "ix".nearest_cells_a(code, coalesce(probes, g.probes[tier]), NULL);
+    nearest integer := ranked[1] >> 16;
+    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * (nearest + 1) END;
+    route smallint[] := ARRAY[
+        coalesce(nearest + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
+    cell integer;
+BEGIN
+    FOREACH cell IN ARRAY ranked LOOP
+        EXIT WHEN cell >> 16 > reach;
+        route := route || (cell & 65535)::smallint;
+    END LOOP;
+    RETURN route;
+END
+$$;
+
+-- The best `n` rows by weighted distance, among those that a search for `depth` results reads. It reads on until it
+-- has `needed` rows.
+CREATE OR REPLACE FUNCTION "ix".weigh_near_a(
+    code varbit, weights varbit, n bigint, needed bigint, depth float8, probes integer, g "ix".generations
+) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    flipped_1 varbit := code # substring(weights FOR length(code));
+    flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
+    flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
+    total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
+    route smallint[] := "ix".route_a(code, depth, probes, g);
+    farthest float8;
+    hits "ix".hit[];
+BEGIN
+    LOOP
+        farthest := route[1];
+        hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+            SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
+            WHERE c.cell = ANY (route[2:]) AND "ix".hamming(c.code, code) <= farthest
+            ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        EXIT WHEN cardinality(hits) >= needed OR farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
+        probes := greatest(probes, cardinality(route) - 1)
+            * CASE WHEN farthest < g.n_bits THEN 2 ELSE "ix".widening(needed, cardinality(hits)) END;
+        route := "ix".route_a(code, NULL, probes, g);
+    END LOOP;
+    RETURN hits;
+END
+$$;
+
+-- With weigh_near, these are all that the other functions know of how codes are arranged.
+
+-- The values of the layout's columns for a new code: its cell, its ring, and then its parts.
+CREATE OR REPLACE FUNCTION "ix".place_a(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    nearest integer;
+BEGIN
+    nearest := ("ix".nearest_cells_a(code, 1, NULL))[1];
+    RETURN ARRAY[nearest & 65535, nearest >> 16];
+END
+$$;
+
+-- Exactly the `n` codes nearest to `code` within `radius`. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".closest_a(code varbit, n bigint, radius integer, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE sql STABLE
+RETURN "ix".closest_in_cells_a(code, n, radius);
+
+-- Codes that cluster are kept in cells. Every code lies in the cell of its nearest centre.
+
+-- The nearest `n` cells within `farthest`, nearest first, each as distance * 65536 + cell.
+CREATE OR REPLACE FUNCTION "ix".nearest_cells_b(code varbit, n integer, farthest integer) RETURNS integer[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    cells integer[];
+BEGIN
+    IF farthest IS NULL THEN
+        cells := ARRAY(SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell FROM "ix".centres_b AS c ORDER BY 1 LIMIT n);
+    ELSE
+        cells := ARRAY(
+            SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell
+            FROM "ix".centres_b AS c WHERE "ix".hamming(c.centre, code) <= farthest::float8 ORDER BY 1 LIMIT n);
+    END IF;
+    IF cells[1] IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('index %I has lost its cells', 'ix'), HINT = 'Rebuild it.';
+    END IF;
+    RETURN cells;
+END
+$$;
+
+-- Exactly the `n` codes nearest to `code` within `radius`.
+CREATE OR REPLACE FUNCTION "ix".closest_in_cells_b(code varbit, n bigint, radius integer) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    cells integer[] := "ix".nearest_cells_b(code, 16, NULL);
+    listed_all boolean := cardinality(cells) < 16;
+    nearest integer := cells[1] >> 16;
+    done integer := 0;
+    upto integer := CASE WHEN n > 1000000 THEN 16 ELSE 1 END;
+    bound float8 := radius;
+    hits "ix".hit[] := '{}';
+BEGIN
+    LOOP
+        -- Take a row within `radius`. Its ring is at least its centre's distance less `radius`, by the triangle
+        -- inequality. It is at most nearest + radius, or the row would belong to the nearest centre.
+        hits := ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
+            SELECT h.id, h.distance FROM (
+                SELECT earlier.id, earlier.distance FROM unnest(hits) AS earlier
+                UNION ALL
+                SELECT near.id, near.distance
+                FROM unnest(cells[done + 1 : upto]) AS chosen (cell), LATERAL (
+                    SELECT c.id, "ix".hamming(c.code, code) AS distance
+                    FROM "ix".codes_b AS c
+                    WHERE c.cell = (chosen.cell & 65535)::smallint
+                      AND c.ring BETWEEN ((chosen.cell >> 16) - radius)::smallint AND (nearest + radius)::smallint
+                      AND "ix".hamming(c.code, code) <= bound
+                    OFFSET 0
+                ) AS near
+                WHERE chosen.cell >> 16 <= nearest + 2 * radius
+            ) AS h
+            ORDER BY h.distance, h.id LIMIT n) AS best);
+        IF cardinality(hits) = n THEN
+            radius := (hits[n]).distance;
+            bound := radius;
+        END IF;
+        done := least(upto, cardinality(cells));
+        IF done = cardinality(cells) AND NOT listed_all AND cells[done] >> 16 <= nearest + 2 * radius THEN
+            cells := "ix".nearest_cells_b(code, NULL, nearest + 2 * radius);
+            listed_all := true;
+        END IF;
+        EXIT WHEN done >= cardinality(cells) OR cells[done + 1] >> 16 > nearest + 2 * radius;
+        -- The rounds grow, and each tightens the radius for the next.
+        upto := CASE WHEN n > 1000000 THEN cardinality(cells) ELSE upto * 4 END;
+    END LOOP;
+    RETURN hits;
+END
+$$;
+
+-- Where a search for `depth` results looks: first a Hamming distance past which rows are not worth weighing, then the
+-- cells. The build has tuned both, unless the caller sets the number of cells with `probes`. When the caller asks for
+-- at least the default number, or gives no depth, every row in the cells is weighed. Cells are ranked as rows were
+-- assigned to them, so a stored row finds itself.
+CREATE OR REPLACE FUNCTION "ix".route_b(code varbit, depth float8, probes integer, g "ix".generations) RETURNS smallint[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    tier integer := width_bucket(depth - 0.001::float8, '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::float8[]) + 1;
+    ranked integer[] := "ix".nearest_cells_b(code, coalesce(probes, g.probes[tier]), NULL);
+    nearest integer := ranked[1] >> 16;
+    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * (nearest + 1) END;
+    route smallint[] := ARRAY[
+        coalesce(nearest + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
+    cell integer;
+BEGIN
+    FOREACH cell IN ARRAY ranked LOOP
+        EXIT WHEN cell >> 16 > reach;
+        route := route || (cell & 65535)::smallint;
+    END LOOP;
+    RETURN route;
+END
+$$;
+
+-- The best `n` rows by weighted distance, among those that a search for `depth` results reads. It reads on until it
+-- has `needed` rows.
+CREATE OR REPLACE FUNCTION "ix".weigh_near_b(
+    code varbit, weights varbit, n bigint, needed bigint, depth float8, probes integer, g "ix".generations
+) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    flipped_1 varbit := code # substring(weights FOR length(code));
+    flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
+    flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
+    total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
+    route smallint[] := "ix".route_b(code, depth, probes, g);
+    farthest float8;
+    hits "ix".hit[];
+BEGIN
+    LOOP
+        farthest := route[1];
+        hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+            SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
+            WHERE c.cell = ANY (route[2:]) AND "ix".hamming(c.code, code) <= farthest
+            ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        EXIT WHEN cardinality(hits) >= needed OR farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
+        probes := greatest(probes, cardinality(route) - 1)
+            * CASE WHEN farthest < g.n_bits THEN 2 ELSE "ix".widening(needed, cardinality(hits)) END;
+        route := "ix".route_b(code, NULL, probes, g);
+    END LOOP;
+    RETURN hits;
+END
+$$;
+
+-- With weigh_near, these are all that the other functions know of how codes are arranged.
+
+-- The values of the layout's columns for a new code: its cell, its ring, and then its parts.
+CREATE OR REPLACE FUNCTION "ix".place_b(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    nearest integer;
+BEGIN
+    nearest := ("ix".nearest_cells_b(code, 1, NULL))[1];
+    RETURN ARRAY[nearest & 65535, nearest >> 16];
+END
+$$;
+
+-- Exactly the `n` codes nearest to `code` within `radius`. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".closest_b(code varbit, n bigint, radius integer, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE sql STABLE
+RETURN "ix".closest_in_cells_b(code, n, radius);
+
+-- Whether this transaction may have dealt with `key` already.
+CREATE OR REPLACE FUNCTION "ix".touched_a(key "pg_catalog"."int8") RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, key))
+        OR EXISTS (SELECT FROM "ix".codes_a AS c WHERE "ix".same_key(c.id, key) AND age(c.xmin) <= 0);
+END
+$$;
+
+-- Whether a restore has brought the code of a row, before the row itself. NULL if it has brought no code at all.
+CREATE OR REPLACE FUNCTION "ix".restored_a(key "pg_catalog"."int8", value "public"."vector") RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN CASE WHEN EXISTS (SELECT FROM "ix".codes_a) THEN EXISTS (
+        SELECT FROM "ix".codes_a AS c WHERE "ix".same_key(c.id, key) AND c.digest = "ix".digest_of(value)) END;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".apply_a(change "ix".change) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    placeholder tid;
+BEGIN
+    IF NOT change.queued THEN
+        IF EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, change.id)) THEN
+            BEGIN
+                -- Whoever locks a key's oldest entry may write its code. Python's sync keeps to the same rule.
+                PERFORM FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, change.id) ORDER BY p.entry LIMIT 1 FOR UPDATE;
+                DELETE FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, change.id);
+            EXCEPTION WHEN serialization_failure THEN
+                change.queued := true;
+            END;
+        END IF;
+    END IF;
+    IF change.queued THEN
+        INSERT INTO "ix".pending_a (id) VALUES (change.id);
+    ELSIF change.code IS NOT NULL THEN
+        INSERT INTO "ix".codes_a (id, code, cell, ring)
+        VALUES (change.id, change.code, change.place[1], change.place[2])
+        ON CONFLICT ON CONSTRAINT codes_a_pkey DO UPDATE
+        SET id = excluded.id, code = excluded.code, cell = excluded.cell, ring = excluded.ring;
+    ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+        DELETE FROM "ix".codes_a AS c WHERE "ix".same_key(c.id, change.id);
+    ELSE
+        -- A plain DELETE would miss a code that a repair wrote after this snapshot began. And it would count as a read,
+        -- so that under SERIALIZABLE writers of other keys would fail.
+        INSERT INTO "ix".codes_a (id, code) VALUES (change.id, B'')
+        ON CONFLICT ON CONSTRAINT codes_a_pkey DO UPDATE SET code = excluded.code RETURNING ctid INTO placeholder;
+        DELETE FROM "ix".codes_a AS c WHERE c.ctid = placeholder;
+    END IF;
+END
+$$;
+
+-- Whether this transaction may have dealt with `key` already.
+CREATE OR REPLACE FUNCTION "ix".touched_b(key "pg_catalog"."int8") RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, key))
+        OR EXISTS (SELECT FROM "ix".codes_b AS c WHERE "ix".same_key(c.id, key) AND age(c.xmin) <= 0);
+END
+$$;
+
+-- Whether a restore has brought the code of a row, before the row itself. NULL if it has brought no code at all.
+CREATE OR REPLACE FUNCTION "ix".restored_b(key "pg_catalog"."int8", value "public"."vector") RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN CASE WHEN EXISTS (SELECT FROM "ix".codes_b) THEN EXISTS (
+        SELECT FROM "ix".codes_b AS c WHERE "ix".same_key(c.id, key) AND c.digest = "ix".digest_of(value)) END;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".apply_b(change "ix".change) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    placeholder tid;
+BEGIN
+    IF NOT change.queued THEN
+        IF EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, change.id)) THEN
+            BEGIN
+                -- Whoever locks a key's oldest entry may write its code. Python's sync keeps to the same rule.
+                PERFORM FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, change.id) ORDER BY p.entry LIMIT 1 FOR UPDATE;
+                DELETE FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, change.id);
+            EXCEPTION WHEN serialization_failure THEN
+                change.queued := true;
+            END;
+        END IF;
+    END IF;
+    IF change.queued THEN
+        INSERT INTO "ix".pending_b (id) VALUES (change.id);
+    ELSIF change.code IS NOT NULL THEN
+        INSERT INTO "ix".codes_b (id, code, cell, ring)
+        VALUES (change.id, change.code, change.place[1], change.place[2])
+        ON CONFLICT ON CONSTRAINT codes_b_pkey DO UPDATE
+        SET id = excluded.id, code = excluded.code, cell = excluded.cell, ring = excluded.ring;
+    ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+        DELETE FROM "ix".codes_b AS c WHERE "ix".same_key(c.id, change.id);
+    ELSE
+        -- A plain DELETE would miss a code that a repair wrote after this snapshot began. And it would count as a read,
+        -- so that under SERIALIZABLE writers of other keys would fail.
+        INSERT INTO "ix".codes_b (id, code) VALUES (change.id, B'')
+        ON CONFLICT ON CONSTRAINT codes_b_pkey DO UPDATE SET code = excluded.code RETURNING ctid INTO placeholder;
+        DELETE FROM "ix".codes_b AS c WHERE c.ctid = placeholder;
+    END IF;
+END
+$$;
+
+-- Works out what a write to the user's table means for our tables. Nothing here writes, so the trigger can catch any
+-- error at no cost.
+
+CREATE OR REPLACE FUNCTION "ix".digest_of(value "public"."vector") RETURNS bigint LANGUAGE sql STABLE
+RETURN ('x' || encode(substring(sha256("public".vector_send(value)) FOR 8), 'hex'))::bit(64)::bigint;
+
+-- The value that this transaction has left in the row `key`, or `otherwise` if the owner cannot read the row.
+CREATE OR REPLACE FUNCTION "ix".latest_value(key "pg_catalog"."int8", otherwise "public"."vector") RETURNS "public"."vector"
+LANGUAGE plpgsql AS $$
+DECLARE
+    latest record;
+BEGIN
+    SELECT t.value INTO latest FROM "ix".own_writes() AS t WHERE "ix".same_row(t.id, key);
+    RETURN CASE WHEN FOUND OR NOT row_security_active("ix".source_table()) THEN latest.value ELSE otherwise END;
+EXCEPTION WHEN OTHERS THEN
+    -- The table may have a new owner, or a policy that fails for want of the writer's search_path.
+    RETURN otherwise;
+END
+$$;
+
+-- The change that gives the row `key` its code in generation `g`. A value that is NULL or unusable gets none.
+CREATE OR REPLACE FUNCTION "ix".encoded_row(key "pg_catalog"."int8", value "public"."vector", g "ix".generations) RETURNS "ix".change
+LANGUAGE plpgsql AS $$
+DECLARE
+    change "ix".change := ROW(g.slot, key, false, NULL, NULL);
+BEGIN
+    BEGIN
+        change.code := CASE g.slot
+            WHEN 'a' THEN "ix".encode_a(value::"ix".floats, false, g) ELSE "ix".encode_b(value::"ix".floats, false, g) END;
+    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+        -- Python can encode a usable row on which pgvector overflows.
+        change.queued := "ix".is_usable(value, g.dimensions);
+    END;
+    IF change.code IS NOT NULL THEN
+        change.place := CASE g.slot WHEN 'a' THEN "ix".place_a(change.code, g) ELSE "ix".place_b(change.code, g) END;
+    END IF;
+    RETURN change;
+END
+$$;
+
+-- `value` is NULL if the row `key` is gone. `is_latest` says that no later statement has changed the row again, as
+-- one in another trigger may have; it is NULL for a row that is gone. `restoring` says that pg_restore may be loading it.
+CREATE OR REPLACE FUNCTION "ix".changes(key "pg_catalog"."int8", value "public"."vector", is_latest boolean, restoring boolean)
+RETURNS "ix".change[] LANGUAGE plpgsql AS $$
+DECLARE
+    live "ix".generations[];
+    g "ix".generations;
+    missed_builds bigint := 0;
+    changes "ix".change[] := '{}';
+BEGIN
+    IF NOT "ix".key_fits(key) THEN
+        RETURN changes;
+    END IF;
+    live := ARRAY(SELECT each FROM "ix".generations AS each WHERE each.state <> 'retired');
+    IF current_setting('transaction_isolation') <> 'read committed' THEN
+        missed_builds := (SELECT b.last_value FROM "ix".builds AS b) - coalesce((live[1]).builds, 0);
+        IF missed_builds = 1 AND cardinality(live) = 1 AND (live[1]).state = 'current' THEN
+            changes[1] := ROW(CASE (live[1]).slot WHEN 'a' THEN 'b' ELSE 'a' END, key, true, NULL, NULL);
+        ELSIF missed_builds > 0 THEN
+            -- This snapshot cannot tell which model either slot holds by now.
+            RETURN ARRAY[ROW('a', key, true, NULL, NULL)::"ix".change, ROW('b', key, true, NULL, NULL)::"ix".change];
+        END IF;
+    END IF;
+
+    FOREACH g IN ARRAY live LOOP
+        IF restoring AND g.files IS DISTINCT FROM "ix".files(g.slot) THEN
+            CASE (CASE g.slot WHEN 'a' THEN "ix".restored_a(key, value) ELSE "ix".restored_b(key, value) END)
+            WHEN true THEN
+                CONTINUE;
+            WHEN false THEN
+                NULL;
+            ELSE
+                -- The codes may still be on their way, and their COPY would fail on one of ours.
+                RAISE object_not_in_prerequisite_state USING MESSAGE = 'a restore loaded rows before their codes';
+            END CASE;
+        END IF;
+        -- An ingest names the generations that it will encode for itself, in batches, before it commits.
+        IF g.state = 'filling' OR NOT g.writes_at_once
+            OR strpos(current_setting('dvcsh.batched', true), ' ' || g.generation || ' ') > 0
+        THEN
+            changes := changes || ROW(g.slot, key, true, NULL, NULL)::"ix".change;
+            CONTINUE;
+        END IF;
+        -- Reading the user's table is the exception, since under SERIALIZABLE it makes other writers fail.
+        IF NOT coalesce(is_latest, NOT CASE g.slot WHEN 'a' THEN "ix".touched_a(key) ELSE "ix".touched_b(key) END) THEN
+            value := "ix".latest_value(key, value);
+            is_latest := true;
+        END IF;
+        changes := changes || "ix".encoded_row(key, value, g);
+    END LOOP;
+    RETURN changes;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".apply(changes "ix".change[]) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    change "ix".change;
+BEGIN
+    FOREACH change IN ARRAY changes LOOP
+        IF change.slot = 'a' THEN
+            PERFORM "ix".apply_a(change);
+        ELSE
+            PERFORM "ix".apply_b(change);
+        END IF;
+    END LOOP;
+    RETURN true;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".truncated() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    TRUNCATE "ix".codes_a, "ix".codes_b;
+    -- A search reads these tables before it locks the user's, so truncating them could deadlock.
+    DELETE FROM "ix".pending_a;
+    DELETE FROM "ix".pending_b;
+    DELETE FROM "ix".lapses;
+    UPDATE "ix".generations AS g SET files = "ix".files(g.slot) WHERE g.files IS NOT NULL;
+END
+$$;
+
+-- Whether a subscription fills our tables. The index then mirrors the publisher's, and must not write them itself.
+CREATE OR REPLACE FUNCTION "ix".is_mirror() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_catalog.pg_subscription_rel AS r WHERE r.srrelid = '"ix".generations'::regclass);
+END
+$$;
+
+-- Nothing that happens to the index may fail a write. If the trigger cannot follow one, it queues the key, and if it
+-- cannot do that either, it records a lapse. Its declarations name nothing of ours, since an error there escapes.
+CREATE OR REPLACE FUNCTION "ix".on_write() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    planned record;
+    -- Writing inside an EXCEPTION block takes a subtransaction id, and one a row would slow the whole server down. So
+    -- only a transaction's first write of each kind is made there, and this setting lists the kinds that worked.
+    proven text := coalesce(current_setting('dvcsh.proven', true), '');
+    kind text;
+    reason text;
+BEGIN
+    BEGIN
+        IF current_setting('session_replication_role') = 'replica' THEN
+            IF "ix".is_mirror() THEN
+                RETURN NULL;
+            END IF;
+        END IF;
+        kind := TG_NAME;
+        IF TG_OP = 'TRUNCATE' THEN
+            PERFORM "ix".truncated();
+            RETURN NULL;
+        ELSIF TG_OP = 'DELETE' THEN
+            SELECT "ix".changes("ix".key_of(OLD), NULL, NULL, false) AS changes INTO planned;
+        ELSE
+            kind := kind || ("ix".value_of(NEW) IS NULL);
+            -- A row whose xmax is 0 has not been changed since. pg_dump's scripts turn row_security off.
+            SELECT CASE WHEN TG_OP = 'UPDATE' AND NOT "ix".same_key("ix".key_of(OLD), "ix".key_of(NEW))
+                    THEN "ix".changes("ix".key_of(OLD), NULL, NULL, false) END
+                || "ix".changes("ix".key_of(NEW), "ix".value_of(NEW), NEW.xmax = '0',
+                    TG_OP = 'INSERT' AND current_setting('row_security') = 'off') AS changes
+            INTO planned;
+        END IF;
+        IF cardinality(planned.changes) = 0 THEN
+            RETURN NULL;
+        ELSIF strpos(proven, kind) = 0 THEN
+            proven := set_config('dvcsh.proven', proven || kind, "ix".apply(planned.changes));
+            RETURN NULL;
+        END IF;
+    EXCEPTION WHEN OTHERS THEN
+        reason := SQLERRM;
+    END;
+    IF reason IS NULL THEN
+        RETURN CASE WHEN "ix".apply(planned.changes) THEN NULL END;
+    END IF;
+
+    IF TG_OP <> 'TRUNCATE' AND reason <> 'a restore loaded rows before their codes' THEN
+        BEGIN
+            PERFORM "ix".apply(ARRAY(
+                SELECT ROW(slot, written.id, true, NULL, NULL)::"ix".change
+                FROM (SELECT "ix".key_of(OLD) WHERE TG_OP <> 'INSERT' UNION SELECT "ix".key_of(NEW) WHERE TG_OP <> 'DELETE')
+                    AS written (id), unnest('{a, b}'::text[]) AS slot
+                WHERE "ix".key_fits(written.id)));
+            RETURN NULL;
+        EXCEPTION WHEN OTHERS THEN
+            NULL;
+        END;
+    END IF;
+    BEGIN
+        -- The schema may have been renamed.
+        EXECUTE (
+            SELECT format('INSERT INTO %s.lapses (reason) VALUES ($1) ON CONFLICT DO NOTHING', p.pronamespace::regnamespace)
+            FROM pg_trigger AS t JOIN pg_proc AS p ON p.oid = t.tgfoid WHERE t.tgrelid = TG_RELID AND t.tgname = TG_NAME
+        ) USING reason;
+    EXCEPTION WHEN OTHERS THEN
+        RAISE WARNING 'index % could not follow a write to %: %', 'ix', TG_TABLE_NAME, reason
+            USING HINT = 'Its owner should look at its status.';
+    END;
+    RETURN NULL;
+END
+$$;
+
+-- The forms in which a caller can give a code.
+
+CREATE OR REPLACE FUNCTION "ix".checked_code(code varbit, n_bits integer) RETURNS varbit
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    IF length(code) <> n_bits THEN
+        RAISE string_data_length_mismatch USING MESSAGE = format('expected a code of %s bits, got %s', n_bits, length(code));
+    END IF;
+    RETURN code;
+END
+$$;
+
+
+-- Python's text_code follows the same rules.
+CREATE OR REPLACE FUNCTION "ix".text_code(code text, n_bits integer) RETURNS varbit
+LANGUAGE plpgsql IMMUTABLE STRICT AS $$
+DECLARE
+    hex text;
+BEGIN
+    IF code ~ '^[bB]?[01]*$' AND length(ltrim(code, 'bB')) = n_bits THEN
+        RETURN code::varbit;
+    ELSIF code ~ E'^[0\\\\]?[xX]' THEN
+        hex := substring(code FROM strpos(lower(code), 'x') + 1);
+    ELSIF length(code) = n_bits THEN
+        RAISE invalid_text_representation USING MESSAGE = format('a code string holds only 0 and 1, got %L', left(code, 80));
+    ELSE
+        RAISE string_data_length_mismatch USING
+            MESSAGE = format('expected a code of %s bits, got %s characters', n_bits, length(code));
+    END IF;
+    RETURN "ix".checked_code(('x' || hex)::varbit, n_bits);
+END
+$$;
+
+-- Turns a JSON filter into SQL. Column names come from the catalog, and every value becomes a quoted literal.
+
+-- The type under any domains.
+CREATE OR REPLACE FUNCTION "ix".base_type(type regtype) RETURNS regtype LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    RETURN coalesce(
+        (SELECT "ix".base_type(t.typbasetype) FROM pg_catalog.pg_type AS t WHERE t.oid = type AND t.typtype = 'd'), type);
+END
+$$;
+
+-- A value of a filter as text.
+CREATE OR REPLACE FUNCTION "ix".filter_value(column_name text, column_type regtype, value jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF value = 'null' THEN
+        RAISE null_value_not_allowed USING MESSAGE = format('the filter on column "%s" holds a null', column_name),
+            HINT = 'A null matches no row. Leave the column out to search all rows.';
+    ELSIF column_type = 'jsonb'::regtype THEN
+        RETURN value::text;
+    ELSIF jsonb_typeof(value) IN ('array', 'object') THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('the filter on column "%s" needs a single value, not %s', column_name, value);
+    END IF;
+    RETURN value #>> '{}';
+END
+$$;
+
+-- A value of a filter, and the type to compare it in. That is the type `given` by its operator, or else the one that
+-- it has as a literal in SQL. Text has none, and is read in the column's type, unless that would cut it.
+CREATE OR REPLACE FUNCTION "ix".filter_operand(
+    column_name text, column_type regtype, given regtype, value jsonb, OUT type regtype, OUT literal text
+) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    number numeric;
+    bound numeric;
+    instant timestamptz;
+BEGIN
+    literal := "ix".filter_value(column_name, column_type, value);
+    IF column_type = 'jsonb'::regtype THEN
+        literal := CASE WHEN given = 'numeric'::regtype THEN value #>> '{}' ELSE literal END;
+        RETURN;
+    END IF;
+    type := coalesce(given, CASE jsonb_typeof(value) WHEN 'number' THEN 'numeric'::regtype WHEN 'boolean' THEN 'bool'::regtype END);
+
+    IF type = 'numeric'::regtype AND column_type IN ('int2'::regtype, 'int4'::regtype, 'int8'::regtype, 'oid'::regtype) THEN
+        -- In the column's own type, an index or a hash table can serve.
+        number := trim_scale(literal::numeric);
+        bound := CASE column_type WHEN 'int2'::regtype THEN 32768 WHEN 'int4'::regtype THEN 2147483648 ELSE 9223372036854775808 END;
+        IF scale(number) = 0 AND abs(number) < bound THEN
+            type := column_type;
+            literal := number;
+        END IF;
+    ELSIF type IS NULL AND column_type IN ('date'::regtype, 'timestamp'::regtype) AND literal ~ '[0-9][^0-9-]' THEN
+        type := CASE WHEN literal::timestamptz <> literal::timestamp THEN 'timestamptz'::regtype
+            WHEN literal::timestamp <> literal::date THEN 'timestamp'::regtype END;
+    ELSIF type IS NULL AND column_type = 'time'::regtype THEN
+        type := CASE WHEN literal::timetz <> literal::time::timetz THEN 'timetz'::regtype END;
+    END IF;
+
+    -- A comparison that depends on the time zone is not sent to a shard. So convert the value here, where that gives
+    -- the same result: always to an instant, and from one unless the clocks change within a day of it.
+    IF column_type = 'timestamptz'::regtype AND type IN ('date'::regtype, 'timestamp'::regtype) THEN
+        type := column_type;
+    ELSIF column_type IN ('date'::regtype, 'timestamp'::regtype) AND type = 'timestamptz'::regtype THEN
+        instant := literal;
+        IF extract(timezone FROM instant - interval '24 hours') = extract(timezone FROM instant + interval '24 hours') THEN
+            type := 'timestamp'::regtype;
+            literal := to_jsonb(instant::timestamp) #>> '{}';
+        END IF;
+    END IF;
+END
+$$;
+
+-- What follows a literal of `type`. If PostgreSQL cannot compare that with the column, the error names the column.
+CREATE OR REPLACE FUNCTION "ix".filter_cast(column_name text, column_type regtype, type regtype) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF type <> column_type AND NOT ARRAY[type, column_type] <@ '{int2, int4, int8, numeric, float4, float8}'::regtype[] THEN
+        BEGIN
+            EXECUTE format('SELECT NULL::%s = NULL::%s', column_type, type);
+        EXCEPTION WHEN undefined_function OR ambiguous_function THEN
+            RAISE undefined_function USING
+                MESSAGE = format('the filter on column "%s" cannot compare %s with %s', column_name, column_type, type),
+                HINT = 'Give a value of the column''s type, or text, which is read in that type.';
+        END;
+    END IF;
+    RETURN '::' || type;
+END
+$$;
+
+-- The condition that t's column is in `list`. One array for each type takes far less memory than a literal for each
+-- value, but `one_by_one` asks for those.
+CREATE OR REPLACE FUNCTION "ix".filter_list(
+    column_name text, column_type regtype, given regtype, list jsonb, one_by_one boolean
+) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    condition text;
+BEGIN
+    IF one_by_one AND given IS NULL THEN
+        RETURN coalesce((
+            SELECT string_agg(
+                format('t.%I = %L%s', column_name, o.literal, "ix".filter_cast(column_name, column_type, o.type)), ' OR ')
+            FROM (SELECT DISTINCT jsonb_array_elements(list)) AS e (value),
+                "ix".filter_operand(column_name, column_type, NULL, e.value) AS o), 'false');
+    END IF;
+    SELECT string_agg(typed.condition, ' OR ') INTO condition
+    FROM (
+        SELECT format('t.%I = ANY (%L%s)', column_name,
+            '{' || string_agg(btrim(ARRAY[(e.operand).literal]::text, '{}'), ',') || '}',
+            "ix".filter_cast(column_name, column_type, (e.operand).type) || '[]')
+        FROM (SELECT "ix".filter_operand(column_name, column_type, given, jsonb_array_elements(list)) OFFSET 0) AS e (operand)
+        GROUP BY (e.operand).type
+    ) AS typed (condition);
+    -- The planner spends about 250 bytes on each value that it can see. A list this long needs no index.
+    IF jsonb_array_length(list) > 100000 THEN
+        RETURN 'pg_catalog.booleq(' || condition || ', true)';
+    END IF;
+    RETURN coalesce(condition, 'false');
+END
+$$;
+
+-- The condition on a row t of the table.
+CREATE OR REPLACE FUNCTION "ix".filter_condition(filter jsonb) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    operators CONSTANT jsonb :=
+        '{"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "lte": "<=", "gt": ">", "ge": ">=", "gte": ">="}'::jsonb;
+    types CONSTANT text[] :=
+        '{numeric, float4, float8, date, timestamp, timestamptz, time, timetz, interval, uuid, bytea, inet, cidr}'::text[];
+    matching text := 'true';
+    name text;
+    wanted jsonb;
+    described record;
+    compared_type regtype;
+    key text;
+    value jsonb;
+    operator text;
+    given regtype;
+    operand record;
+    literal text;
+    lists text;
+BEGIN
+    IF jsonb_typeof(filter) <> 'object' THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('a filter must be a JSON object, not %s', filter),
+            HINT = 'For example {"shop": 7, "price": {"lt": 50}}.';
+    END IF;
+    FOR name IN SELECT jsonb_object_keys(filter) LOOP
+        -- On a coordinator, text stands in for a type that is not built in. postgres_fdw lets the shard read a
+        -- constant in the column's real type only where it stands alone beside an operator.
+        SELECT t.oid::regtype AS type, t.typelem::regtype AS element, t.typarray = 0 AS has_no_array,
+            false AS stands_in
+        INTO described
+        FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS t ON t.oid = "ix".base_type(a.atttypid)
+        WHERE a.attrelid = "ix".source_table() AND a.attname = name::name AND a.attname::text = name
+          AND a.attnum > 0 AND NOT a.attisdropped;
+        IF NOT FOUND THEN
+            RAISE undefined_column USING MESSAGE = format(
+                'the filter names column "%s", which table %s does not have', name, "ix".source_table());
+        END IF;
+        wanted := filter -> name;
+        IF jsonb_typeof(wanted) = 'array' THEN
+            matching := matching || ' AND (' || "ix".filter_list(
+                name, described.type, NULL, wanted, described.stands_in OR described.has_no_array) || ')';
+            CONTINUE;
+        ELSIF jsonb_typeof(wanted) <> 'object' THEN
+            wanted := jsonb_build_object('eq', wanted);
+        END IF;
+
+        lists := NULL;
+        -- The join gives an empty object one turn, in which it is refused.
+        FOR key IN SELECT o.key FROM (SELECT) AS once LEFT JOIN jsonb_object_keys(wanted) AS o (key) ON true LOOP
+            value := wanted -> key;
+            operator := key;
+            given := NULL;
+            IF substring(key FROM strpos(key, '::') + 2) = ANY (types) AND strpos(key, '::') > 0 THEN
+                operator := split_part(key, '::', 1);
+                given := ('pg_catalog.' || split_part(key, '::', 2))::regtype;
+            END IF;
+            IF operator = 'in' AND jsonb_typeof(value) = 'array' THEN
+                -- The lists of several types make up one.
+                lists := concat_ws(' OR ', lists, "ix".filter_list(
+                    name, described.type, given, value, described.stands_in OR described.has_no_array));
+            ELSIF operators ? operator OR operator = 'has' THEN
+                compared_type := described.type;
+                IF operator = 'has' AND described.element <> 0 THEN
+                    compared_type := "ix".base_type(described.element);
+                END IF;
+                operand := "ix".filter_operand(name, compared_type, given, value);
+                literal := concat(quote_literal(operand.literal), "ix".filter_cast(name, compared_type, operand.type));
+                matching := matching || CASE
+                    WHEN operator <> 'has' THEN format(' AND t.%I %s %s', name, operators ->> operator, literal)
+                    WHEN described.stands_in AND described.element <> 0 THEN format(' AND t.%I @> %L', name, ARRAY[operand.literal])
+                    ELSE format(' AND %s = ANY (t.%I)', literal, name) END;
+            ELSE
+                RAISE invalid_parameter_value USING
+                    MESSAGE = format('cannot use %s as the filter on column "%s"', left(wanted::text, 200), name),
+                    HINT = 'The operators are eq, ne, lt, le, gt, ge, has, and in, which takes a list.';
+            END IF;
+        END LOOP;
+        matching := concat(matching, ' AND (' || lists || ')');
+    END LOOP;
+    RETURN matching;
+END
+$$;
+
+-- The FROM and WHERE clauses for the rows t that a filter keeps, and the expression of their key.
+CREATE OR REPLACE FUNCTION "ix".filtered_rows(filter jsonb, OUT clauses text, OUT key text) LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    names name[] := "ix".columns_of('key_of');
+BEGIN
+    clauses := format(' FROM %s AS t WHERE %s', "ix".source_table(), "ix".filter_condition(filter));
+    key := format('t.%I::%s', names[1], format_type(pg_typeof((NULL::"ix".hit).id), -1));
+END
+$$;
+
+-- Two statements. One lists the matching keys if there are fewer than $1, and otherwise gives $1 of them or no row.
+-- The other keeps the first $2 matching hits of $1.
+CREATE OR REPLACE FUNCTION "ix".filter_statements(filter jsonb) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    matching record := "ix".filtered_rows(filter);
+    -- An index can show that there are too many without reading the table. Without one, that would scan twice.
+    indexed boolean := EXISTS (
+        SELECT FROM pg_catalog.pg_index AS i
+        JOIN pg_catalog.pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0]
+        WHERE i.indrelid = "ix".source_table() AND filter ? a.attname);
+BEGIN
+    RETURN ARRAY[
+        'SELECT ARRAY(SELECT ' || matching.key || matching.clauses
+            || CASE WHEN indexed THEN ') WHERE NOT EXISTS (SELECT' || matching.clauses || ' OFFSET $1 - 1)' ELSE ' LIMIT $1)' END,
+        'SELECT ARRAY(SELECT h FROM unnest($1) AS h WHERE EXISTS (SELECT FROM (SELECT ' || matching.key || ' AS id'
+            || matching.clauses || ') AS matching WHERE "ix".same_row(matching.id, h.id) OFFSET 0) LIMIT $2)'];
+END
+$$;
+
+-- The true distance of two vectors, in the index's metric.
+
+-- Summed in float8. It returns a table so as to be inlined.
+CREATE OR REPLACE FUNCTION "ix".summed_distance(vector float8[], query float8[]) RETURNS TABLE (distance float8)
+LANGUAGE sql IMMUTABLE AS $$
+    SELECT CASE WHEN sum(e.x * e.x) = 0 OR sum(e.q * e.q) = 0 THEN 'NaN'
+        ELSE greatest(0, 1 - sum(e.x * e.q) / (sqrt(sum(e.x * e.x)) * sqrt(sum(e.q * e.q)))) END
+    FROM (SELECT unnest(vector), unnest(query)) AS e (x, q)
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".wide_distance(vector float8[], query float8[]) RETURNS float8
+LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE AS $$
+BEGIN
+    RETURN (SELECT d.distance FROM "ix".summed_distance(vector, query) AS d);
+END
+$$;
+
+-- pgvector sums in float32, whose range the squares of very long or short vectors leave. width_bucket tests both bounds
+-- with one computation of the length, where BETWEEN would take two.
+CREATE OR REPLACE FUNCTION "ix".is_ordinary(vector "public".vector) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN width_bucket("public".vector_norm(vector), '{1e-10, 1e15}'::float8[]) = 1;
+
+-- `wide` and `narrow` are the row's vector in both types. It is inlined, so `wide` is worked out only if needed.
+CREATE OR REPLACE FUNCTION "ix".true_distance(wide float8[], narrow "public".vector, query "public".vector, query_is_ordinary boolean)
+RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN query_is_ordinary AND "ix".is_ordinary(narrow)
+    THEN narrow OPERATOR("public".<=>) query
+    ELSE "ix".wide_distance(wide, query::real[]::float8[]) END;
+
+-- The best `n` of `hits` by true distance.
+CREATE OR REPLACE FUNCTION "ix".reranked(hits "ix".hit[], vector real[], n bigint) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    query "ix".floats := vector;
+    query_is_ordinary boolean := "ix".is_ordinary(query);
+BEGIN
+    RETURN ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
+        SELECT h.id, (
+            SELECT "ix".true_distance(t.value::real[]::float8[], t.narrow, query, query_is_ordinary)
+            FROM (SELECT t.value, "ix".fetched(t.value::"ix".floats) AS narrow FROM "ix".source() AS t WHERE "ix".same_row(t.id, h.id) OFFSET 0) AS t
+        ) AS distance
+        FROM unnest(hits) AS h
+        ORDER BY 2, h.id LIMIT n) AS best
+        -- A row can be gone if it was deleted with the triggers disabled.
+        WHERE best.distance IS NOT NULL);
+END
+$$;
+
+-- The one search of a slot: candidates by code, then the filter. answer() adds reranking and pages.
+
+CREATE OR REPLACE FUNCTION "ix".weigh_all_a(code varbit, weights varbit, n bigint) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    flipped_1 varbit := code # substring(weights FOR length(code));
+    flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
+    flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
+    total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
+BEGIN
+    RETURN ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+        SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
+        ORDER BY 2, c.id LIMIT n) AS best (id, score));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".weigh_ids_a(code varbit, weights varbit, n bigint, ids "pg_catalog"."int8"[]) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    flipped_1 varbit := code # substring(weights FOR length(code));
+    flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
+    flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
+    total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
+BEGIN
+    RETURN ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+        SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c WHERE "ix".among(c.id, ids)
+        ORDER BY 2, c.id LIMIT n) AS best (id, score));
+END
+$$;
+
+-- The best n rows for `request`. `depth` is the number of results that the default effort should be fit for.
+CREATE OR REPLACE FUNCTION "ix".find_a(request "ix".request, n bigint, depth float8, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    ids "pg_catalog"."int8"[] := request.ids;
+    -- Row-level security is one more filter. The codes' policy does not bind their owner, but this does.
+    filtered boolean := request.filter IS NOT NULL OR row_security_active("ix".source_table());
+    statements text[];
+    few bigint := 0;
+    wanted bigint := n;
+    -- How many of the wanted rows the search must find. The rest only spare a filter another round.
+    needed bigint;
+    hits "ix".hit[];
+    exhausted boolean;
+BEGIN
+    IF filtered THEN
+        statements := "ix".filter_statements(request.filter);
+    END IF;
+    LOOP
+        -- Rank the matching rows themselves while that costs less than sifting candidates.
+        IF filtered AND ids IS NULL AND (few = 0 OR few < wanted) THEN
+            few := least(greatest(g.few_matches, 4 * wanted), 4 * 1000000);
+            EXECUTE statements[1] INTO ids USING few + 1;
+            IF cardinality(ids) <= few THEN
+                filtered := false;
+                wanted := n;
+            ELSE
+                ids := NULL;
+                wanted := greatest(wanted, least(20 * n, 2 * n + 1000));
+                few := CASE WHEN few = 4 * 1000000 THEN 9e18 ELSE few END;
+            END IF;
+        END IF;
+
+        needed := CASE WHEN filtered THEN greatest(n, wanted / 2) ELSE wanted END;
+        IF request.weights IS NULL AND ids IS NULL THEN
+            hits := "ix".closest_a(request.code, wanted, least(request.radius, g.n_bits), g);
+        ELSIF request.weights IS NULL THEN
+            hits := ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
+                SELECT c.id, "ix".hamming(c.code, request.code) FROM "ix".codes_a AS c
+                WHERE "ix".among(c.id, ids) AND "ix".hamming(c.code, request.code) <= least(request.radius, g.n_bits)
+                ORDER BY 2, c.id LIMIT wanted) AS best (id, distance));
+        ELSIF ids IS NOT NULL THEN
+            hits := "ix".weigh_ids_a(request.code, request.weights, wanted, ids);
+        ELSIF request.exact THEN
+            hits := "ix".weigh_all_a(request.code, request.weights, wanted);
+        ELSE
+            hits := "ix".weigh_near_a(request.code, request.weights, wanted, needed, depth * needed / n, request.probes, g);
+        END IF;
+        exhausted := cardinality(hits) < needed;
+
+        -- OFFSET 0 keeps each test a look-up for one hit, so that the hits stay in order.
+        IF g.rows_can_vanish THEN
+            hits := ARRAY(
+                SELECT h FROM unnest(hits) AS h
+                WHERE NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, h.id) OFFSET 0)
+                  AND EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, h.id) OFFSET 0));
+        ELSIF NOT g.settled THEN
+            hits := ARRAY(
+                SELECT h FROM unnest(hits) AS h
+                WHERE NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, h.id) OFFSET 0));
+        END IF;
+        IF filtered THEN
+            EXECUTE statements[2] INTO hits USING hits, n;
+        END IF;
+        IF cardinality(hits) >= n OR exhausted THEN
+            RETURN hits[: least(n, cardinality(hits))];
+        END IF;
+        wanted := wanted * "ix".widening(n, cardinality(hits));
+    END LOOP;
+END
+$$;
+
+-- A stored row as a query: its code, then the planes of its weights if the index has a model.
+CREATE OR REPLACE FUNCTION "ix".stored_query_a(key "pg_catalog"."int8", g "ix".generations) RETURNS varbit LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+BEGIN
+    IF g.encodes_in_sql THEN
+        RETURN (SELECT "ix".encode_a(t.value::"ix".floats, true, g) FROM "ix".source() AS t WHERE "ix".same_row(t.id, key));
+    END IF;
+    RETURN (
+        SELECT c.code || coalesce(c.weights, B'') FROM "ix".codes_a AS c
+        WHERE "ix".same_key(c.id, key) AND EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, key))
+          AND NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, key)));
+END
+$$;
+
+-- The codes that a search can find. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".live_codes_a() RETURNS TABLE (id "pg_catalog"."int8", code varbit) LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    SELECT c.id, c.code FROM "ix".codes_a AS c
+    WHERE NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, c.id))
+      AND ((SELECT NOT (row_security_active("ix".source_table()) OR ("ix".current_generation()).rows_can_vanish))
+           OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, c.id) OFFSET 0))
+$$;
+
+-- The one search of a slot: candidates by code, then the filter. answer() adds reranking and pages.
+
+CREATE OR REPLACE FUNCTION "ix".weigh_all_b(code varbit, weights varbit, n bigint) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    flipped_1 varbit := code # substring(weights FOR length(code));
+    flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
+    flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
+    total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
+BEGIN
+    RETURN ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+        SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
+        ORDER BY 2, c.id LIMIT n) AS best (id, score));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".weigh_ids_b(code varbit, weights varbit, n bigint, ids "pg_catalog"."int8"[]) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    flipped_1 varbit := code # substring(weights FOR length(code));
+    flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
+    flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
+    total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
+BEGIN
+    RETURN ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+        SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c WHERE "ix".among(c.id, ids)
+        ORDER BY 2, c.id LIMIT n) AS best (id, score));
+END
+$$;
+
+-- The best n rows for `request`. `depth` is the number of results that the default effort should be fit for.
+CREATE OR REPLACE FUNCTION "ix".find_b(request "ix".request, n bigint, depth float8, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    ids "pg_catalog"."int8"[] := request.ids;
+    -- Row-level security is one more filter. The codes' policy does not bind their owner, but this does.
+    filtered boolean := request.filter IS NOT NULL OR row_security_active("ix".source_table());
+    statements text[];
+    few bigint := 0;
+    wanted bigint := n;
+    -- How many of the wanted rows the search must find. The rest only spare a filter another round.
+    needed bigint;
+    hits "ix".hit[];
+    exhausted boolean;
+BEGIN
+    IF filtered THEN
+        statements := "ix".filter_statements(request.filter);
+    END IF;
+    LOOP
+        -- Rank the matching rows themselves while that costs less than sifting candidates.
+        IF filtered AND ids IS NULL AND (few = 0 OR few < wanted) THEN
+            few := least(greatest(g.few_matches, 4 * wanted), 4 * 1000000);
+            EXECUTE statements[1] INTO ids USING few + 1;
+            IF cardinality(ids) <= few THEN
+                filtered := false;
+                wanted := n;
+            ELSE
+                ids := NULL;
+                wanted := greatest(wanted, least(20 * n, 2 * n + 1000));
+                few := CASE WHEN few = 4 * 1000000 THEN 9e18 ELSE few END;
+            END IF;
+        END IF;
+
+        needed := CASE WHEN filtered THEN greatest(n, wanted / 2) ELSE wanted END;
+        IF request.weights IS NULL AND ids IS NULL THEN
+            hits := "ix".closest_b(request.code, wanted, least(request.radius, g.n_bits), g);
+        ELSIF request.weights IS NULL THEN
+            hits := ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
+                SELECT c.id, "ix".hamming(c.code, request.code) FROM "ix".codes_b AS c
+                WHERE "ix".among(c.id, ids) AND "ix".hamming(c.code, request.code) <= least(request.radius, g.n_bits)
+                ORDER BY 2, c.id LIMIT wanted) AS best (id, distance));
+        ELSIF ids IS NOT NULL THEN
+            hits := "ix".weigh_ids_b(request.code, request.weights, wanted, ids);
+        ELSIF request.exact THEN
+            hits := "ix".weigh_all_b(request.code, request.weights, wanted);
+        ELSE
+            hits := "ix".weigh_near_b(request.code, request.weights, wanted, needed, depth * needed / n, request.probes, g);
+        END IF;
+        exhausted := cardinality(hits) < needed;
+
+        -- OFFSET 0 keeps each test a look-up for one hit, so that the hits stay in order.
+        IF g.rows_can_vanish THEN
+            hits := ARRAY(
+                SELECT h FROM unnest(hits) AS h
+                WHERE NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, h.id) OFFSET 0)
+                  AND EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, h.id) OFFSET 0));
+        ELSIF NOT g.settled THEN
+            hits := ARRAY(
+                SELECT h FROM unnest(hits) AS h
+                WHERE NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, h.id) OFFSET 0));
+        END IF;
+        IF filtered THEN
+            EXECUTE statements[2] INTO hits USING hits, n;
+        END IF;
+        IF cardinality(hits) >= n OR exhausted THEN
+            RETURN hits[: least(n, cardinality(hits))];
+        END IF;
+        wanted := wanted * "ix".widening(n, cardinality(hits));
+    END LOOP;
+END
+$$;
+
+-- A stored row as a query: its code, then the planes of its weights if the index has a model.
+CREATE OR REPLACE FUNCTION "ix".stored_query_b(key "pg_catalog"."int8", g "ix".generations) RETURNS varbit LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+BEGIN
+    IF g.encodes_in_sql THEN
+        RETURN (SELECT "ix".encode_b(t.value::"ix".floats, true, g) FROM "ix".source() AS t WHERE "ix".same_row(t.id, key));
+    END IF;
+    RETURN (
+        SELECT c.code || coalesce(c.weights, B'') FROM "ix".codes_b AS c
+        WHERE "ix".same_key(c.id, key) AND EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, key))
+          AND NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, key)));
+END
+$$;
+
+-- The codes that a search can find. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".live_codes_b() RETURNS TABLE (id "pg_catalog"."int8", code varbit) LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    SELECT c.id, c.code FROM "ix".codes_b AS c
+    WHERE NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, c.id))
+      AND ((SELECT NOT (row_security_active("ix".source_table()) OR ("ix".current_generation()).rows_can_vanish))
+           OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, c.id) OFFSET 0))
+$$;
+
+-- The exact answer from the user's table, for an index that is untrained or out of step.
+
+-- A whole number that grows with a true distance, for a search that does not rerank. It is about the weighted distance
+-- that `n_bits` random bits would give. `square` is the query's squared length.
+CREATE OR REPLACE FUNCTION "ix".whole_distance(distance float8, square float8, n_bits integer) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN round(1.2 * n_bits * least(distance, 2));
+
+CREATE OR REPLACE FUNCTION "ix".scan(request "ix".request, k bigint, after "ix".hit, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    matching record := "ix".filtered_rows(request.filter);
+    hits "ix".hit[];
+    square float8 := (SELECT coalesce(NULLIF(sum(x::float8 * x), 0), 1) FROM unnest(request.vector) AS x);
+    shown float8 := after.distance;
+BEGIN
+    IF NOT request.rerank AND shown IS NOT NULL THEN
+        -- Rows are in the order of their true distances, and the page before ended at its last row's. If that row is
+        -- gone, all rows with its whole distance are passed over, since any of them may have been shown.
+        after.distance := ("ix".scan(
+            ROW(NULL, NULL, NULL, NULL, NULL, NULL, ARRAY[after.id], NULL, true, NULL, request.vector), 1, NULL, g))[1].distance;
+        IF "ix".whole_distance(after.distance, square, g.n_bits) IS DISTINCT FROM shown THEN
+            after.distance := NULL;
+        END IF;
+    END IF;
+    EXECUTE format($scan$
+        SELECT ARRAY(SELECT ROW(best.id, best.shown)::"ix".hit FROM (
+            SELECT h.id, h.shown
+            FROM (
+                SELECT t.id, "ix".true_distance(
+                    t.value::real[]::float8[], t.narrow,
+                    $6, "ix".is_ordinary($6)) AS distance
+                FROM (
+                    SELECT t.id, t.value AS value, "ix".fetched(t.value::"ix".floats) AS narrow
+                    FROM (SELECT %s, t.%I %s) AS t (id, value)
+                    WHERE "ix".is_usable(t.value, $4) AND (($1).ids IS NULL OR "ix".among(t.id, ($1).ids))
+                      AND "ix".same_key(t.id, ($1).leave_out) IS NOT TRUE AND "ix".same_key(t.id, ($3).id) IS NOT TRUE
+                    OFFSET 0
+                ) AS t
+                OFFSET 0
+            ) AS scored, LATERAL (
+                SELECT scored.*, CASE WHEN ($1).rerank THEN distance ELSE "ix".whole_distance(distance, $7, $8) END AS shown
+            ) AS h
+            WHERE (($1).radius IS NULL OR h.distance <= ($1).radius) AND CASE
+                WHEN $5 IS NULL THEN true
+                WHEN ($3).distance IS NULL THEN h.shown > $5
+                ELSE (h.distance, h.id) > (($3).distance, ($3).id) END
+            ORDER BY h.distance, h.id LIMIT $2) AS best)
+        $scan$, matching.key, ("ix".columns_of('value_of'))[1], matching.clauses)
+    INTO hits USING request, k, after, g.dimensions, shown, request.vector::"ix".floats, square, g.n_bits;
+    RETURN hits;
+END
+$$;
+
+-- The codes of an index that has no generation to search. Ready codes are in the table, and an untrained index has none.
+CREATE OR REPLACE FUNCTION "ix".scanned_codes() RETURNS TABLE (id "pg_catalog"."int8", code varbit)
+LANGUAGE plpgsql STABLE PARALLEL SAFE ROWS 1 AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+BEGIN
+    IF g.state IS NOT NULL THEN
+        PERFORM "ix".require_codes(g);
+    END IF;
+END
+$$;
+
+-- The view `codes` reads through this function, because a view alone would run with its owner's rights.
+CREATE OR REPLACE FUNCTION "ix".current_codes() RETURNS TABLE (id "pg_catalog"."int8", code varbit) LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    SELECT t.id, NULL::varbit FROM "ix".source() AS t WHERE false
+    UNION ALL
+    SELECT c.id, c.code FROM "ix".live_codes_a() AS c WHERE (SELECT ("ix".current_generation()).slot) = 'a'
+    UNION ALL
+    SELECT c.id, c.code FROM "ix".live_codes_b() AS c WHERE (SELECT ("ix".current_generation()).slot) = 'b'
+    UNION ALL
+    SELECT c.id, c.code FROM "ix".scanned_codes() AS c WHERE (SELECT ("ix".current_generation()).slot) IS NULL
+$$;
+
+-- Pages after the first.
+--
+-- A deeper approximate search can find rows that a shallower one missed. So pages run through fixed stages: the best
+-- k, then the best 4k less those, then the best 16k less those. Every row is in exactly one stage, and the next page
+-- starts after the cursor's row.
+--
+-- If that row is gone, or its distance has changed, its old distance gives it a place in every stage. But pages end
+-- at multiples of k. So it was in a stage where few rows are missing to end a page at that place.
+
+CREATE OR REPLACE FUNCTION "ix".page(request "ix".request, k integer, after "ix".hit, g "ix".generations)
+RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    depth bigint := k;
+    candidates "ix".hit[];
+    found_hits "ix".hit[];
+    stage "ix".hit[];
+    -- The stages so far, end to end, and how many of those rows earlier pages have shown.
+    staged "ix".hit[] := '{}';
+    shown integer;
+    has_cursor boolean := false;
+    -- The rest serves a cursor whose row is not found.
+    nearer "ix".hit[];
+    place integer;
+    missing integer;
+    doubt integer;
+    last_candidate "ix".hit[];
+    newcomer "ix".hit[] := '{}';
+    spare_stages integer := CASE WHEN request.weights IS NULL OR request.exact AND NOT request.rerank THEN 0 ELSE 2 END;
+BEGIN
+    LOOP
+        candidates := "ix".first_hits(request, depth, g);
+        found_hits := candidates;
+        IF request.rerank THEN
+            found_hits := "ix".reranked(candidates, request.vector, depth + 1);
+        END IF;
+        -- If the cursor's row has moved, it has been shown already, and must not push another row to a later stage.
+        found_hits := ARRAY(
+            SELECT h FROM unnest(found_hits) AS h
+            WHERE NOT "ix".same_key(h.id, after.id) OR h.distance = after.distance LIMIT depth);
+        stage := ARRAY(
+            SELECT h FROM unnest(found_hits) AS h
+            WHERE (h.id IN (SELECT e.id FROM unnest(staged) AS e)) IS FALSE LIMIT depth - cardinality(staged));
+
+        IF NOT has_cursor AND after = ANY (stage) THEN
+            has_cursor := true;
+            shown := cardinality(staged) + array_position(stage, after);
+            newcomer := '{}';
+        ELSIF NOT has_cursor THEN
+            nearer := ARRAY(
+                SELECT h FROM unnest(stage) AS h
+                WHERE (h.distance, h.id) < (after.distance, after.id));
+            place := cardinality(staged) + cardinality(nearer);
+            missing := k - place % k;
+            -- The last candidate may have got in only when the cursor's row left. Then no page has shown it.
+            last_candidate := ARRAY(
+                SELECT h FROM unnest(nearer) AS h, unnest(candidates[cardinality(candidates) :]) AS last
+                WHERE request.rerank AND k > 1 AND missing = k AND "ix".same_key(h.id, last.id));
+            IF cardinality(last_candidate) = 1 THEN
+                missing := 1;
+            END IF;
+            -- The first stage that reaches past the cursor serves, unless a later one fits too: only that is sure to
+            -- repeat nothing. A stage fits if it lacks one row, or one for each page so far. If the stage in hand is
+            -- in doubt, it is enough to lack no more than that one does, or a whole page.
+            IF (cardinality(last_candidate) = 1 OR cardinality(nearer) < cardinality(stage)) AND (
+                shown IS NULL OR cardinality(nearer) >= greatest(1, k / 2) AND (
+                    missing IN (1, place / k + 1)
+                    OR doubt > 1 AND (missing <= greatest(doubt, place / k + 1) OR missing = k)))
+            THEN
+                shown := place;
+                doubt := missing + cardinality(last_candidate);
+                newcomer := last_candidate;
+            END IF;
+        END IF;
+        staged := staged || stage;
+        EXIT WHEN cardinality(candidates) < depth;
+        IF cardinality(staged) - shown >= k THEN
+            EXIT WHEN has_cursor OR spare_stages = 0;
+            spare_stages := spare_stages - 1;
+        END IF;
+        depth := depth * 4;
+    END LOOP;
+    RETURN coalesce((newcomer || staged[shown + 1 :])[: k], '{}');
+END
+$$;
+
+-- What all searches share: the checks, and the choice of how to search.
+
+-- array_agg gives NULL for no rows, which must not come to mean all rows. So a caller who leaves `ids` out gets an odd
+-- array by default. Here that becomes NULL, and NULL an array that answer() refuses.
+CREATE OR REPLACE FUNCTION "ix".listed_ids(ids "pg_catalog"."int8"[]) RETURNS "pg_catalog"."int8"[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN CASE WHEN array_upper(ids, 1) = -1 AND ids[-1] IS NULL THEN NULL ELSE coalesce(ids, '{NULL}') END;
+
+-- The best k rows by their codes, or the candidates for them if the request reranks.
+CREATE OR REPLACE FUNCTION "ix".first_hits(request "ix".request, k bigint, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    n bigint := CASE
+        WHEN NOT request.rerank THEN k
+        WHEN request.candidates IS NOT NULL THEN greatest(k, request.candidates)
+        ELSE greatest(2 * k, ceil(g.candidates * (greatest(k, 10) / 10::float8) ^ 0.75)) END;
+    -- An index that reranks by default had its effort fitted to the reranked results.
+    depth float8 := n;
+    wanted bigint := n + num_nonnulls(request.leave_out);
+    hits "ix".hit[] := CASE g.slot WHEN 'a' THEN "ix".find_a(request, wanted, depth, g) ELSE "ix".find_b(request, wanted, depth, g) END;
+BEGIN
+    IF wanted > n THEN
+        hits := ARRAY(SELECT h FROM unnest(hits) AS h WHERE NOT "ix".same_key(h.id, request.leave_out) LIMIT n);
+    END IF;
+    RETURN hits;
+END
+$$;
+
+-- `k` is NULL for all rows within the request's radius.
+CREATE OR REPLACE FUNCTION "ix".answer(request "ix".request, k integer, after_id "pg_catalog"."int8", after_distance float8, g "ix".generations)
+RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    fault text := CASE
+        WHEN k IS NULL AND request.radius IS NULL OR k NOT BETWEEN 0 AND 1000000
+            THEN format('k must be from 0 to 1000000, not %s', coalesce(k::text, 'NULL'))
+        WHEN request.radius < 0 THEN format('radius must not be negative, got %s', request.radius)
+        WHEN request.probes < 1 THEN format('probes must be at least 1, not %s', request.probes)
+        WHEN request.candidates NOT BETWEEN 1 AND 1000000
+            THEN format('candidates must be from 1 to 1000000, not %s', request.candidates)
+        WHEN num_nulls(after_id, after_distance) = 1 THEN 'after_id and after_distance go together'
+        WHEN k IS NULL AND after_distance IS NOT NULL THEN 'a page needs k'
+        WHEN array_position(request.ids, NULL) IS NOT NULL THEN 'ids is or holds a null'
+        WHEN length("ix".checked_code(request.code, g.n_bits)) * 3 <> length(request.weights)
+            THEN format('expected weights of %s bits, got %s', 3 * g.n_bits, length(request.weights))
+    END;
+    has_query boolean := request.code IS NOT NULL;
+BEGIN
+    request.rerank := coalesce(
+        request.rerank, request.vector IS NOT NULL AND request.candidates IS NOT NULL);
+    IF g.slot IS NULL THEN
+        has_query := request.vector IS NOT NULL;
+    END IF;
+    IF fault IS NULL AND has_query AND (request.rerank OR g.slot IS NULL) THEN
+        fault := CASE
+            WHEN request.vector IS NULL THEN 'rerank needs the query''s vector'
+            WHEN cardinality(request.vector) <> g.dimensions
+                THEN format('expected a vector of %s dimensions, got %s', g.dimensions, cardinality(request.vector))
+        END;
+    END IF;
+    IF fault IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = fault;
+    ELSIF NOT has_query OR k = 0 THEN
+        -- A wrong filter is an error even where no row is wanted.
+        PERFORM "ix".filter_condition(request.filter);
+        RETURN '{}';
+    ELSIF g.slot IS NULL THEN
+        RETURN "ix".scan(request, k, ROW(after_id, after_distance), g);
+    ELSIF after_distance IS NOT NULL THEN
+        RETURN "ix".page(request, k, ROW(after_id, after_distance), g);
+    ELSIF request.rerank THEN
+        RETURN "ix".reranked("ix".first_hits(request, k, g), request.vector, k);
+    END IF;
+    RETURN "ix".first_hits(request, coalesce(k, 1e12::bigint), g);
+END
+$$;
+
+-- A search with no filter and no page, on an index with nothing queued and no row to hide, needs only its candidates.
+-- The public functions then go straight to them, which saves a third of the time. This is inlined.
+CREATE OR REPLACE FUNCTION "ix".is_plain(code varbit, filter jsonb, ids "pg_catalog"."int8"[], after_id "pg_catalog"."int8", after_distance float8, g "ix".generations)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN g.settled AND length(code) = g.n_bits AND filter IS NULL AND "ix".listed_ids(ids) IS NULL
+    AND after_id IS NULL AND after_distance IS NULL AND NOT row_security_active("ix".source_table());
+
+-- knn and within, for a code given as bits, as text or in the type of the user's own column. Plans are made once a
+-- session. Their estimates are then guesses, which must not call up the JIT compiler.
+
+CREATE OR REPLACE FUNCTION "ix".knn(
+    code varbit, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance integer)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    query varbit := code;
+    hits "ix".hit[];
+BEGIN
+    IF "ix".is_plain(query, filter, ids, after_id, after_distance, g) AND k BETWEEN 1 AND 1000000 THEN
+        hits := CASE g.slot WHEN 'a' THEN "ix".closest_a(query, k, g.n_bits, g) ELSE "ix".closest_b(query, k, g.n_bits, g) END;
+    ELSE
+        hits := "ix".exact_answer(query, NULL, k, filter, ids, after_id, after_distance, g);
+    END IF;
+    RETURN QUERY SELECT h.id, h.distance::integer FROM unnest(hits) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".knn(varbit, integer, jsonb, "pg_catalog"."int8"[], "pg_catalog"."int8", float8) IS
+    'Exactly the k rows of least Hamming distance from a code, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".within(
+    code varbit, radius integer, k integer DEFAULT NULL, filter jsonb DEFAULT NULL,
+    ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}', after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance integer)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    query varbit := code;
+    hits "ix".hit[];
+BEGIN
+    IF "ix".is_plain(query, filter, ids, after_id, after_distance, g) AND k IS NULL AND radius >= 0 THEN
+        radius := least(radius, g.n_bits);
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".closest_a(query, 1e12::bigint, radius, g) ELSE "ix".closest_b(query, 1e12::bigint, radius, g) END;
+    ELSIF radius IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'radius must not be NULL';
+    ELSE
+        hits := "ix".exact_answer(query, radius, k, filter, ids, after_id, after_distance, g);
+    END IF;
+    RETURN QUERY SELECT h.id, h.distance::integer FROM unnest(hits) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".within(varbit, integer, integer, jsonb, "pg_catalog"."int8"[], "pg_catalog"."int8", float8) IS
+    'All rows, or the first k, at Hamming distance `radius` or less from a code, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".knn(
+    code text, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance integer)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    query varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".text_code(code, g.n_bits) END;
+    hits "ix".hit[];
+BEGIN
+    IF "ix".is_plain(query, filter, ids, after_id, after_distance, g) AND k BETWEEN 1 AND 1000000 THEN
+        hits := CASE g.slot WHEN 'a' THEN "ix".closest_a(query, k, g.n_bits, g) ELSE "ix".closest_b(query, k, g.n_bits, g) END;
+    ELSE
+        hits := "ix".exact_answer(query, NULL, k, filter, ids, after_id, after_distance, g);
+    END IF;
+    RETURN QUERY SELECT h.id, h.distance::integer FROM unnest(hits) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".knn(text, integer, jsonb, "pg_catalog"."int8"[], "pg_catalog"."int8", float8) IS
+    'Exactly the k rows of least Hamming distance from a code, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".within(
+    code text, radius integer, k integer DEFAULT NULL, filter jsonb DEFAULT NULL,
+    ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}', after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance integer)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    query varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".text_code(code, g.n_bits) END;
+    hits "ix".hit[];
+BEGIN
+    IF "ix".is_plain(query, filter, ids, after_id, after_distance, g) AND k IS NULL AND radius >= 0 THEN
+        radius := least(radius, g.n_bits);
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".closest_a(query, 1e12::bigint, radius, g) ELSE "ix".closest_b(query, 1e12::bigint, radius, g) END;
+    ELSIF radius IS NULL THEN
+        RAISE null_value_not_allowed USING MESSAGE = 'radius must not be NULL';
+    ELSE
+        hits := "ix".exact_answer(query, radius, k, filter, ids, after_id, after_distance, g);
+    END IF;
+    RETURN QUERY SELECT h.id, h.distance::integer FROM unnest(hits) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".within(text, integer, integer, jsonb, "pg_catalog"."int8"[], "pg_catalog"."int8", float8) IS
+    'All rows, or the first k, at Hamming distance `radius` or less from a code, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".exact_answer(
+    code varbit, radius integer, k integer, filter jsonb, ids "pg_catalog"."int8"[], after_id "pg_catalog"."int8", after_distance float8,
+    g "ix".generations
+) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF g.slot IS NULL THEN
+        PERFORM "ix".require_codes(g);
+    END IF;
+    RETURN "ix".answer(
+        ROW(code, NULL, radius, NULL, NULL, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, false, NULL, NULL),
+        k, after_id, after_distance, g);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".neighbors(
+    key "pg_catalog"."int8", k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+#variable_conflict use_variable
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    query varbit := CASE g.slot WHEN 'a' THEN "ix".stored_query_a(key, g) WHEN 'b' THEN "ix".stored_query_b(key, g) END;
+    request "ix".request;
+BEGIN
+    request := ROW(substring(query FOR g.n_bits), substring(query FROM g.n_bits + 1), NULL, probes, exact,
+        NULLIF(filter, '{}'), "ix".listed_ids(ids), key, rerank, candidates, NULL);
+    IF g.slot IS NULL THEN
+        request.vector := (
+            SELECT "ix".reals_of(t.value) FROM "ix".source() AS t WHERE "ix".same_row(t.id, key) AND "ix".is_usable(t.value, g.dimensions)
+            LIMIT 1);
+    ELSIF query IS NOT NULL AND coalesce(rerank, candidates IS NOT NULL) THEN
+        request.vector := (SELECT "ix".reals_of(t.value) FROM "ix".source() AS t WHERE "ix".same_row(t.id, key));
+    END IF;
+    IF query IS NULL AND request.vector IS NULL AND key IS NOT NULL THEN
+        -- A row that is hidden from the caller gives the same error as one that does not exist.
+        RAISE no_data_found USING MESSAGE = format('index %s has no row with key %s', '"ix"', key),
+            HINT = 'The row may be missing, hold a NULL, have been refused, or be waiting for sync.';
+    END IF;
+    RETURN QUERY SELECT h.id, h.distance::float8 FROM unnest("ix".answer(request, k, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".neighbors IS 'The k rows nearest to the stored row `key`, which is left out.';
+
+-- All near pairs at once. Equal codes are collapsed first, so their number does not enter the join.
+
+-- Masks such that two codes within `radius` agree under at least one. Cut into b blocks, such codes agree on some
+-- b - radius of them. More blocks mean more masks, but fewer chance matches under each.
+CREATE OR REPLACE FUNCTION "ix".duplicate_masks(codes varbit[], radius integer) RETURNS varbit[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    n_bits integer := length(codes[1]);
+    size float8 := cardinality(codes);
+    sample varbit[] := ARRAY(SELECT codes[i] FROM generate_series(1, size::integer, greatest(1, (size / 3000)::integer)) AS i);
+    masks varbit[];
+    best varbit[] := ARRAY[codes[1] # codes[1]];
+    -- Costs count comparisons. Hashing a code into a join and out again takes about eight.
+    cost float8;
+    least_cost float8 := size * size;
+    mask_count float8 := 1;
+BEGIN
+    FOR agreeing IN 1 .. least(3, n_bits - radius) LOOP
+        mask_count := mask_count * (radius + agreeing) / agreeing;
+        EXIT WHEN mask_count * 8 * size > least_cost;
+        -- Blocks are interleaved, so that a run of constant bits is shared out among them.
+        WITH RECURSIVE blocks (number, mask) AS MATERIALIZED (
+            SELECT b, (SELECT string_agg((i % (radius + agreeing) = b)::integer::text, '' ORDER BY i)::varbit
+                       FROM generate_series(0, n_bits - 1) AS i)
+            FROM generate_series(0, radius + agreeing - 1) AS b
+        ), unions (last, members, mask) AS (
+            SELECT b.number, 1, b.mask FROM blocks AS b
+            UNION ALL
+            SELECT b.number, u.members + 1, (u.mask | b.mask)::varbit
+            FROM unions AS u JOIN blocks AS b ON b.number > u.last WHERE u.members < agreeing
+        )
+        SELECT array_agg(u.mask) INTO masks FROM unions AS u WHERE u.members = agreeing;
+        SELECT mask_count * (8 * size + sum(b.members * (b.members - 1)) * (size / cardinality(sample)) ^ 2) INTO cost
+        FROM (SELECT count(*) FROM unnest(sample) AS e (code) GROUP BY e.code & masks[1]) AS b (members);
+        IF cost < least_cost THEN
+            least_cost := cost;
+            best := masks;
+        END IF;
+    END LOOP;
+    RETURN best;
+END
+$$;
+
+-- One row for each set of equal codes (`others` is NULL), and one for each two sets within `radius`. `first` and
+-- `second` number the sets. With `keys_once`, every set in a pair has a row of its own and the pairs hold no keys, since
+-- one large set can be near thousands of others.
+CREATE OR REPLACE FUNCTION "ix".near_sets(radius integer, keys_once boolean)
+RETURNS TABLE (first integer, second integer, ids "pg_catalog"."int8"[], others "pg_catalog"."int8"[], distance integer)
+LANGUAGE plpgsql STABLE SET jit = off SET work_mem = '256MB' SET enable_mergejoin = off AS $$
+#variable_conflict use_variable
+DECLARE
+    bound float8 := radius;
+BEGIN
+    IF radius IS NULL OR radius < 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('radius must not be negative or NULL, got %s', radius);
+    END IF;
+    PERFORM "ix".require_codes("ix".current_generation());
+    -- bit has no hash function, so codes are grouped and joined as bytea.
+    RETURN QUERY
+    WITH grouped AS (
+        SELECT (array_agg(c.code))[1] AS code, array_agg(c.id) AS ids
+        FROM "ix".current_codes() AS c GROUP BY varbit_send(c.code)
+    ), sets AS MATERIALIZED (
+        SELECT (row_number() OVER ())::integer AS number, e.code, e.ids FROM grouped AS e
+    ), near AS (
+        SELECT DISTINCT pair.first, pair.second, pair.distance
+        FROM unnest((
+            SELECT "ix".duplicate_masks(array_agg(e.code), radius) FROM sets AS e HAVING count(*) > 1 AND radius > 0
+        )) AS masks (mask), LATERAL (
+            SELECT a.number AS first, b.number AS second, "ix".hamming(a.code, b.code)::integer AS distance
+            FROM sets AS a JOIN sets AS b ON varbit_send(a.code & masks.mask) = varbit_send(b.code & masks.mask)
+            WHERE a.number < b.number AND "ix".hamming(a.code, b.code) <= bound
+            OFFSET 0
+        ) AS pair
+    )
+    SELECT e.number, e.number, e.ids, CASE WHEN false THEN e.ids END, 0 FROM sets AS e WHERE cardinality(e.ids) > 1
+    UNION ALL
+    SELECT e.number, e.number, e.ids, NULL, 0 FROM sets AS e
+    WHERE keys_once AND cardinality(e.ids) = 1 AND e.number IN (SELECT unnest(ARRAY[near.first, near.second]) FROM near)
+    UNION ALL
+    SELECT near.first, near.second, NULL, NULL, near.distance FROM near WHERE keys_once
+    UNION ALL
+    SELECT near.first, near.second, a.ids, b.ids, near.distance
+    FROM near JOIN sets AS a ON a.number = near.first JOIN sets AS b ON b.number = near.second
+    WHERE NOT keys_once;
+END
+$$;
+
+-- Inlined, so pairs are produced only as they are fetched.
+CREATE OR REPLACE FUNCTION "ix".duplicates(radius integer)
+RETURNS TABLE (id "pg_catalog"."int8", other "pg_catalog"."int8", distance integer) LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN pair.in_order THEN a.id ELSE b.id END, CASE WHEN pair.in_order THEN b.id ELSE a.id END, n.distance
+    FROM "ix".near_sets(radius, false) AS n,
+        LATERAL (SELECT unnest(n.ids)) AS a (id),
+        LATERAL (SELECT unnest(coalesce(n.others, n.ids))) AS b (id),
+        LATERAL (SELECT (a.id) < (b.id)) AS pair (in_order)
+    WHERE n.others IS NOT NULL OR pair.in_order
+$$;
+
+-- The rows that chains of near pairs connect, by union-find.
+CREATE OR REPLACE FUNCTION "ix".duplicate_groups(radius integer) RETURNS TABLE (ids "pg_catalog"."int8"[])
+LANGUAGE plpgsql STABLE SET jit = off AS $$
+#variable_conflict use_variable
+DECLARE
+    link record;
+    parents integer[] := '{0}';
+    -- Each set's members, beside the set's number.
+    members "ix".hit[] := '{}';
+    member "pg_catalog"."int8";
+    roots integer[] := '{0, 0}';
+    node integer;
+BEGIN
+    FOR link IN SELECT n.* FROM "ix".near_sets(radius, true) AS n LOOP
+        FOREACH member IN ARRAY coalesce(link.ids, '{}') LOOP
+            members := array_append(members, ROW(member, link.first)::"ix".hit);
+        END LOOP;
+        FOR side IN 1 .. 2 LOOP
+            node := CASE side WHEN 1 THEN link.first ELSE link.second END;
+            IF coalesce(parents[node], 0) = 0 THEN
+                parents[node] := node;
+            END IF;
+            WHILE parents[node] <> node LOOP
+                parents[node] := parents[parents[node]];
+                node := parents[node];
+            END LOOP;
+            roots[side] := node;
+        END LOOP;
+        parents[greatest(roots[1], roots[2])] := least(roots[1], roots[2]);
+    END LOOP;
+    -- A parent has a lower number than its child, so one ascending pass reaches every root.
+    FOR place IN 1 .. cardinality(parents) LOOP
+        CONTINUE WHEN coalesce(parents[place], 0) = 0;
+        parents[place] := parents[parents[place]];
+    END LOOP;
+    RETURN QUERY
+        SELECT g.ids FROM (
+            SELECT array_agg(h.id ORDER BY h.id)
+            FROM unnest(members) AS h GROUP BY parents[h.distance::integer]
+        ) AS g (ids)
+        ORDER BY g.ids[1];
+END
+$$;
+
+COMMENT ON FUNCTION "ix".duplicates IS 'Each pair of rows whose codes are within `radius`, once, the lower key first.';
+COMMENT ON FUNCTION "ix".duplicate_groups IS 'The keys of each group of rows that pairs within `radius` connect.';
+
+-- The searches of an index of vectors. Plans are made once a session. Their estimates are then guesses, which must not
+-- call up the JIT compiler.
+
+CREATE OR REPLACE FUNCTION "ix".weighted_answer(
+    code varbit, weights varbit, vector real[], k integer, filter jsonb, ids "pg_catalog"."int8"[], probes integer, rerank boolean,
+    exact boolean, candidates integer, after_id "pg_catalog"."int8", after_distance float8, g "ix".generations
+) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND num_nonnulls(probes, rerank, candidates) = 0
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * length(code)
+    THEN
+        RETURN CASE g.slot
+            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    RETURN "ix".answer(
+        ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+        k, after_id, after_distance, g);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".search_code(
+    code varbit, weights varbit, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL,
+    vector real[] DEFAULT NULL, generation bigint DEFAULT NULL, quiet boolean DEFAULT false
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+BEGIN
+    IF generation <> g.generation OR g.slot IS NULL AND code IS NOT NULL THEN
+        -- An error would abort the caller's transaction.
+        IF quiet AND generation <> g.generation THEN
+            RETURN;
+        END IF;
+        PERFORM "ix".require_codes(g);
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the query was encoded for generation %s, but %s is current', generation, g.generation),
+            HINT = 'Load the index''s model again, and encode the query with it.';
+    END IF;
+    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
+        code, weights, vector, k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".search_code IS 'The k rows nearest to a vector that the caller has encoded with the index''s model.';
+
+-- The query's code, followed by the planes of its weights if `weigh`.
+CREATE OR REPLACE FUNCTION "ix".encoded(query real[], weigh boolean, g "ix".generations) RETURNS varbit LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF g.encodes_in_sql AND g.slot IS NOT NULL THEN
+        RETURN CASE g.slot WHEN 'a' THEN "ix".encode_a(query::"ix".floats, weigh, g) ELSE "ix".encode_b(query::"ix".floats, weigh, g) END;
+    END IF;
+    PERFORM "ix".require_codes(g);
+    RAISE feature_not_supported USING MESSAGE = format('the database cannot encode vectors for index %s', '"ix"'),
+        DETAIL = 'That needs pgvector 0.7 or newer when the index is built, and a model whose layers SQL can run.',
+        HINT = 'Search from Python, or call search_code or neighbors.';
+END
+$$;
+
+-- An untyped parameter resolves to text. pgvector's own casts would make the other arrays ambiguous.
+
+CREATE OR REPLACE FUNCTION "ix".encode(query text) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN "ix".encoded("ix".as_reals(translate(query, '[]', '{}')::float8[]), false, "ix".current_generation());
+END
+$$;
+COMMENT ON FUNCTION "ix".encode(text) IS 'The code of a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".search(
+    query text, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    vector real[] := "ix".as_reals(translate(query, '[]', '{}')::float8[]);
+    encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+BEGIN
+    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
+        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
+        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".search(text, integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
+    'The k rows nearest to a vector, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".encode(query real[]) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN "ix".encoded(query::real[], false, "ix".current_generation());
+END
+$$;
+COMMENT ON FUNCTION "ix".encode(real[]) IS 'The code of a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".search(
+    query real[], k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    vector real[] := query::real[];
+    encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+BEGIN
+    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
+        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
+        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".search(real[], integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
+    'The k rows nearest to a vector, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".encode(query float8[]) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN "ix".encoded("ix".as_reals(query::float8[]), false, "ix".current_generation());
+END
+$$;
+COMMENT ON FUNCTION "ix".encode(float8[]) IS 'The code of a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".search(
+    query float8[], k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    vector real[] := "ix".as_reals(query::float8[]);
+    encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+BEGIN
+    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
+        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
+        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".search(float8[], integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
+    'The k rows nearest to a vector, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".encode(query numeric[]) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN "ix".encoded("ix".as_reals(query::float8[]), false, "ix".current_generation());
+END
+$$;
+COMMENT ON FUNCTION "ix".encode(numeric[]) IS 'The code of a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".search(
+    query numeric[], k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    vector real[] := "ix".as_reals(query::float8[]);
+    encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+BEGIN
+    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
+        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
+        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".search(numeric[], integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
+    'The k rows nearest to a vector, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".encode(query integer[]) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN "ix".encoded(query::real[], false, "ix".current_generation());
+END
+$$;
+COMMENT ON FUNCTION "ix".encode(integer[]) IS 'The code of a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".search(
+    query integer[], k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    vector real[] := query::real[];
+    encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+BEGIN
+    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
+        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
+        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".search(integer[], integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
+    'The k rows nearest to a vector, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".encode(query "public".vector) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN "ix".encoded(query::real[], false, "ix".current_generation());
+END
+$$;
+COMMENT ON FUNCTION "ix".encode("public".vector) IS 'The code of a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".search(
+    query "public".vector, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    vector real[] := query::real[];
+    encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+BEGIN
+    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
+        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
+        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".search("public".vector, integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
+    'The k rows nearest to a vector, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".encode(query "public".halfvec) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    RETURN "ix".encoded(query::real[], false, "ix".current_generation());
+END
+$$;
+COMMENT ON FUNCTION "ix".encode("public".halfvec) IS 'The code of a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".search(
+    query "public".halfvec, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    vector real[] := query::real[];
+    encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+BEGIN
+    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
+        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
+        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".search("public".halfvec, integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
+    'The k rows nearest to a vector, nearest first.';
+
+CREATE OR REPLACE FUNCTION "ix".search_many(
+    queries "public".vector[], k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL
+) RETURNS TABLE (query integer, id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+BEGIN
+    IF cardinality(queries) > 10000 OR cardinality(queries)::bigint * k > 10000000 THEN
+        RAISE program_limit_exceeded USING MESSAGE = 'a batch holds at most 10000 queries and 10000000 results';
+    END IF;
+    RETURN QUERY
+        SELECT q.place::integer, h.id, h.distance
+        FROM unnest(queries) WITH ORDINALITY AS q (vector, place),
+            LATERAL "ix".search(q.vector, k, filter, ids, probes, rerank, exact, candidates) AS h;
+END
+$$;
+COMMENT ON FUNCTION "ix".search_many IS 'search for each of several vectors. `query` counts them from 1.';
+
+-- The inner call refuses the codes of an older snapshot's generation, which the cast would pad or cut.
+CREATE VIEW "ix".codes AS
+SELECT c.id, pg_catalog."bit"(c.code, 256, false)::bit(256) AS code FROM "ix".current_codes() AS c;
+COMMENT ON VIEW "ix".codes IS 'The code of each row that a search can find.';
+
+-- Row triggers, since statement triggers miss logical replication and writes made straight to a partition. The
+-- conditions of the first two always hold. They name the columns so that dropping one with CASCADE takes the triggers
+-- with it.
+CREATE TRIGGER dvcsh_ed171375d0bf81ea_insert AFTER INSERT ON "public"."tickets"
+FOR EACH ROW WHEN (num_nonnulls(NEW."id", NEW."embedding") > 0) EXECUTE FUNCTION "ix".on_write();
+
+CREATE TRIGGER dvcsh_ed171375d0bf81ea_delete AFTER DELETE ON "public"."tickets"
+FOR EACH ROW WHEN (num_nonnulls(OLD."id", OLD."embedding") > 0) EXECUTE FUNCTION "ix".on_write();
+
+-- UPDATE OF would miss a column that a BEFORE trigger sets.
+CREATE TRIGGER dvcsh_ed171375d0bf81ea_update AFTER UPDATE ON "public"."tickets"
+FOR EACH ROW WHEN (record_image_ne(ROW(OLD."id", OLD."embedding"), ROW(NEW."id", NEW."embedding"))) EXECUTE FUNCTION "ix".on_write();
+
+CREATE TRIGGER dvcsh_ed171375d0bf81ea_truncate AFTER TRUNCATE ON "public"."tickets"
+FOR EACH STATEMENT EXECUTE FUNCTION "ix".on_write();
+
+-- Only the table's owner can make triggers fire for logical replication too.
+DO $$
+BEGIN
+    IF pg_has_role((SELECT c.relowner FROM pg_catalog.pg_class AS c WHERE c.oid = "ix".source_table()), 'USAGE') THEN
+        ALTER TABLE "public"."tickets"
+            ENABLE ALWAYS TRIGGER dvcsh_ed171375d0bf81ea_insert,
+            ENABLE ALWAYS TRIGGER dvcsh_ed171375d0bf81ea_delete,
+            ENABLE ALWAYS TRIGGER dvcsh_ed171375d0bf81ea_update,
+            ENABLE ALWAYS TRIGGER dvcsh_ed171375d0bf81ea_truncate;
+    END IF;
+END
+$$;
+
+-- Closes everything of ours, whatever default privileges have opened, and then opens search to the roles that have it.
+DO $$
+DECLARE
+    owner regrole := (SELECT p.proowner FROM pg_catalog.pg_proc AS p WHERE p.oid = '"ix".checked_code'::regproc);
+    searchers text := '';
+    object record;
+BEGIN
+    FOR object IN
+        SELECT CASE WHEN o.kind IN ('VIEW', 'FOREIGN TABLE') THEN 'TABLE' ELSE o.kind END AS kind, o.name, o.for_search, (
+            SELECT string_agg(DISTINCT a.grantee::regrole::text, ', ') FROM aclexplode(o.acl) AS a
+            WHERE a.grantee NOT IN (0, owner)) AS holders
+        FROM (
+-- Everything of ours in the index's schema, where a user may keep other things: its kind, its name, its privileges,
+-- and whether a searcher needs it. In the lists, * stands for a slot and # for the number of a shard.
+SELECT found.kind, found.name, found.acl, ours.for_search
+FROM (
+    SELECT 'FUNCTION', p.oid::regprocedure::text, p.proacl, p.proname, p.pronamespace FROM pg_catalog.pg_proc AS p
+    UNION ALL
+    SELECT CASE c.relkind WHEN 'r' THEN 'TABLE' WHEN 'v' THEN 'VIEW' WHEN 'f' THEN 'FOREIGN TABLE' ELSE 'SEQUENCE' END,
+        c.oid::regclass::text, c.relacl, c.relname, c.relnamespace
+    FROM pg_catalog.pg_class AS c WHERE c.relkind IN ('r', 'v', 'f', 'S')
+    UNION ALL
+    SELECT 'TYPE', t.oid::regtype::text, t.typacl, t.typname, t.typnamespace
+    FROM pg_catalog.pg_type AS t LEFT JOIN pg_catalog.pg_class AS c ON c.oid = t.typrelid
+    WHERE t.typtype = 'd' OR c.relkind = 'c'
+) AS found (kind, name, acl, base, home)
+JOIN (VALUES
+    ('FUNCTION', true, '{
+        definition, source_table, key_of, value_of, source, same_row, same_key, among, key_fits, columns_of,
+        width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
+        files, key_index, expression, contents, fault, current_generation, require_codes,
+        dimensions, signs, unit_length, joined, plus, minus, times, negative_dot,
+        fetched, activated, weight_planes, encode_*, encoded, hamming, score, widening,
+        nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_values, part_flips, scan_codes_*,
+        look_up_*, closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
+        scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
+        reranked, whole_distance, scan, first_hits, page,
+        answer, exact_answer, weighted_answer,
+        listed_ids, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
+        filtered_rows, filter_statements,
+        duplicate_masks, near_sets, duplicates, duplicate_groups,
+        reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
+        distance_expression, best_of_shards, read_shards, gathered, layout_views, layout_view, scanning_radius_*,
+        within_condition_*, nearby_condition_*, route_condition_*,
+        served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*, cell_count_*,
+        knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
+    ('FUNCTION', false, '{
+        on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
+        touched_*, restored_*, apply_*, place_*}'),
+    ('TABLE', true, '{generations, codes_*, pending_*, units_*, rows}'),
+    ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
+    ('VIEW', true, '{intact, codes, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
+    ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
+    ('SEQUENCE', false, '{builds}'),
+    ('TYPE', true, '{key, hit, layer, change, request, floats}')
+) AS ours (kind, for_search, names) ON ours.kind = found.kind
+    AND regexp_replace(regexp_replace(found.base, '_[ab]$', '_*'), '^shard_[0-9]+', 'shard_#') = ANY (ours.names)
+WHERE found.home = '"ix"'::regnamespace
+        ) AS o
+    LOOP
+        EXECUTE format('REVOKE ALL ON %s %s FROM %s CASCADE', object.kind, object.name, concat_ws(', ', 'PUBLIC', object.holders));
+        IF object.for_search AND searchers <> '' THEN
+            EXECUTE format('GRANT %s ON %s %s TO %s',
+                CASE object.kind WHEN 'TABLE' THEN 'SELECT' WHEN 'FUNCTION' THEN 'EXECUTE' ELSE 'USAGE' END,
+                object.kind, object.name, searchers);
+        END IF;
+    END LOOP;
+END
+$$;
