@@ -118,7 +118,9 @@ class DatabaseOperations(Generic[AnIndex]):
 
     @operation
     def index(self, name: str) -> Operation[AnIndex]:
-        yield from stored.read(name)
+        # An index of an older format can be dropped. Any other call says that it needs an upgrade.
+        if not (yield from stored.find_index(name)).is_format_1:
+            yield from stored.read(name)
         return self._index_type(self._connections, name)
 
     @operation
@@ -134,10 +136,7 @@ class DatabaseOperations(Generic[AnIndex]):
     @operation
     def upgrade(self, *, subscribers_ready: bool = False) -> Operation[list[str]]:
         """Bring this role's indexes to this release's format and functions. Returns their names."""
-        names = [found.name for found in (yield from stored.find_schemas()) if found.is_index and found.may_maintain]
-        for name in names:
-            yield from upgrading.upgrade(name, subscribers_ready)
-        return names
+        return upgrading.upgrade_all(subscribers_ready)
 
     @operation
     def uninstall(self) -> Operation[None]:

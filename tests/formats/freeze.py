@@ -5,13 +5,12 @@ Run it after adding a migration or a model format. The files of a released forma
 
 import gzip
 import json
-import re
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
+from dumping import dump
 from psycopg.conninfo import make_conninfo
 
 import dvcsh_pg as dv
@@ -36,9 +35,8 @@ def freeze_index():
             items = Items(db)
             version = items.index().status().format_version
             items.insert(61, 63)
-        dump = subprocess.check_output([server.bin / "pg_dump", "--inserts", "--no-owner", dsn], text=True)
-    without_psql_commands = re.sub(r"(?m)^\\(un)?restrict .*$", "", dump)
-    (HERE / f"index-{version}.sql.gz").write_bytes(gzip.compress(without_psql_commands.encode(), mtime=0))
+        text = dump(server, dsn)
+    (HERE / f"index-{version}.sql.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
 
 
 def freeze_model():
@@ -53,4 +51,5 @@ def freeze_model():
 
 if __name__ == "__main__":
     freeze_index()
-    freeze_model()
+    if not (HERE / f"model-{model_file.FORMAT_VERSION}.npz").exists():
+        freeze_model()

@@ -26,7 +26,7 @@ def drop_here(name: str) -> Operation[None]:
 
     def remove() -> Operation[None]:
         # The list of our objects is that of the present format.
-        yield from migrations.migrate(schema)
+        yield from migrations.drop_outdated(schema)
         yield from schemas.remove(name)
         yield from coordinator.drop_servers(name)
 

@@ -60,9 +60,9 @@ def find_index(name: str, *, to_maintain: bool = False) -> Operation[Schema]:
 def read_format(schema: Schema) -> Operation[tuple[int, dict[str, Any]]]:
     """The index's format, and its stored definition. A newer format is refused."""
     if schema.is_format_1:
-        return 1, json.loads(
-            (yield from value(sql("generations.format_1_definition", **names_of(schema.name)))) or "{}"
-        )
+        has_table = yield from value(sql("upgrade.has_format_1_settings"), ident(schema.name))
+        found = has_table and (yield from value(sql("generations.format_1_definition", **names_of(schema.name))))
+        return 1, json.loads(found or "{}")
     stored = json.loads((yield from value(sql("generations.definition", **names_of(schema.name)))))
     if stored["format"] > FORMAT_VERSION:
         raise Error(
