@@ -23,7 +23,7 @@ JOIN (VALUES
         look_up_*, closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
         reranked, whole_distance, scan, first_hits, page,
-        answer, exact_answer, weighted_answer,
+        answer, exact_answer,
         listed_ids, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
         filtered_rows, filter_statements,
         duplicate_masks, near_sets, duplicates, duplicate_groups,

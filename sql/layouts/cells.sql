@@ -76,14 +76,15 @@ $$;
 -- at least the default number, or gives no depth, every row in the cells is weighed. Cells are ranked as rows were
 -- assigned to them, so a stored row finds itself.
 CREATE OR REPLACE FUNCTION ix.route_x(code varbit, depth float8, probes integer, g ix.generations) RETURNS smallint[]
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tier integer := width_bucket(depth - 0.001::float8, '{{ DEPTHS | array }}'::float8[]) + 1;
-    ranked integer[] := ix.nearest_cells_x(code, coalesce(probes, g.probes[tier]), NULL);
-    nearest integer := ranked[1] >> 16;
-    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * (nearest + 1) END;
-    route smallint[] := ARRAY[
-        coalesce(nearest + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
+    ranked integer[] := ARRAY(
+        SELECT ix.hamming(c.centre, code)::integer * 65536 + c.cell FROM ix.centres_x AS c
+        ORDER BY 1 LIMIT coalesce(probes, g.probes[tier]));
+    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * ((ranked[1] >> 16) + 1) END;
+    route smallint[] := ARRAY[coalesce(
+        (ranked[1] >> 16) + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
     cell integer;
 BEGIN
     FOREACH cell IN ARRAY ranked LOOP
@@ -112,7 +113,10 @@ BEGIN
             SELECT c.id, ix.score(c.code, code, flipped_1, flipped_2, flipped_4) FROM ix.codes_x AS c
             WHERE c.cell = ANY (route[2:]) AND ix.hamming(c.code, code) <= farthest
             ORDER BY 2, {{ by_key("c.id") }} LIMIT n) AS best (id, score));
-        EXIT WHEN cardinality(hits) >= needed OR farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
+        EXIT WHEN cardinality(hits) >= needed;
+        -- This fails if the centres are gone.
+        PERFORM ix.nearest_cells_x(code, 1, NULL) WHERE cardinality(route) = 1;
+        EXIT WHEN farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
         probes := greatest(probes, cardinality(route) - 1)
             * CASE WHEN farthest < g.n_bits THEN 2 ELSE ix.widening(needed, cardinality(hits)) END;
         route := ix.route_x(code, NULL, probes, g);

@@ -15,7 +15,7 @@ END
 $$;
 
 CREATE OR REPLACE FUNCTION ix.look_up_x(code varbit, n bigint, radius integer, g ix.generations) RETURNS ix.hit[]
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_hashagg = off AS $$
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 #variable_conflict use_variable
 DECLARE
     parts integer := cardinality(g.parts);
@@ -27,9 +27,9 @@ BEGIN
     -- A branch costs time even if it has nothing to look up, so a code of few parts gets a statement of few branches.
     {% for count in places.branch_counts %}
     IF parts <= {{ count }} THEN
-        RETURN ARRAY(SELECT ROW(best.id, best.distance)::ix.hit FROM (SELECT h.id, h.distance FROM (
+        RETURN ARRAY(SELECT ROW(best.id, best.distance)::ix.hit FROM (SELECT DISTINCT ON (h.distance, {{ by_key("h.id") }}) h.* FROM (
             {% for j in range(1, count + 1) %}
-            {{ "UNION " if j > 1 }}SELECT c.id, ix.hamming(c.code, code) FROM ix.codes_x AS c
+            {{ "UNION ALL " if j > 1 }}SELECT c.id, ix.hamming(c.code, code) FROM ix.codes_x AS c
             WHERE c.part_{{ j }} = ANY (ARRAY(SELECT own[{{ j }}] # unnest(ix.part_flips({{ j }}, parts, radius))))
               AND ix.hamming(c.code, code) <= bound{% if j > 1 %} AND ix.hamming(c.code, code) > found_first{% endif +%}
             {% endfor %}

@@ -14,13 +14,14 @@ DECLARE
     g ix.generations := ix.current_generation();
     query varbit := {{ bits }};
     hits ix.hit[];
+    hit ix.hit;
 BEGIN
     IF ix.is_plain(query, filter, ids, after_id, after_distance, g) AND k BETWEEN 1 AND {{ MAX_K }} THEN
         hits := CASE g.slot WHEN 'a' THEN ix.closest_a(query, k, g.n_bits, g) ELSE ix.closest_b(query, k, g.n_bits, g) END;
     ELSE
         hits := ix.exact_answer(query, NULL, k, filter, ids, after_id, after_distance, g);
     END IF;
-    RETURN QUERY SELECT h.id, h.distance::integer FROM unnest(hits) AS h;
+{% include "search/return_hits.sql" %}
 END
 $$;
 COMMENT ON FUNCTION ix.knn({{ type }}, integer, jsonb, {{ key }}[], {{ key }}, float8) IS
@@ -35,6 +36,7 @@ DECLARE
     g ix.generations := ix.current_generation();
     query varbit := {{ bits }};
     hits ix.hit[];
+    hit ix.hit;
 BEGIN
     IF ix.is_plain(query, filter, ids, after_id, after_distance, g) AND k IS NULL AND radius >= 0 THEN
         radius := least(radius, g.n_bits);
@@ -45,7 +47,7 @@ BEGIN
     ELSE
         hits := ix.exact_answer(query, radius, k, filter, ids, after_id, after_distance, g);
     END IF;
-    RETURN QUERY SELECT h.id, h.distance::integer FROM unnest(hits) AS h;
+{% include "search/return_hits.sql" %}
 END
 $$;
 COMMENT ON FUNCTION ix.within({{ type }}, integer, integer, jsonb, {{ key }}[], {{ key }}, float8) IS

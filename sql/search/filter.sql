@@ -150,7 +150,8 @@ BEGIN
         SELECT t.oid::regtype AS type, t.typelem::regtype AS element, t.typarray = 0 AS has_no_array,
             {{ "col_description(a.attrelid, a.attnum) IS NOT NULL" if index.coordinates else "false" }} AS stands_in
         INTO described
-        FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS t ON t.oid = ix.base_type(a.atttypid)
+        FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS declared ON declared.oid = a.atttypid
+        JOIN pg_catalog.pg_type AS t ON t.oid = CASE declared.typtype WHEN 'd' THEN ix.base_type(a.atttypid) ELSE a.atttypid END
         WHERE a.attrelid = ix.source_table() AND a.attname = name::name AND a.attname::text = name
           AND a.attnum > 0 AND NOT a.attisdropped;
         IF NOT FOUND THEN
@@ -206,9 +207,15 @@ $$;
 -- The FROM and WHERE clauses for the rows t that a filter keeps, and the expression of their key.
 CREATE OR REPLACE FUNCTION ix.filtered_rows(filter jsonb, OUT clauses text, OUT key text) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    names name[] := ix.columns_of('key_of');
+    names name[];
 BEGIN
     clauses := format(' FROM %s AS t WHERE %s', ix.source_table(), ix.filter_condition(filter));
+    -- This spares looking the names up, but counts as a read of every column.
+    IF has_table_privilege(ix.source_table(), 'SELECT') THEN
+        key := 'ix.key_of(t.*)';
+        RETURN;
+    END IF;
+    names := ix.columns_of('key_of');
     {% if index.key.composite %}
     key := format('ROW(%s)::ix.key', concat_ws(', '{% for part in index.key.parts %}, format('t.%I', names[{{ part.place }}]){% endfor %}));
     {% else %}

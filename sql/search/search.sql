@@ -1,25 +1,6 @@
 -- The searches of an index of vectors. Plans are made once a session. Their estimates are then guesses, which must not
 -- call up the JIT compiler.
 
-CREATE OR REPLACE FUNCTION ix.weighted_answer(
-    code varbit, weights varbit, vector real[], k integer, filter jsonb, ids {{ key }}[], probes integer, rerank boolean,
-    exact boolean, candidates integer, after_id {{ key }}, after_distance float8, g ix.generations
-) RETURNS ix.hit[] LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    {% if not index.reranks %}
-    IF ix.is_plain(code, filter, ids, after_id, after_distance, g) AND num_nonnulls(probes, rerank, candidates) = 0
-        AND NOT exact AND k BETWEEN 1 AND {{ MAX_K }} AND length(weights) = 3 * length(code)
-    THEN
-        RETURN CASE g.slot
-            WHEN 'a' THEN ix.weigh_near_a(code, weights, k, k, k, NULL, g) ELSE ix.weigh_near_b(code, weights, k, k, k, NULL, g) END;
-    END IF;
-    {% endif %}
-    RETURN ix.answer(
-        ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), ix.listed_ids(ids), NULL, rerank, candidates, vector),
-        k, after_id, after_distance, g);
-END
-$$;
-
 CREATE OR REPLACE FUNCTION ix.search_code(
     code varbit, weights varbit, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids {{ key }}[] DEFAULT '[-1:-1]={NULL}',
     probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
@@ -29,6 +10,8 @@ CREATE OR REPLACE FUNCTION ix.search_code(
 LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     g ix.generations := ix.current_generation();
+    hits ix.hit[];
+    hit ix.hit;
 BEGIN
     IF generation <> g.generation OR g.slot IS NULL AND code IS NOT NULL THEN
         -- An error would abort the caller's transaction.
@@ -40,8 +23,7 @@ BEGIN
             MESSAGE = format('the query was encoded for generation %s, but %s is current', generation, g.generation),
             HINT = 'Load the index''s model again, and encode the query with it.';
     END IF;
-    RETURN QUERY SELECT h.id, h.distance FROM unnest(ix.weighted_answer(
-        code, weights, vector, k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+{% include "search/weighted.sql" %}
 END
 $$;
 COMMENT ON FUNCTION ix.search_code IS 'The k rows nearest to a vector that the caller has encoded with the index''s model.';
@@ -83,12 +65,14 @@ CREATE OR REPLACE FUNCTION ix.search(
 LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     g ix.generations := ix.current_generation();
+    hits ix.hit[];
+    hit ix.hit;
     vector real[] := {{ reals }};
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN ix.encoded(vector, true, g) END;
+    code varbit := substring(encoded FOR g.n_bits);
+    weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    RETURN QUERY SELECT h.id, h.distance FROM unnest(ix.weighted_answer(
-        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
-        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+{% include "search/weighted.sql" %}
 END
 $$;
 COMMENT ON FUNCTION ix.search({{ type }}, integer, jsonb, {{ key }}[], integer, boolean, boolean, integer, {{ key }}, float8) IS
