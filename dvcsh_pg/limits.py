@@ -16,6 +16,8 @@ MAX_MODEL_BYTES = 1 << 30
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:
     """Return `value` as an int, or refuse it by `name` if it is not a whole number from `low` to `high`."""
+    if type(value) is int and low <= value <= high:
+        return value
     if isinstance(value, bool) or not isinstance(value, int | Integral) or not low <= int(value) <= high:
         raise InputError(f"{name} must be a whole number from {low:,} to {high:,}, not {value!r}.")
     return int(value)

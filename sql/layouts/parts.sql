@@ -19,22 +19,29 @@ LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS 
 #variable_conflict use_variable
 DECLARE
     parts integer := cardinality(g.parts);
-    own integer[] := ix.part_values(code, g);
+    own integer[] := (ix.part_values(code, g))[: radius + 1];
     bound {{ bit_count }} := radius;
     -- The first part finds all rows up to this distance, which may be very many equal ones.
     found_first {{ bit_count }} := radius / parts;
 BEGIN
-    -- A branch costs time even if it has nothing to look up, so a code of few parts gets a statement of few branches.
+    -- Setting a statement up costs more than a few look-ups. So a code of few parts gets one of few branches, and a small
+    -- radius one in which only the first part is varied.
     {% for count in places.branch_counts %}
-    IF parts <= {{ count }} THEN
+    {% for small in (true, false) %}
+    IF parts <= {{ count }}{{ " AND radius <= parts" if small }} THEN
         RETURN ARRAY(SELECT ROW(best.id, best.distance)::ix.hit FROM (SELECT DISTINCT ON (h.distance, {{ by_key("h.id") }}) h.* FROM (
             {% for j in range(1, count + 1) %}
             {{ "UNION ALL " if j > 1 }}SELECT c.id, ix.hamming(c.code, code) FROM ix.codes_x AS c
+            {% if small and j > 1 %}
+            WHERE c.part_{{ j }} = own[{{ j }}]
+            {% else %}
             WHERE c.part_{{ j }} = ANY (ARRAY(SELECT own[{{ j }}] # unnest(ix.part_flips({{ j }}, parts, radius))))
+            {% endif %}
               AND ix.hamming(c.code, code) <= bound{% if j > 1 %} AND ix.hamming(c.code, code) > found_first{% endif +%}
             {% endfor %}
         ) AS h (id, distance) ORDER BY h.distance, {{ by_key("h.id") }} LIMIT n) AS best);
     END IF;
+    {% endfor %}
     {% endfor %}
 END
 $$;

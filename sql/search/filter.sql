@@ -132,6 +132,7 @@ DECLARE
     wanted jsonb;
     described record;
     compared_type regtype;
+    keys text[];
     key text;
     value jsonb;
     operator text;
@@ -144,17 +145,22 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = format('a filter must be a JSON object, not %s', filter),
             HINT = 'For example {"shop": 7, "price": {"lt": 50}}.';
     END IF;
-    FOR name IN SELECT jsonb_object_keys(filter) LOOP
+    FOR described IN
         -- On a coordinator, text stands in for a type that is not built in. postgres_fdw lets the shard read a
         -- constant in the column's real type only where it stands alone beside an operator.
-        SELECT t.oid::regtype AS type, t.typelem::regtype AS element, t.typarray = 0 AS has_no_array,
-            {{ "col_description(a.attrelid, a.attnum) IS NOT NULL" if index.coordinates else "false" }} AS stands_in
-        INTO described
-        FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS declared ON declared.oid = a.atttypid
-        JOIN pg_catalog.pg_type AS t ON t.oid = CASE declared.typtype WHEN 'd' THEN ix.base_type(a.atttypid) ELSE a.atttypid END
-        WHERE a.attrelid = ix.source_table() AND a.attname = name::name AND a.attname::text = name
-          AND a.attnum > 0 AND NOT a.attisdropped;
-        IF NOT FOUND THEN
+        SELECT f.name, found.* FROM (SELECT jsonb_object_keys(filter)) AS f (name) LEFT JOIN LATERAL (
+            SELECT t.oid::regtype AS type, t.typelem::regtype AS element, t.typarray = 0 AS has_no_array, t.typtype = 'd' AS is_domain,
+                {{ "col_description(a.attrelid, a.attnum) IS NOT NULL" if index.coordinates else "false" }} AS stands_in
+            FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS t ON t.oid = a.atttypid
+            WHERE a.attrelid = ix.source_table() AND a.attname = f.name::name AND a.attname::text = f.name
+              AND a.attnum > 0 AND NOT a.attisdropped
+            OFFSET 0) AS found ON true
+    LOOP
+        name := described.name;
+        IF described.is_domain THEN
+            SELECT t.oid, t.typelem, t.typarray = 0 INTO described.type, described.element, described.has_no_array
+            FROM pg_catalog.pg_type AS t WHERE t.oid = ix.base_type(described.type);
+        ELSIF described.type IS NULL THEN
             RAISE undefined_column USING MESSAGE = format(
                 'the filter names column "%s", which table %s does not have', name, ix.source_table());
         END IF;
@@ -165,11 +171,14 @@ BEGIN
             CONTINUE;
         ELSIF jsonb_typeof(wanted) <> 'object' THEN
             wanted := jsonb_build_object('eq', wanted);
+            keys := '{eq}';
+        ELSE
+            -- An empty object gets one turn, in which it is refused.
+            keys := coalesce(NULLIF(ARRAY(SELECT jsonb_object_keys(wanted)), '{}'), '{NULL}');
         END IF;
 
         lists := NULL;
-        -- The join gives an empty object one turn, in which it is refused.
-        FOR key IN SELECT o.key FROM (SELECT) AS once LEFT JOIN jsonb_object_keys(wanted) AS o (key) ON true LOOP
+        FOREACH key IN ARRAY keys LOOP
             value := wanted -> key;
             operator := key;
             given := NULL;

@@ -27,6 +27,8 @@ class PreparedStatements:
         self._connection, self._pgconn = connection, connection.pgconn
         self._transformer = adapt.Transformer(context)
         self._names: dict[tuple[str, Sequence[int]], bytes] = {}
+        # The statement whose result the transformer has the loaders for.
+        self._loaded: bytes | None = None
 
     def rows(self, query: Query, may_prepare: bool) -> abc.PQGen[list[Any]]:
         pgconn, transformer = self._pgconn, self._transformer
@@ -37,7 +39,7 @@ class PreparedStatements:
         else:
             values = transformer.dump_sequence(values, [adapt.PyFormat.AUTO] * len(values))
             types, formats = transformer.types or (), transformer.formats
-        result = None
+        result = name = None
         if may_prepare and (name := self._names.get((text, types)) or (yield from self._prepare(text, types))):
             in_transaction = pgconn.transaction_status != _IDLE
             try:
@@ -51,9 +53,11 @@ class PreparedStatements:
                     yield from command(self._connection, b"ROLLBACK TO dvcsh_search; RELEASE dvcsh_search")
                 yield from self._forget((text, types))
         if result is None:
+            name = None
             pgconn.send_query_params(text.encode(transformer.encoding), values, types, formats, query.binary)
             result = yield from result_of(self._connection)
-        transformer.set_pgresult(result)
+        transformer.set_pgresult(result, set_loaders=name is None or name != self._loaded)
+        self._loaded = name
         return transformer.load_rows(0, result.ntuples, tuple)
 
     def _prepare(self, text: str, types: Sequence[int]) -> abc.PQGen[bytes | None]:

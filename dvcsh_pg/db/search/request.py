@@ -66,8 +66,10 @@ class Request(NamedTuple):
             return {"code": None, "weights": None, "vector": wire.reals(as_vector(query, index.version.dimensions))}
         vector, n_bits = as_vector(query, encoder.dimensions), encoder.n_bits
         code, planes = encoder.packed_query(vector)
-        arguments = {"code": wire.bit_string(code, n_bits), "weights": wire.bit_string(planes, WEIGHT_PLANES * n_bits)}
-        return {**arguments, "vector": wire.reals(vector)} if self.reranks(index.definition) else arguments
+        arguments: Arguments = {"code": wire.bit_string(code, n_bits), "weights": wire.bit_string(planes, WEIGHT_PLANES * n_bits)}
+        if self.reranks(index.definition):
+            arguments["vector"] = wire.reals(vector)
+        return arguments
 
     def reranks(self, definition: Definition) -> bool:
         return bool(definition.reranks or self.candidates) if self.rerank is None else bool(self.rerank)
@@ -123,7 +125,7 @@ class Request(NamedTuple):
 
 
 def checked_k(k: Any) -> int:
-    return k if type(k) is int and 0 <= k <= MAX_K else whole_number("k", k, 0, MAX_K)
+    return whole_number("k", k, 0, MAX_K)
 
 
 def listed(values: Any) -> Any:

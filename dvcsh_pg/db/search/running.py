@@ -23,22 +23,21 @@ _OUTDATED_STATES = ("42703", "42809", "42846", "42883", "42P01", "3F000")
 
 
 def search(cache: ModelCache, request: Request) -> Operation[list[Hit]]:
-    def attempt(index: CachedIndex) -> Operation[list[Hit]]:
-        options = request.option_arguments(index.definition)
-        arguments = {**request.query_arguments(index), **request.count_arguments(), **options}
-        function = request.sql_function(index.definition)
-        if isinstance(request.where, Composable):
-            query = yield from _statement(index, request, arguments)
-        else:
-            shape = (function, *arguments)
-            if not (text := index.statements.get(shape)):
-                text = index.statements[shape] = (yield from _statement(index, request, arguments)).text
-            values = tuple(arguments.values())
-            query = Query(text, values, True, False, not options and isinstance(values[0], wire.Ready))
-        rows = yield from _rows(cache, index, query)
-        return _checked(index, function, rows, _hits(index, rows))
+    return with_current((cache,), partial(_search, cache, request))
 
-    return with_current((cache,), attempt)
+
+def _search(cache: ModelCache, request: Request, index: CachedIndex) -> Operation[list[Hit]]:
+    function, options = request.sql_function(index.definition), request.option_arguments(index.definition)
+    arguments = request.query_arguments(index) | request.count_arguments() | options
+    if request.where is not None and isinstance(request.where, Composable):
+        query = yield from _statement(index, request, arguments)
+    else:
+        shape, values = (function, *arguments), tuple(arguments.values())
+        if not (text := index.statements.get(shape)):
+            text = index.statements[shape] = (yield from _statement(index, request, arguments)).text
+        query = Query(text, values, True, False, not options and type(values[0]) is wire.BitString)
+    rows = yield from _rows(cache, index, query)
+    return _checked(index, function, rows, _hits(index, rows))
 
 
 def search_many(cache: ModelCache, request: Request) -> Operation[list[list[Hit]]]:
