@@ -11,7 +11,14 @@ from arena import Arena, K
 
 from dvcsh_pg.layers import unit_length
 
-SETS = {"cifar100": ("cifar100_r18.npz", 20_000), "banking77": ("banking77_minilm.npz", 5000)}
+# Each set's file, and the number of its rows that show a label.
+SETS = {
+    "cifar100": ("cifar100_r18.npz", 20_000),
+    "banking77": ("banking77_minilm.npz", 5000),
+    "wordnet": ("wordnet_minilm.npz", 30_000),
+    "fashion": ("fashion_mnist.npz", 20_000),
+    "words": ("spacy_words.npz", 0),
+}
 QUERIES = 1000
 _BLOCK_ROWS = 20_000
 
@@ -32,7 +39,8 @@ class Corpus:
     def __post_init__(self) -> None:
         file, self.labelled = SETS[self.name]
         with np.load(self.folder / file) as data:
-            X, y = data["x"].astype(np.float32), data["y"]
+            X = data["x"].astype(np.float32)
+            y = data["y"].astype(np.int64) if self.labelled else np.zeros(len(X), np.int64)
         rng = np.random.default_rng(0)
         if self.dimensions:
             rotation = np.linalg.qr(rng.standard_normal((self.dimensions, X.shape[1])))[0].astype(np.float32)

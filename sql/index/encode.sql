@@ -29,7 +29,7 @@ BEGIN
                 SELECT u.bias - ix.negative_dot(u.weights, signal) FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit);
         ELSIF step.rank = 2 AND step.activation = 'relu' THEN
             signal := ARRAY(
-                SELECT greatest(u.bias - ix.negative_dot(u.weights, signal), 0)
+                SELECT float8larger(u.bias - ix.negative_dot(u.weights, signal), 0)
                 FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit);
         ELSIF step.rank = 2 THEN
             signal := ix.activated(step.activation, ARRAY(

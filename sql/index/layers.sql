@@ -4,7 +4,7 @@ BEGIN
     CASE activation
     WHEN 'shifted_exp' THEN
         RETURN ARRAY(
-            SELECT exp(greatest(unnest(sums) - (SELECT max(x) FROM (SELECT unnest(sums)) AS s (x)), -{{ EXPONENT_LIMIT }})));
+            SELECT exp(float8larger(unnest(sums) - (SELECT max(x) FROM (SELECT unnest(sums)) AS s (x)), -{{ EXPONENT_LIMIT }})));
     WHEN 'identity' THEN
         RETURN sums;
     WHEN 'relu' THEN

@@ -118,13 +118,10 @@ def _tune(fillings: Sequence[Filling], trial: Trial | None) -> Operation[Tuning]
     """The defaults for searches, with a report on what they find."""
     if trial is None:
         return Tuning.untried(fillings[0].coder.definition)
-    tuning: Tuning = yield Compute(lambda: trial.tuning(fillings[0].coder.layout))
-    for suffix, found in tuning.found.items() if any(trial.labels) else ():
-        keys = list({key for keys, label in zip(found, trial.labels, strict=True) if label for key in keys})
-        answers = yield from on_each((filling.node, _labels(filling.coder, keys)) for filling in fillings)
-        labels = {key: label for rows in answers for key, label in rows if label}
-        tuning.report[f"label_precision{suffix}"] = trial.label_precision(found, labels)
-    return tuning
+    keys = yield Compute(trial.keys_found)
+    answers = yield from on_each((filling.node, _labels(filling.coder, keys)) for filling in fillings if keys)
+    labels = {key: label for rows in answers for key, label in rows if label}
+    return (yield Compute(lambda: trial.tuning(labels)))
 
 
 def _labels(coder: Coder, keys: list[str]) -> Operation[list[Any]]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isqrt
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,13 @@ class Plan:
     coder: Coder
     counts: list[Counts]
     trial: Trial | None
+
+
+class _TrialQueries(NamedTuple):
+    keys: list[str]
+    vectors: Any
+    # None for a row that has no label, or that training saw.
+    labels: list[frozenset[str] | None]
 
 
 @dataclass(frozen=True)
@@ -107,13 +114,14 @@ def plan(
         raise InputError(f"n_bits is {n_bits}, but the codes have {given_bits} bits.")
     sampler = _Sampler(sites, width, counts, strict)
 
-    trial = recipe = None
+    queries = recipe = None
     if definition.learned and counts.rows:
         with progress("Training"):
-            encoder, recipe, trial = yield from _train(sampler, encoder or model, n_bits)
+            encoder, recipe, queries = yield from _train(sampler, encoder or model, n_bits)
     n_bits = encoder.n_bits if encoder else width
     with progress("Arranging the codes"):
         layout = yield from _arrange(sampler, encoder, n_bits)
+    trial = (yield Compute(lambda: Trial(definition, encoder, layout, *queries))) if encoder and queries else None
     # Searchers can read this, so it is rounded too much to tell the number of rows.
     few_matches = max(1000, round(3 * isqrt(counts.rows), -2))
     settings = {**layout.settings(), "few_matches": few_matches}
@@ -123,7 +131,7 @@ def plan(
     return Plan(Coder(definition, source, generation, encoder, layout), each_count, trial)
 
 
-def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple[Encoder, Any, Trial]]:
+def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple[Encoder, Any, _TrialQueries]]:
     counts, definition = sampler.counts, sampler.sites[0].definition
     size = TRIAL_ROWS if isinstance(model, Encoder) else min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_VALUES // sampler.width)
     others = counts.rows - counts.labelled
@@ -140,7 +148,7 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple
         shares[0], shares[1], lambda rows: batches.append(replace(rows, fetched=[row[2:] for row in rows.fetched]))
     )
 
-    def fit() -> tuple[Encoder, Any, Trial]:
+    def fit() -> tuple[Encoder, Any, _TrialQueries]:
         keys = [key for rows in batches for key in rows.keys]
         if not keys:
             raise InputError(f"No row in the sample of table {sampler.source.described.sql} can be indexed.")
@@ -161,11 +169,7 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple
                 y = [label and next(iter(label)) for label in y]
             encoder, recipe = recipes.fit(definition, model, n_bits, X, y)
         tried_labels = [labels[row] if row in held_back else None for row in tried]
-        return (
-            encoder,
-            recipe,
-            Trial(definition, encoder, [keys[row] for row in tried], queries, tried_labels),
-        )
+        return encoder, recipe, _TrialQueries([keys[row] for row in tried], queries, tried_labels)
 
     return (yield Compute(fit))
 

@@ -1,6 +1,6 @@
 """Chooses how much of an index a default search reads. It mirrors `route` in sql/layouts/cells.sql."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ Mask = NDArray[np.bool_]
 _RECALL = 0.95
 # The trial is a sample, so it has to clear the target by this many standard errors.
 _MARGIN = 2.5
-_REACHES = (1.1, 1.2, 1.3, 1.4, 1.5, 1.7, 2.0, 2.5, 3.0, 5.0, np.inf)
+REACHES = (1.1, 1.2, 1.3, 1.4, 1.5, 1.7, 2.0, 2.5, 3.0, 5.0, np.inf)
 # What the slack may cost: a share of the wanted rows, and a share of searches that come up short and run again.
 _SLACK_LOSS = 0.01
 _SLACK_RETRIES = 0.03
@@ -46,6 +46,11 @@ class Routes:
         cells = np.minimum(route.probes, self._within(route.reach))
         return (self._turns < cells[:, None]) & (self._excess <= route.slack)
 
+    def rows_read(self, route: Route) -> float:
+        """The mean number of rows in the cells that a search by `route` reads."""
+        cells = np.minimum(route.probes, self._within(route.reach))
+        return float(self._rows_read[np.arange(len(cells)), cells - 1].mean())
+
     def slack(self, real: Mask, wanted: list[Mask], depth: int, needed: int) -> float:
         """The least slack that costs next to nothing, for a search that must come back with `needed` rows."""
         if real.sum(axis=1).min() < needed:
@@ -66,7 +71,7 @@ class Routes:
             found = np.minimum(by_turn.cumsum(axis=1), needed)
             recalls.append(np.where(needed, found / np.maximum(needed, 1), 1).astype(np.float32))
         options = [(np.inf, Route(cells))]
-        for reach in _REACHES:
+        for reach in REACHES:
             last_turns = np.minimum(np.arange(cells), self._within(reach)[:, None] - 1)
             reached = [np.take_along_axis(recall, last_turns, axis=1) for recall in recalls]
             good = np.all([r.mean(axis=0) - _MARGIN * r.std(axis=0) / count**0.5 >= _RECALL for r in reached], axis=0)
@@ -88,3 +93,17 @@ class Routes:
 
     def _within(self, reach: float) -> Ints:
         return (self._distances <= reach * (self._distances[:, :1] + 1)).sum(axis=1)
+
+
+def first(mask: Mask, count: int) -> Mask:
+    """The first `count` entries of each row of `mask`."""
+    return mask & (mask.cumsum(axis=1) <= count)
+
+
+def route_settings(routes: list[Route]) -> dict[str, list[Any]]:
+    """The columns of `generations` for one route a tier. NULL stands for no limit."""
+    return {
+        "probes": [route.probes for route in routes],
+        "reaches": [route.reach if np.isfinite(route.reach) else None for route in routes],
+        "slacks": [int(route.slack) if np.isfinite(route.slack) else None for route in routes],
+    }

@@ -22,7 +22,12 @@ class Shortlist:
         if not self._parts and distances.shape[1] > self._size:
             keep &= distances <= np.partition(distances, self._size, axis=1)[:, self._size, None]
         query, row = np.divmod(np.flatnonzero(keep), distances.shape[1])
-        self._parts.append([query, *(a[query, row] if a.ndim == 2 else a[row] for a in (distances, *values))])
+        self.add_entries(query, *(a[query, row] if a.ndim == 2 else a[row] for a in (distances, *values)))
+
+    def add_entries(self, queries: Ints, distances: Floats, *values: Any) -> None:
+        """The same, for single entries, each with the number of its query."""
+        keep = distances < self._cutoffs[queries]
+        self._parts.append([column[keep] for column in (queries, distances, *values)])
         if len(self._parts) == 1 or sum(len(part[0]) for part in self._parts) > 2 * self._queries * self._size:
             self._prune()
 

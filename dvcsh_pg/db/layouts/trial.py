@@ -1,5 +1,6 @@
 """Searches for some of the table's own rows while the build streams past, to set defaults and to report quality."""
 
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,9 +14,11 @@ from ...limits import DEPTHS
 from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..catalog.definition import Definition
+from . import effort
 from .cells import MAX_CELLS, Cells
+from .effort import NEAR_CELLS, Entries
 from .layout import Ints, Layout
-from .routes import Mask, Routes
+from .routes import Mask, Routes, first, route_settings
 from .shortlist import Shortlist
 
 TRIAL_ROWS = 600
@@ -27,17 +30,14 @@ _CANDIDATE_RECALL = 0.96
 _LABELLED_CANDIDATES = 50
 # A near copy of a query has less than this share of the squared distance of the row with this rank.
 _COPY_SHARE, _COPY_RANK = 0.6, 100
-_MIN_LABELLED_QUERIES = 20
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """The columns of `generations` that tune a search, and what such a search returned."""
+    """The columns of `generations` that tune a search, and a report on what such a search finds."""
 
     settings: dict[str, Any] = field(default_factory=dict)
     report: dict[str, Any] = field(default_factory=dict)
-    # The keys found for each query, without and with rerank.
-    found: dict[str, list[list[str]]] = field(default_factory=dict)
 
     @classmethod
     def untried(cls, definition: Definition) -> "Tuning":
@@ -53,9 +53,16 @@ class Tuning:
 
 class Trial:
     def __init__(
-        self, definition: Definition, encoder: Encoder, keys: list[str], vectors: Floats, labels: list[Any]
+        self,
+        definition: Definition,
+        encoder: Encoder,
+        layout: Layout,
+        keys: list[str],
+        vectors: Floats,
+        labels: list[Any],
     ) -> None:
-        self.labels = labels
+        assert isinstance(layout, Cells)
+        self.labels, self._centres = labels, layout.centres
         self._definition, self._metric, self._reranks = definition, definition.metric, definition.reranks
         # Reranking many candidates would undo what a supervised model has learned.
         self._seeks_neighbours = self._reranks and not encoder.supervised
@@ -66,6 +73,10 @@ class Trial:
         self._origin = vectors.mean(axis=0, dtype=np.float64).astype(np.float32) * (self._metric == "l2")
         self._scale = np.abs(vectors).max() or np.float32(1)
         self._vectors = self._comparable(vectors)
+        # Each cell's rank among a query's nearest, from 0, or NEAR_CELLS if it is farther.
+        nearest_cells = np.argsort(bits.hamming(self._codes, self._centres), axis=1, kind="stable")[:, :NEAR_CELLS]
+        self._ranks = np.full((len(keys), len(self._centres)), NEAR_CELLS, np.uint8)
+        np.put_along_axis(self._ranks, nearest_cells, np.arange(nearest_cells.shape[1], dtype=np.uint8), axis=1)
         self._forget()
 
     def blank(self) -> "Trial":
@@ -76,6 +87,7 @@ class Trial:
 
     def merge(self, other: "Trial") -> None:
         self._by_code.merge(other._by_code)
+        self._by_cell.merge(other._by_cell)
         self._by_vector.merge(other._by_vector)
         self._cell_sizes += other._cell_sizes
 
@@ -93,34 +105,58 @@ class Trial:
                 if key in self._places:
                     distances[self._places[key], row] = true[self._places[key], row] = np.inf
             whole_codes = codes[part].view(f"V{codes.shape[1]}").ravel()
-            self._by_code.add(distances, cells[part], true, np.array(keys[part], object), whole_codes)
+            key_array = np.array(keys[part], object)
+            self._by_code.add(distances, cells[part], true, key_array, whole_codes)
+            if not self._reranks:
+                ranks = self._ranks.take(cells[part], axis=1)
+                queries, near = np.divmod(np.flatnonzero(ranks < NEAR_CELLS), ranks.shape[1])
+                self._by_cell.add_entries(
+                    queries * NEAR_CELLS + ranks[queries, near],
+                    distances[queries, near],
+                    cells[part][near],
+                    true[queries, near],
+                    key_array[near],
+                    whole_codes[near],
+                )
             self._by_vector.add(true)
         self._cell_sizes += np.bincount(cells, minlength=MAX_CELLS)
 
-    def tuning(self, layout: Layout) -> Tuning:
-        assert isinstance(layout, Cells)
+    def keys_found(self) -> list[str]:
+        """The rows whose labels `tuning` needs: those that any search for a labelled query could return."""
+        if not any(self.labels) or not self._cell_sizes.any():
+            return []
+        labelled = np.array([bool(label) for label in self.labels])
+        distances, _, _, keys, _ = self._by_code.tables()
+        found = set(keys[labelled, : self._most_reranked][np.isfinite(distances)[labelled, : self._most_reranked]])
+        if not self._reranks:
+            near = self._near_entries()[0]
+            found.update(near.keys[labelled][near.real[labelled]])
+        return list(found)
+
+    def tuning(self, labels_by_key: Mapping[str, Sequence[str]]) -> Tuning:
         if not self._cell_sizes.any():
             return Tuning.untried(self._definition)
-        centres = layout.centres
+        labels = effort.Labels(self.labels, labels_by_key)
         nearest, (distances, cells, true, keys, codes) = self._shortlists()
         real = np.isfinite(distances)
         true[~real] = np.inf
-        is_neighbour = real & (true <= nearest[:, -1:])
+        best, routes = Entries(keys, self._true_distances(true), real), self._routes(cells, codes)
+        # Each query's tenth nearest row, and how many rows it can find at most.
+        tenth = self._true_distances(nearest[:, -1:])
         neighbours = np.maximum(np.isfinite(nearest).sum(axis=1), 1)
-        routes = Routes(self._codes, centres, self._cell_sizes, cells, codes.view(np.uint8).reshape(*cells.shape, -1))
 
-        def recall(among: Mask) -> float:
-            return float(np.minimum((is_neighbour & among).sum(axis=1) / neighbours, 1).mean())
+        def recall(among: Mask, entries: Entries = best) -> float:
+            return float(np.minimum((among & (entries.true_distances <= tenth)).sum(axis=1) / neighbours, 1).mean())
 
         def reranked(among: Mask, candidates: int) -> Mask:
-            order = np.argsort(np.where(_first(among, candidates), true, np.inf), axis=1)[:, :_K]
+            order = np.argsort(np.where(first(among, candidates), true, np.inf), axis=1)[:, :_K]
             chosen = np.zeros_like(among)
             np.put_along_axis(chosen, order, True, axis=1)
             return chosen & among
 
-        enough = (count for count in _CANDIDATES if recall(_first(real, count)) >= _CANDIDATE_RECALL)
+        enough = (count for count in _CANDIDATES if recall(first(real, count)) >= _CANDIDATE_RECALL)
         candidates = next(enough, _CANDIDATES[-1]) if self._seeks_neighbours else _LABELLED_CANDIDATES
-        chosen_routes = []
+        chosen = []
         for depth in _DEPTHS:
             wanted = [real & (distances <= distances[:, depth - 1 : depth])]
             if not self._reranks:
@@ -130,35 +166,47 @@ class Trial:
                 slack = routes.slack(real, wanted, depth, candidates)
             else:
                 slack = np.inf  # such searches rerank more rows than the trial has kept
-            chosen_routes.append(routes.cheapest(wanted, depth, slack))
-        chosen_routes += [routes.deeper(chosen_routes[-1], _DEPTHS[-1], depth) for depth in DEPTHS[len(_DEPTHS) :]]
+            chosen.append(routes.cheapest(wanted, depth, slack))
+        chosen += [routes.deeper(chosen[-1], _DEPTHS[-1], depth) for depth in DEPTHS[len(_DEPTHS) :]]
 
-        read = real & routes.read(chosen_routes[0])
-        read_deeper = read if self._reranks else real & routes.read(chosen_routes[2])
-        results = {"": _first(read, _K), "_reranked": reranked(read_deeper, candidates)}
-        report = {f"neighbour_recall{suffix}": recall(chosen) for suffix, chosen in results.items()}
-        found = {
-            suffix: [row[mask].tolist() for row, mask in zip(keys, chosen, strict=True)]
-            for suffix, chosen in results.items()
+        results = {
+            "": (best, first(real & routes.read(chosen[0]), _K)),
+            "_reranked": (best, reranked(real & routes.read(chosen[0 if self._reranks else 2]), candidates)),
         }
+        if not self._reranks:
+            near, near_routes = self._near_entries()
+            for route, found in effort.options(near_routes, near, _K, routes.rows_read(chosen[0])):
+                if effort.is_enough(near, found, best, first(real, _K), labels):
+                    chosen[0], results[""] = route, (near, found)
+                    break
+        report: dict[str, Any] = {"trial_queries": len(keys)}
+        for suffix, (entries, found) in results.items():
+            report[f"neighbour_recall{suffix}"] = recall(found, entries)
+            if any(self.labels):
+                report[f"label_precision{suffix}"] = labels.precision(entries.keys_of(found))
+        return Tuning({**route_settings(chosen), "candidates": candidates}, report)
 
-        probes = [route.probes for route in chosen_routes]
-        reaches, slacks = (
-            [x if np.isfinite(x) else None for x in column] for column in list(zip(*chosen_routes, strict=True))[1:]
+    @property
+    def _most_reranked(self) -> int:
+        return _CANDIDATES[-1] if self._seeks_neighbours else _LABELLED_CANDIDATES
+
+    def _routes(self, cells: Ints, codes: Any) -> Routes:
+        return Routes(
+            self._codes, self._centres, self._cell_sizes, cells, codes.view(np.uint8).reshape(*cells.shape, -1)
         )
-        whole_slacks = [slack if slack is None else int(slack) for slack in slacks]
-        settings = {"probes": probes, "reaches": reaches, "slacks": whole_slacks, "candidates": candidates}
-        return Tuning(settings, {**report, "trial_queries": len(keys)}, found)
 
-    def label_precision(self, found: list[list[str]], labels_by_key: dict[str, Any]) -> float | None:
-        """Of the labelled rows found for held-back labelled rows, the share that has a label in common."""
-        verdicts = [
-            [not wanted.isdisjoint(labels_by_key[key]) for key in keys if labels_by_key.get(key)]
-            for wanted, keys in zip(self.labels, found, strict=True)
-            if wanted
-        ]
-        shares = [np.mean(verdict) for verdict in verdicts if verdict]
-        return float(np.mean(shares)) if len(shares) >= _MIN_LABELLED_QUERIES else None
+    def _near_entries(self) -> tuple[Entries, Routes]:
+        """The best rows in each of a query's nearest cells."""
+        tables = [table.reshape(len(self._codes), -1) for table in self._by_cell.tables()]
+        order = np.argsort(tables[0], axis=1, kind="stable")
+        distances, cells, true, keys, codes = (np.take_along_axis(table, order, axis=1) for table in tables)
+        return Entries(keys, self._true_distances(true), np.isfinite(distances)), self._routes(cells, codes)
+
+    def _true_distances(self, scores: Floats) -> Floats:
+        """The metric's distances, on the trial's scale, from the scores that `see` ranks by."""
+        if self._metric == "l2":
+            return np.sqrt(np.maximum(2 * scores + np.vecdot(self._vectors, self._vectors)[:, None], 0))
+        return 1 + scores if self._metric == "cosine" else scores
 
     def _shortlists(self) -> tuple[Floats, list[Any]]:
         """The true distances of each query's nearest rows, and the tables of the rows whose codes are nearest.
@@ -178,12 +226,9 @@ class Trial:
 
     def _forget(self) -> None:
         self._by_code = Shortlist(len(self._codes), _DEPTHS[-1])
+        self._by_cell = Shortlist(len(self._codes) * NEAR_CELLS, _K)
         self._by_vector = Shortlist(len(self._codes), _COPY_RANK if self._drops_copies else _K)
         self._cell_sizes = np.zeros(MAX_CELLS, np.int64)
 
     def _comparable(self, vectors: Floats) -> Floats:
         return unit_length(vectors) if self._metric == "cosine" else (vectors - self._origin) / self._scale
-
-
-def _first(mask: Mask, count: int) -> Mask:
-    return mask & (mask.cumsum(axis=1) <= count)

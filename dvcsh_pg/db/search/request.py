@@ -66,7 +66,10 @@ class Request(NamedTuple):
             return {"code": None, "weights": None, "vector": wire.reals(as_vector(query, index.version.dimensions))}
         vector, n_bits = as_vector(query, encoder.dimensions), encoder.n_bits
         code, planes = encoder.packed_query(vector)
-        arguments: Arguments = {"code": wire.bit_string(code, n_bits), "weights": wire.bit_string(planes, WEIGHT_PLANES * n_bits)}
+        arguments: Arguments = {
+            "code": wire.bit_string(code, n_bits),
+            "weights": wire.bit_string(planes, WEIGHT_PLANES * n_bits),
+        }
         if self.reranks(index.definition):
             arguments["vector"] = wire.reals(vector)
         return arguments

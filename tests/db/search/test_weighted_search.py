@@ -51,10 +51,27 @@ def test_a_stored_row_is_at_distance_zero_from_its_own_vector(learned):
 
 
 # The fewer rows a query has, the more queries it takes to measure their share.
-@pytest.mark.parametrize(("k", "queries"), [(1, 600), (10, 300), (100, 30)])
-def test_the_default_finds_95_percent_of_what_exact_finds(learned, k, queries):
+@pytest.mark.parametrize(
+    ("kind", "k", "queries"),
+    [("unlabelled", 1, 600), ("unlabelled", 10, 300), ("unlabelled", 100, 30), ("labelled", 100, 30)],
+)
+def test_the_default_finds_95_percent_of_what_exact_finds(site, kind, k, queries):
+    learned = getattr(site, kind)
     found, best = (learned.index.search_many(learned.Q[:queries], k, exact=exact) for exact in (False, True))
     assert np.mean([recall(*pair) for pair in zip(found, best, strict=True)]) >= 0.95
+
+
+@pytest.mark.no_pgvector
+@pytest.mark.parametrize("metric", ["cosine", "l2"])
+def test_with_labels_the_default_keeps_the_precision_and_the_distances_of_exact(site, metric):
+    X, y = oracle.labelled_vectors(9000, spread=0.9)
+    index = site.of_vectors(X[:8000], y[:8000], labels="label", n_bits=64, metric=metric).index
+    precisions, distances = [], []
+    for exact in (False, True):
+        found = np.array([keys(hits) for hits in index.search_many(X[8000:], exact=exact)])
+        precisions.append((y[found] == y[8000:, None]).mean())
+        distances.append(np.mean([true_distances(q, X[rows], metric) for q, rows in zip(X[8000:], found, strict=True)]))
+    assert precisions[0] >= 0.985 * precisions[1] and distances[0] <= 1.03 * distances[1]
 
 
 @pytest.mark.no_pgvector

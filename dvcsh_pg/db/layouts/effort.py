@@ -1,0 +1,88 @@
+"""The least effort at which a labelled index still does what it is for.
+
+Among rows of one meaning, finding the very codes that `exact=True` finds buys nothing that a user sees. So the default
+route is the cheapest whose hits are about as often of the query's label, and about as near in true distance.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...vectors import Floats
+from .routes import REACHES, Mask, Route, Routes, first
+
+# How many of a query's nearest cells the trial follows. A table that needs more keeps the route that finds most codes.
+NEAR_CELLS = 12
+
+_PRECISION_KEPT = 0.985
+_DISTANCE_ADDED = 0.03
+# Near copies of a query that lies between cells are spread over them.
+_MIN_PROBES = 3
+_MIN_LABELLED_QUERIES = 20
+
+
+class Entries(NamedTuple):
+    """Rows for each query of the trial, nearest by weighted distance first: shape (queries, entries)."""
+
+    keys: Any
+    true_distances: Floats
+    # False where the table is only padded.
+    real: Mask
+
+    def keys_of(self, chosen: Mask) -> list[list[str]]:
+        return [keys[mask].tolist() for keys, mask in zip(self.keys, chosen, strict=True)]
+
+    def mean_distances(self, chosen: Mask) -> Floats:
+        with np.errstate(invalid="ignore"):
+            return np.where(chosen, self.true_distances, 0).sum(axis=1) / chosen.sum(axis=1)
+
+
+class Labels(NamedTuple):
+    """The labels of each query, or None if training saw it or it has none, and those of the rows that were found."""
+
+    of_queries: Sequence[frozenset[str] | None]
+    by_key: Mapping[str, Sequence[str]]
+
+    def precisions(self, found: list[list[str]]) -> Floats:
+        """For each query, the share of its labelled hits that has a label in common with it, or NaN."""
+        verdicts = (
+            [not wanted.isdisjoint(self.by_key[key]) for key in keys if key in self.by_key] if wanted else []
+            for wanted, keys in zip(self.of_queries, found, strict=True)
+        )
+        return np.array([sum(verdict) / len(verdict) if verdict else np.nan for verdict in verdicts], np.float32)
+
+    def precision(self, found: list[list[str]]) -> float | None:
+        shares = self.precisions(found)
+        return float(np.nanmean(shares)) if np.isfinite(shares).sum() >= _MIN_LABELLED_QUERIES else None
+
+
+def options(routes: Routes, near: Entries, k: int, rows_at_most: float) -> Iterator[tuple[Route, Mask]]:
+    """The routes that read fewer rows than `rows_at_most`, the cheapest first, each with the entries that it finds."""
+    grid = [Route(probes, reach) for probes in range(_MIN_PROBES, NEAR_CELLS + 1) for reach in REACHES]
+    costs = {routes.rows_read(route): route for route in reversed(grid)}
+    for rows in sorted(cost for cost in costs if cost < rows_at_most):
+        read = _read(routes, near, costs[rows], k)
+        route = costs[rows]._replace(slack=routes.slack(read, [first(read, k)], k, k))
+        yield route, first(_read(routes, near, route, k), k)
+
+
+def _read(routes: Routes, near: Entries, route: Route, k: int) -> Mask:
+    """A search that comes up short reads on, so it finds the best of more cells."""
+    read = near.real & routes.read(route)
+    return np.where(read.sum(axis=1, keepdims=True) < k, near.real, read)
+
+
+def is_enough(near: Entries, found: Mask, best: Entries, exact: Mask, labels: Labels) -> bool:
+    """Whether the entries `found` serve as well as the `exact` ones."""
+    distances, exact_distances = near.mean_distances(found), best.mean_distances(exact)
+    if not _at_least_zero(exact_distances + _DISTANCE_ADDED * np.abs(exact_distances) - distances):
+        return False
+    gains = labels.precisions(near.keys_of(found)) - _PRECISION_KEPT * labels.precisions(best.keys_of(exact))
+    return np.isfinite(gains).sum() < _MIN_LABELLED_QUERIES or _at_least_zero(gains)
+
+
+def _at_least_zero(values: Any) -> bool:
+    """The trial is a sample, so its mean has to clear the bar by a standard error."""
+    known = values[np.isfinite(values)]
+    return bool(len(known) and known.mean() >= known.std() / len(known) ** 0.5)

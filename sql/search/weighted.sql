@@ -1,0 +1,14 @@
+    {% if not index.reranks %}
+    IF ix.is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND {{ MAX_K }} AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN ix.weigh_near_a(code, weights, k, k, k, NULL, g) ELSE ix.weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    {% endif %}
+    IF hits IS NULL THEN
+        hits := ix.answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), ix.listed_ids(ids), NULL, rerank, candidates, vector),
+            k, after_id, after_distance, g);
+    END IF;
+{% include "search/return_hits.sql" %}
