@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 from ...errors import InputError
@@ -94,7 +95,7 @@ class Definition:
     def key_declaration(self) -> str:
         return self.key_type if self.key.composite else self.key.parts[0].declaration
 
-    @property
+    @cached_property
     def learned(self) -> bool:
         return self.value_kind in VECTOR_KINDS.values()
 
