@@ -17,7 +17,8 @@ BEGIN
             MESSAGE = format('publication %I would send the tables of index %I to subscribers that lack them, '
                 'and they would stop', publication, 'ix'),
             HINT = 'Publish your tables by name instead. Or give each subscriber the index first, with the DDL of '
-                '"dvcsh index sql" or with "dvcsh upgrade", and then pass subscribers_ready=True (--subscribers-ready).';
+                '"dvcsh index sql", and then pass subscribers_ready=True (--subscribers-ready). '
+                'For an upgrade, pass it here first, and then upgrade each subscriber, which waits until then.';
     END IF;
 END
 $$;
