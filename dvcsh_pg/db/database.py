@@ -118,9 +118,7 @@ class DatabaseOperations(Generic[AnIndex]):
 
     @operation
     def index(self, name: str) -> Operation[AnIndex]:
-        # An index of an older format can be dropped. Any other call says that it needs an upgrade.
-        if not (yield from stored.find_index(name)).is_format_1:
-            yield from stored.read(name)
+        yield from stored.require_index(name)
         return self._index_type(self._connections, name)
 
     @operation

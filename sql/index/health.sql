@@ -31,6 +31,29 @@ BEGIN
 END
 $$;
 
+-- Whether all four triggers fire, and may at least record a lapse.
+CREATE OR REPLACE FUNCTION ix.is_followed() RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN (
+        SELECT count(*) = 4 FROM pg_catalog.pg_trigger AS t
+        JOIN pg_catalog.pg_proc AS p ON p.oid = t.tgfoid
+        JOIN pg_catalog.pg_class AS lapses ON lapses.oid = {{ "lapses" | own }} AND lapses.relnamespace = p.pronamespace
+        WHERE t.tgrelid = ix.source_table() AND starts_with(t.tgname, '{{ trigger }}') AND t.tgenabled IN ('O', 'A')
+          -- A subscription fires only triggers that are ENABLE ALWAYS. It needs none if it brings the codes too.
+          AND (t.tgenabled = 'A' OR ARRAY[t.tgrelid] <> ARRAY(
+              SELECT DISTINCT r.srrelid FROM pg_catalog.pg_subscription_rel AS r WHERE r.srrelid IN (t.tgrelid, lapses.oid)))
+          AND has_schema_privilege(p.proowner, p.pronamespace, 'USAGE') AND pg_has_role(p.proowner, lapses.relowner, 'USAGE')
+          AND has_table_privilege(p.proowner, lapses.oid, 'INSERT') AND NOT lapses.relforcerowsecurity);
+END
+$$;
+
+-- IMMUTABLE has this worked out once, as a search is planned. A change to a trigger or a grant discards that plan.
+CREATE OR REPLACE FUNCTION ix.was_followed() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN ix.is_followed();
+END
+$$;
+
 -- Which of our tables have rows, whatever the caller may see of them.
 CREATE OR REPLACE FUNCTION ix.contents(g ix.generations, OUT lapses boolean, OUT model boolean, OUT codes boolean)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -39,11 +62,11 @@ BEGIN
     IF g.slot = 'a' THEN
         model := (g.cells = 0 OR EXISTS (SELECT FROM ix.centres_a))
             AND (EXISTS (SELECT FROM ix.units_a) OR NOT EXISTS (SELECT FROM unnest(g.layers) AS l WHERE l.rank > 0));
-        codes := EXISTS (SELECT FROM ix.codes_a) OR EXISTS (SELECT FROM ix.pending_a);
+        codes := EXISTS (SELECT FROM ix.codes_a);
     ELSE
         model := (g.cells = 0 OR EXISTS (SELECT FROM ix.centres_b))
             AND (EXISTS (SELECT FROM ix.units_b) OR NOT EXISTS (SELECT FROM unnest(g.layers) AS l WHERE l.rank > 0));
-        codes := EXISTS (SELECT FROM ix.codes_b) OR EXISTS (SELECT FROM ix.pending_b);
+        codes := EXISTS (SELECT FROM ix.codes_b);
     END IF;
 END
 $$;
@@ -53,6 +76,7 @@ CREATE OR REPLACE FUNCTION ix.fault(g ix.generations) RETURNS text LANGUAGE plpg
 DECLARE
     has record;
     expression record;
+    first_rows integer;
 BEGIN
     {% if not index.partitioned %}
     IF EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = ix.source_table()) THEN
@@ -67,6 +91,8 @@ BEGIN
     has := ix.contents(g);
     IF NOT has.model THEN
         RETURN 'model';
+    ELSIF NOT ix.is_followed() THEN
+        RETURN 'triggers';
     ELSIF has.lapses THEN
         RETURN 'lapse';
     END IF;
@@ -77,10 +103,9 @@ BEGIN
         RETURN 'expression';
     END IF;
     {% endif %}
-    IF NOT has.codes THEN
-        RETURN (SELECT 'codes' FROM ix.source() AS t WHERE ix.is_usable(t.value, coalesce(g.dimensions, g.n_bits)) LIMIT 1);
-    END IF;
-    RETURN NULL;
+    -- Codes are lost all at once, so the first rows tell, even if later writes have brought some new ones.
+    first_rows := CASE WHEN has.codes THEN 16 END;
+    RETURN CASE WHEN CASE g.slot WHEN 'a' THEN ix.lacks_codes_a(first_rows, g) ELSE ix.lacks_codes_b(first_rows, g) END THEN 'codes' END;
 END
 $$;
 
@@ -91,6 +116,7 @@ SELECT g AS current, NOT g.rows_can_vanish AND CASE g.slot
         WHEN 'a' THEN NOT EXISTS (SELECT FROM ix.pending_a) ELSE NOT EXISTS (SELECT FROM ix.pending_b) END AS settled
 FROM ix.generations AS g
 WHERE g.state = 'current' AND g.files = ix.files(g.slot) AND pg_index_has_property(g.key_index, 'index_scan')
+  AND ix.was_followed()
   {% if not index.partitioned %}
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = ix.source_table())
   {% endif %}

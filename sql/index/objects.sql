@@ -16,7 +16,7 @@ JOIN (VALUES
     ('FUNCTION', true, '{
         definition, source_table, key_of, value_of, source, same_row, same_key, among, key_fits, columns_of,
         width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
-        files, key_index, expression, contents, fault, current_generation, require_codes,
+        files, key_index, expression, is_followed, was_followed, contents, lacks_codes_*, fault, current_generation, require_codes,
         dimensions, signs, unit_length, joined, plus, minus, times, negative_dot,
         fetched, activated, weight_planes, encode_*, encoded, hamming, score, widening,
         nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_values, part_flips, scan_codes_*,
@@ -34,7 +34,7 @@ JOIN (VALUES
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
-        touched_*, restored_*, apply_*, place_*}'),
+        on_truncate, is_own_trigger, follow, attempt, additions, row_at, unqueue_*, touched_*, restored_*, apply_*, place_*}'),
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
     ('VIEW', true, '{intact, codes, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),

@@ -9,3 +9,7 @@ CREATE POLICY readable_rows ON ix.codes_x FOR SELECT USING (
     (SELECT NOT row_security_active(ix.source_table()))
     OR EXISTS (SELECT FROM ix.source() AS t WHERE ix.same_row(t.id, codes_x.id) OFFSET 0)
     AND NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, codes_x.id) OFFSET 0));
+
+-- A model can keep training rows. Only a searcher may call this function, which so keeps pg_read_all_data out.
+ALTER TABLE ix.units_x ENABLE ROW LEVEL SECURITY;
+CREATE POLICY readable_rows ON ix.units_x FOR SELECT USING (ix.definition() IS NOT NULL);

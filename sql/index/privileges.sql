@@ -21,12 +21,8 @@ BEGIN
         END IF;
     END LOOP;
     {% if index.partitioned %}
-    -- A new partition copies the triggers, for which the table's owner needs this.
-    FOR object IN
-        SELECT c.relowner::regrole AS role FROM pg_catalog.pg_class AS c WHERE c.oid = ix.source_table() AND c.relowner <> owner
-    LOOP
-        EXECUTE format('GRANT EXECUTE ON FUNCTION ix.on_write TO %s', object.role);
-    END LOOP;
+    -- A new partition copies the triggers, for which the table's owner needs this, whoever that will be.
+    GRANT EXECUTE ON FUNCTION ix.on_write TO PUBLIC;
     {% endif %}
 END
 $$;

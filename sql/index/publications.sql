@@ -16,6 +16,7 @@ BEGIN
                 'and they would stop', publication, {{ name | literal }}),
             HINT = 'Publish your tables by name instead. Or give each subscriber the index first, with the DDL of '
                 '"dvcsh index sql", and then pass subscribers_ready=True (--subscribers-ready). '
+                'Afterwards run ALTER SUBSCRIPTION ... REFRESH PUBLICATION on each. '
                 'For an upgrade, pass it here first, and then upgrade each subscriber, which waits until then.';
     END IF;
 END

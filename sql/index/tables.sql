@@ -42,6 +42,8 @@ CREATE TABLE ix.generations (
     -- Never stored. current_generation() sets it if every code that a search finds can be returned as it is.
     settled boolean
 );
+-- A restore of data into a trained index must not give it a second model to search.
+CREATE UNIQUE INDEX one_current_generation ON ix.generations (state) WHERE state = 'current';
 
 -- A sequence shows its latest value even to an old snapshot, which so learns that it has missed a build.
 CREATE SEQUENCE ix.builds MINVALUE 0;

@@ -201,6 +201,7 @@ BEGIN
             expression_digest text,
             rows_can_vanish boolean,
             settled boolean);
+        CREATE UNIQUE INDEX one_current_generation ON %1$s.generations (state) WHERE state = 'current';
         CREATE SEQUENCE %1$s.builds MINVALUE 0;
         CREATE TABLE %1$s.reports (generation bigint PRIMARY KEY, recipe jsonb, report jsonb NOT NULL, partitions jsonb NOT NULL);
         CREATE TABLE %1$s.lapses (writer text PRIMARY KEY DEFAULT pg_current_xact_id()::text, reason text NOT NULL);

@@ -53,16 +53,24 @@ WHERE e.extname = 'vector' AND has_schema_privilege(n.oid, 'USAGE')
 
 -- name: schemas
 -- Schema $1, or all: its name, the owner of its index, whether it holds one, whether the caller may search and maintain
--- that, whether the index is of format 1, and whether the schema is empty. An index of any format has checked_code.
+-- that, whether the index is of format 1, and whether the schema is empty. An index of any format has checked_code and
+-- the type hit. One that has lost either is known by two other functions.
 SELECT n.nspname, pg_get_userbyid(coalesce(p.proowner, n.nspowner)), p.oid IS NOT NULL,
     has_schema_privilege(n.oid, 'USAGE') AND coalesce(has_function_privilege(p.oid, 'EXECUTE'), false),
     pg_has_role(coalesce(p.proowner, n.nspowner), 'USAGE'),
-    NOT EXISTS (SELECT FROM pg_proc AS f WHERE f.pronamespace = n.oid AND f.proname = 'definition'),
+    NOT EXISTS (SELECT FROM pg_proc AS f WHERE f.pronamespace = n.oid AND f.proname IN ('definition', 'require_codes')),
     NOT EXISTS (
         SELECT FROM pg_depend AS d WHERE d.refclassid = 'pg_namespace'::regclass AND d.refobjid = n.oid AND d.deptype = 'n')
 FROM pg_namespace AS n
-LEFT JOIN pg_proc AS p ON p.pronamespace = n.oid AND p.proname = 'checked_code'
-    AND EXISTS (SELECT FROM pg_type AS t WHERE t.typnamespace = n.oid AND t.typname = 'hit')
+LEFT JOIN LATERAL (
+    SELECT * FROM (
+        SELECT f.oid, f.proname, f.proowner, count(*) OVER () AS marks FROM pg_proc AS f
+        WHERE f.pronamespace = n.oid AND f.proname IN ('checked_code', 'columns_of', 'require_codes', 'usual_width')
+    ) AS f
+    WHERE f.marks >= 2
+       OR f.proname = 'checked_code' AND EXISTS (SELECT FROM pg_type AS t WHERE t.typnamespace = n.oid AND t.typname = 'hit')
+    ORDER BY f.proname LIMIT 1
+) AS p ON true
 WHERE coalesce(n.nspname::text = $1::text, true) ORDER BY 1
 
 -- name: index_types
@@ -105,9 +113,9 @@ WHERE value.name = 'value_of'
 
 -- name: searchers
 -- The roles that were granted search of index $1.
-SELECT pg_get_userbyid(a.grantee)
+SELECT DISTINCT pg_get_userbyid(a.grantee)
 FROM pg_proc AS p JOIN pg_namespace AS n ON n.oid = p.pronamespace, aclexplode(p.proacl) AS a
-WHERE n.nspname = $1 AND p.proname = 'checked_code' AND a.grantee NOT IN (0, p.proowner) ORDER BY 1
+WHERE n.nspname = $1 AND p.proname IN ('checked_code', 'definition') AND a.grantee NOT IN (0, p.proowner) ORDER BY 1
 
 -- name: own_indexes
 -- The indexes on table $1 that the caller may maintain.

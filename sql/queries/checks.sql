@@ -4,6 +4,9 @@
 -- Why the codes must not be searched, or NULL, and whether the table is as it was at the last check.
 SELECT ix.fault((SELECT g FROM ix.generations AS g WHERE g.state = 'current')), EXISTS (SELECT FROM ix.intact), ix.is_mirror()
 
+-- name: is_mirror
+SELECT ix.is_mirror()
+
 -- name: observe
 -- The state of the table, as `generations` records it for the codes in slot $1, and the lapses so far.
 SELECT jsonb_build_object(
@@ -13,12 +16,14 @@ SELECT jsonb_build_object(
 FROM ix.expression() AS e, pg_class AS c WHERE c.oid = ix.source_table()
 
 -- name: record
+-- A dump takes the sequence's value later than the rows, so after a restore it may be ahead of them.
 UPDATE ix.generations AS g SET (files, key_index, expression_id, expression_digest, rows_can_vanish) = (
-    SELECT files, key_index, expression_id, expression_digest, rows_can_vanish FROM jsonb_populate_record(g, $2::jsonb))
+    SELECT files, key_index, expression_id, expression_digest, rows_can_vanish FROM jsonb_populate_record(g, $2::jsonb)),
+    builds = greatest(g.builds, (SELECT b.last_value FROM ix.builds AS b))
 WHERE g.generation IN (SELECT generation FROM ix.generations WHERE generation = $1 FOR NO KEY UPDATE SKIP LOCKED)
 
 -- name: add_lapse
-INSERT INTO ix.lapses (reason) VALUES ($1)
+INSERT INTO ix.lapses (reason) VALUES ($1) ON CONFLICT DO NOTHING
 
 -- name: clear_lapses
 -- Generation $1 has made up for the lapses $2. An unfinished build may not have.
@@ -72,9 +77,11 @@ SELECT {{ index.key.fields("f.id") }}, count(*) OVER () FROM faulty AS f LIMIT {
 -- partition gets a new copy of the triggers, and a truncated one a new file.
 SELECT t.oid::text, c.relfilenode, c.oid FROM pg_trigger AS t JOIN pg_class AS c ON c.oid = t.tgrelid
 WHERE t.tgname = '{{ trigger }}_insert' AND t.tgparentid <> 0 AND c.relkind = 'r'
+  AND pg_partition_root(c.oid) = pg_partition_root(ix.source_table())
 
 -- name: partition_bounds
 SELECT pg_get_partition_constraintdef($1::oid)
 
 -- name: record_partitions
-UPDATE ix.reports SET partitions = $2::jsonb WHERE generation = $1
+INSERT INTO ix.reports (generation, report, partitions) SELECT generation, '{}', $2::jsonb FROM ix.generations WHERE generation = $1
+ON CONFLICT (generation) DO UPDATE SET partitions = excluded.partitions

@@ -16,6 +16,9 @@ ORDER BY g.generation
 -- name: current
 SELECT generation FROM ix.generations WHERE state = 'current'
 
+-- name: current_bits
+SELECT n_bits FROM ix.generations WHERE state = 'current'
+
 -- name: serving
 -- What a client must know to search: the generation, its widths, and the oid that tells this index from a namesake.
 SELECT g.generation, g.n_bits, g.dimensions, {{ "definition" | own("regproc") }}::oid FROM ix.current_generation() AS g

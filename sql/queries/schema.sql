@@ -28,14 +28,16 @@ WHERE t.tgname = $1 AND pg_has_role(c.relowner, 'USAGE')
 
 -- name: detach
 -- The function takes the triggers with it, for which DROP TRIGGER would need the table's owner.
-DROP FUNCTION IF EXISTS ix.on_write CASCADE;
+DROP FUNCTION IF EXISTS ix.on_write, ix.on_truncate CASCADE;
 DROP STATISTICS IF EXISTS ix.labels
 
 -- name: drop_policies
 DROP POLICY IF EXISTS readable_rows ON ix.codes_a;
 DROP POLICY IF EXISTS readable_rows ON ix.codes_b;
 DROP POLICY IF EXISTS readable_rows ON ix.pending_a;
-DROP POLICY IF EXISTS readable_rows ON ix.pending_b
+DROP POLICY IF EXISTS readable_rows ON ix.pending_b;
+DROP POLICY IF EXISTS readable_rows ON ix.units_a;
+DROP POLICY IF EXISTS readable_rows ON ix.units_b
 
 -- name: drop_codes_view
 DROP VIEW IF EXISTS ix.codes
@@ -73,3 +75,16 @@ REVOKE USAGE ON SCHEMA {{ schema }} FROM {{ role | ident }}
 -- name: usage
 -- Whether role $1 may use schema $2, and whether the caller may grant that.
 SELECT has_schema_privilege($1::name, $2::text, 'USAGE'), has_schema_privilege($2::text, 'USAGE WITH GRANT OPTION')
+
+-- name: lacks_triggers
+SELECT count(*) < 4 FROM pg_trigger AS t WHERE t.tgrelid = ix.source_table() AND starts_with(t.tgname, '{{ trigger }}')
+
+-- name: replicated
+-- The tables of index $1 that a publication sends, and a subscription that fills one of them.
+WITH ours AS (SELECT o.name FROM ({% include "index/objects.sql" %}) AS o WHERE o.kind = 'TABLE')
+SELECT (
+        SELECT string_agg(ours.name, ', ') FROM ours JOIN pg_class AS c ON c.oid::regclass::text = ours.name
+        WHERE c.relnamespace = {{ name | quoted | literal }}::regnamespace
+          AND c.relname IN (SELECT t.tablename FROM pg_publication_tables AS t WHERE t.schemaname = $1)), (
+        SELECT min(s.subname::text) FROM pg_subscription_rel AS r JOIN pg_subscription AS s ON s.oid = r.srsubid
+        JOIN ours ON ours.name = r.srrelid::regclass::text WHERE s.subenabled)

@@ -108,13 +108,14 @@ DECLARE
     parents integer[] := '{0}';
     -- Each set's members, beside the set's number.
     members ix.hit[] := '{}';
-    member {{ index.key_declaration }};
+    member ix.hit;
     roots integer[] := '{0, 0}';
     node integer;
 BEGIN
     FOR link IN SELECT n.* FROM ix.near_sets(radius, true) AS n LOOP
-        FOREACH member IN ARRAY coalesce(link.ids, '{}') LOOP
-            members := array_append(members, ROW(member, link.first)::ix.hit);
+        member.distance := link.first;
+        FOREACH member.id IN ARRAY coalesce(link.ids, '{}') LOOP
+            members := array_append(members, member);
         END LOOP;
         FOR side IN 1 .. 2 LOOP
             node := CASE side WHEN 1 THEN link.first ELSE link.second END;

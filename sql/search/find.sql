@@ -30,7 +30,6 @@ CREATE OR REPLACE FUNCTION ix.find_x(request ix.request, n bigint, depth float8,
 LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
-    ids {{ key }}[] := request.ids;
     -- Row-level security is one more filter. The codes' policy does not bind their owner, but this does.
     filtered boolean := request.filter IS NOT NULL OR row_security_active(ix.source_table());
     statements text[];
@@ -46,30 +45,30 @@ BEGIN
     END IF;
     LOOP
         -- Rank the matching rows themselves while that costs less than sifting candidates.
-        IF filtered AND ids IS NULL AND (few = 0 OR few < wanted) THEN
+        IF filtered AND request.ids IS NULL AND (few = 0 OR few < wanted) THEN
             few := least(greatest(g.few_matches, 4 * wanted), 4 * {{ MAX_K }});
-            EXECUTE statements[1] INTO ids USING few + 1;
-            IF cardinality(ids) <= few THEN
+            EXECUTE statements[1] INTO request.ids USING few + 1;
+            IF cardinality(request.ids) <= few THEN
                 filtered := false;
                 wanted := n;
             ELSE
-                ids := NULL;
+                request.ids := NULL;
                 wanted := greatest(wanted, least(20 * n, 2 * n + 1000));
                 few := CASE WHEN few = 4 * {{ MAX_K }} THEN 9e18 ELSE few END;
             END IF;
         END IF;
 
         needed := CASE WHEN filtered THEN greatest(n, wanted / 2) ELSE wanted END;
-        IF request.weights IS NULL AND ids IS NULL THEN
+        IF request.weights IS NULL AND request.ids IS NULL THEN
             hits := ix.closest_x(request.code, wanted, least(request.radius, g.n_bits), g);
         ELSIF request.weights IS NULL THEN
             hits := ARRAY(SELECT ROW(best.id, best.distance)::ix.hit FROM (
                 SELECT c.id, ix.hamming(c.code, request.code) FROM ix.codes_x AS c
-                WHERE ix.among(c.id, ids) AND ix.hamming(c.code, request.code) <= least(request.radius, g.n_bits)
+                WHERE ix.among(c.id, request.ids) AND ix.hamming(c.code, request.code) <= least(request.radius, g.n_bits)
                 ORDER BY 2, {{ by_key("c.id") }} LIMIT wanted) AS best (id, distance));
         {% if index.learned %}
-        ELSIF ids IS NOT NULL THEN
-            hits := ix.weigh_ids_x(request.code, request.weights, wanted, ids);
+        ELSIF request.ids IS NOT NULL THEN
+            hits := ix.weigh_ids_x(request.code, request.weights, wanted, request.ids);
         ELSIF request.exact THEN
             hits := ix.weigh_all_x(request.code, request.weights, wanted);
         ELSE

@@ -4,22 +4,32 @@
 CREATE OR REPLACE FUNCTION ix.digest_of(value {{ value_type }}) RETURNS bigint LANGUAGE sql STABLE
 RETURN ('x' || encode(substring(sha256({{ index.sent("value") }}) FOR 8), 'hex'))::bit(64)::bigint;
 
--- The value that this transaction has left in the row `key`, or `otherwise` if the owner cannot read the row.
-CREATE OR REPLACE FUNCTION ix.latest_value(key {{ key }}, otherwise {{ value_type }}) RETURNS {{ value_type }}
+CREATE OR REPLACE FUNCTION ix.row_at(place tid) RETURNS TABLE (id {{ key }}, value {{ value_type }}) LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT {{ index.key_in(source, "t") }}, t.{{ source.value | ident }} FROM {{ source.table }} AS t WHERE t.ctid = $1;
+END;
+
+-- The value that this transaction has left in the row `key`, which it once stored at `place`. `known` is false if the
+-- owner cannot read the row.
+CREATE OR REPLACE FUNCTION ix.latest_value(key {{ key }}, place tid, OUT known boolean, OUT value {{ value_type }})
 {% if index.partitioned %}
 -- A plan for this very key locks only its partition.
 LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
 {% else %}
 LANGUAGE plpgsql AS $$
 {% endif %}
-DECLARE
-    latest record;
 BEGIN
-    SELECT t.value INTO latest FROM ix.own_writes() AS t WHERE ix.same_row(t.id, key);
-    RETURN CASE WHEN FOUND OR NOT row_security_active(ix.source_table()) THEN latest.value ELSE otherwise END;
+    -- Under SERIALIZABLE, a look-up by key can make other writers fail, and one by place cannot.
+    IF place IS NOT NULL THEN
+        SELECT true, t.value INTO known, value FROM ix.row_at(place) AS t{% if index.partitioned %} WHERE ix.same_row(t.id, key){% endif %};
+    END IF;
+    IF known IS NULL THEN
+        SELECT t.value INTO value FROM ix.own_writes() AS t WHERE ix.same_row(t.id, key);
+        known := FOUND OR NOT row_security_active(ix.source_table());
+    END IF;
 EXCEPTION WHEN OTHERS THEN
     -- The table may have a new owner, or a policy that fails for want of the writer's search_path.
-    RETURN otherwise;
+    known := false;
 END
 $$;
 
@@ -51,14 +61,15 @@ BEGIN
 END
 $$;
 
--- `value` is NULL if the row `key` is gone. `is_latest` says that no later statement has changed the row again, as
--- one in another trigger may have; it is NULL for a row that is gone. `restoring` says that pg_restore may be loading it.
-CREATE OR REPLACE FUNCTION ix.changes(key {{ key }}, value {{ value_type }}, is_latest boolean, restoring boolean)
+-- The row `key` was stored at `place` with `value`. Both are NULL if it is gone. `is_latest` says that no later statement
+-- has changed it again, as one in another trigger may have. `restoring` says that pg_restore may be loading it.
+CREATE OR REPLACE FUNCTION ix.changes(key {{ key }}, value {{ value_type }}, place tid, is_latest boolean, restoring boolean)
 RETURNS ix.change[] LANGUAGE plpgsql AS $$
 DECLARE
     live ix.generations[];
     g ix.generations;
     missed_builds bigint := 0;
+    latest record;
     changes ix.change[] := '{}';
 BEGIN
     IF NOT ix.key_fits(key) THEN
@@ -77,15 +88,7 @@ BEGIN
 
     FOREACH g IN ARRAY live LOOP
         IF restoring AND g.files IS DISTINCT FROM ix.files(g.slot) THEN
-            CASE (CASE g.slot WHEN 'a' THEN ix.restored_a(key, value) ELSE ix.restored_b(key, value) END)
-            WHEN true THEN
-                CONTINUE;
-            WHEN false THEN
-                NULL;
-            ELSE
-                -- The codes may still be on their way, and their COPY would fail on one of ours.
-                RAISE object_not_in_prerequisite_state USING MESSAGE = 'a restore loaded rows before their codes';
-            END CASE;
+            CONTINUE WHEN CASE g.slot WHEN 'a' THEN ix.restored_a(key, value, g) ELSE ix.restored_b(key, value, g) END;
         END IF;
         -- An ingest names the generations that it will encode for itself, in batches, before it commits.
         IF g.state = 'filling' OR NOT g.writes_at_once
@@ -94,46 +97,19 @@ BEGIN
             changes := changes || ROW(g.slot, key, true, NULL, NULL)::ix.change;
             CONTINUE;
         END IF;
-        -- Reading the user's table is the exception, since under SERIALIZABLE it makes other writers fail.
-        IF NOT coalesce(is_latest, NOT CASE g.slot WHEN 'a' THEN ix.touched_a(key) ELSE ix.touched_b(key) END) THEN
-            value := ix.latest_value(key, value);
-            is_latest := true;
+        -- A deleted row may be back. That matters only if we have followed its return already.
+        IF NOT is_latest AND (place IS NOT NULL OR CASE g.slot WHEN 'a' THEN ix.touched_a(key) ELSE ix.touched_b(key) END) THEN
+            latest := ix.latest_value(key, place);
+            IF latest.known THEN
+                value := latest.value;
+                is_latest := true;
+            ELSIF place IS NOT NULL{% if not source.virtual %} AND (CASE g.slot WHEN 'a' THEN ix.touched_a(key) ELSE ix.touched_b(key) END){% endif %} THEN
+                changes := changes || ROW(g.slot, key, true, NULL, NULL)::ix.change;
+                CONTINUE;
+            END IF;
         END IF;
         changes := changes || ix.encoded_row(key, value, g);
     END LOOP;
     RETURN changes;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION ix.apply(changes ix.change[]) RETURNS boolean LANGUAGE plpgsql AS $$
-DECLARE
-    change ix.change;
-BEGIN
-    FOREACH change IN ARRAY changes LOOP
-        IF change.slot = 'a' THEN
-            PERFORM ix.apply_a(change);
-        ELSE
-            PERFORM ix.apply_b(change);
-        END IF;
-    END LOOP;
-    RETURN true;
-END
-$$;
-
-CREATE OR REPLACE FUNCTION ix.truncated() RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    TRUNCATE ix.codes_a, ix.codes_b;
-    -- A search reads these tables before it locks the user's, so truncating them could deadlock.
-    DELETE FROM ix.pending_a;
-    DELETE FROM ix.pending_b;
-    DELETE FROM ix.lapses;
-    UPDATE ix.generations AS g SET files = ix.files(g.slot) WHERE g.files IS NOT NULL;
-END
-$$;
-
--- Whether a subscription fills our tables. The index then mirrors the publisher's, and must not write them itself.
-CREATE OR REPLACE FUNCTION ix.is_mirror() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN EXISTS (SELECT FROM pg_catalog.pg_subscription_rel AS r WHERE r.srrelid = {{ "generations" | own }});
 END
 $$;

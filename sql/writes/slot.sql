@@ -6,11 +6,23 @@ BEGIN
 END
 $$;
 
--- Whether a restore has brought the code of a row, before the row itself. NULL if it has brought no code at all.
-CREATE OR REPLACE FUNCTION ix.restored_x(key {{ key }}, value {{ value_type }}) RETURNS boolean LANGUAGE plpgsql AS $$
+-- Whether a row that a restore loads is to be left alone, because its code comes with the restore. Our tables may
+-- arrive in any order.
+CREATE OR REPLACE FUNCTION ix.restored_x(key {{ key }}, value {{ value_type }}, g ix.generations) RETURNS boolean
+LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN CASE WHEN EXISTS (SELECT FROM ix.codes_x) THEN EXISTS (
-        SELECT FROM ix.codes_x AS c WHERE ix.same_key(c.id, key) AND c.digest = ix.digest_of(value)) END;
+    -- The codes' COPY would fail on one of ours. If they never come, fault() notices.
+    RETURN NOT EXISTS (SELECT FROM ix.codes_x) OR EXISTS (
+        SELECT FROM ix.codes_x AS c
+        WHERE ix.same_key(c.id, key) AND coalesce(c.digest = ix.digest_of(value), NOT (ix.contents(g)).model));
+END
+$$;
+
+-- Whoever locks a key's oldest entry may write its code. Python's sync keeps to the same rule.
+CREATE OR REPLACE FUNCTION ix.unqueue_x(key {{ key }}) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM ix.pending_x AS p WHERE ix.same_key(p.id, key) ORDER BY p.entry LIMIT 1 FOR UPDATE;
+    DELETE FROM ix.pending_x AS p WHERE ix.same_key(p.id, key);
 END
 $$;
 
@@ -19,11 +31,13 @@ DECLARE
     placeholder tid;
 BEGIN
     IF NOT change.queued THEN
-        IF EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, change.id)) THEN
+        IF NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, change.id)) THEN
+            NULL;
+        ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+            PERFORM ix.unqueue_x(change.id);
+        ELSE
             BEGIN
-                -- Whoever locks a key's oldest entry may write its code. Python's sync keeps to the same rule.
-                PERFORM FROM ix.pending_x AS p WHERE ix.same_key(p.id, change.id) ORDER BY p.entry LIMIT 1 FOR UPDATE;
-                DELETE FROM ix.pending_x AS p WHERE ix.same_key(p.id, change.id);
+                PERFORM ix.unqueue_x(change.id);
             EXCEPTION WHEN serialization_failure THEN
                 change.queued := true;
             END;
@@ -40,10 +54,14 @@ BEGIN
         DELETE FROM ix.codes_x AS c WHERE ix.same_key(c.id, change.id);
     ELSE
         -- A plain DELETE would miss a code that a repair wrote after this snapshot began. And it would count as a read,
-        -- so that under SERIALIZABLE writers of other keys would fail.
+        -- so that under SERIALIZABLE inserts of other keys would fail.
         INSERT INTO ix.codes_x (id, code) VALUES (change.id, B'')
-        ON CONFLICT ON CONSTRAINT codes_x_pkey DO UPDATE SET code = excluded.code RETURNING ctid INTO placeholder;
-        DELETE FROM ix.codes_x AS c WHERE c.ctid = placeholder;
+        ON CONFLICT ON CONSTRAINT codes_x_pkey DO NOTHING RETURNING ctid INTO placeholder;
+        IF FOUND THEN
+            DELETE FROM ix.codes_x AS c WHERE c.ctid = placeholder;
+        ELSE
+            DELETE FROM ix.codes_x AS c WHERE ix.same_key(c.id, change.id);
+        END IF;
     END IF;
 END
 $$;

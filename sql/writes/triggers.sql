@@ -2,17 +2,17 @@
 -- Row triggers, since statement triggers miss logical replication and writes made straight to a partition. The
 -- conditions of the first two always hold. They name the columns so that dropping one with CASCADE takes the triggers
 -- with it.
-CREATE TRIGGER {{ trigger }}_insert AFTER INSERT ON {{ source.table }}
+CREATE OR REPLACE TRIGGER {{ trigger }}_insert AFTER INSERT ON {{ source.table }}
 FOR EACH ROW WHEN (num_nonnulls({{ new }}) > 0) EXECUTE FUNCTION ix.on_write();
 
-CREATE TRIGGER {{ trigger }}_delete AFTER DELETE ON {{ source.table }}
+CREATE OR REPLACE TRIGGER {{ trigger }}_delete AFTER DELETE ON {{ source.table }}
 FOR EACH ROW WHEN (num_nonnulls({{ old }}) > 0) EXECUTE FUNCTION ix.on_write();
 
 -- UPDATE OF would miss a column that a BEFORE trigger sets.
-CREATE TRIGGER {{ trigger }}_update AFTER UPDATE ON {{ source.table }}
+CREATE OR REPLACE TRIGGER {{ trigger }}_update AFTER UPDATE ON {{ source.table }}
 FOR EACH ROW WHEN (record_image_ne(ROW({{ old }}), ROW({{ new }}))) EXECUTE FUNCTION ix.on_write();
 
-CREATE TRIGGER {{ trigger }}_truncate AFTER TRUNCATE ON {{ source.table }}
+CREATE OR REPLACE TRIGGER {{ trigger }}_truncate AFTER TRUNCATE ON {{ source.table }}
 FOR EACH STATEMENT EXECUTE FUNCTION ix.on_write();
 
 -- Only the table's owner can make triggers fire for logical replication too.

@@ -19,7 +19,6 @@ from dvcsh_pg.model import model_file
 
 HERE = Path(__file__).parent
 sys.path.append(str(HERE.parent))
-sys.path.append(str(HERE.parent / "db" / "live"))
 
 from live_table import Items, code_texts, vector  # noqa: E402
 

@@ -1,10 +1,12 @@
 """Drops an index, whatever its format and whatever has happened to its table."""
 
+from contextlib import suppress
+
 from ..catalog import stored
 from ..catalog.definition import trigger_prefix
 from ..catalog.templates import ident, sql
 from ..client.nodes import on_each
-from ..client.steps import Operation, require_own_transactions, value
+from ..client.steps import Operation, atomic, require_own_transactions, value
 from ..shards import coordinator
 from ..store import migrations, schemas
 from ..store.locks import with_brief_locks
@@ -26,7 +28,8 @@ def drop_here(name: str) -> Operation[None]:
 
     def remove() -> Operation[None]:
         # The list of our objects is that of the present format.
-        yield from migrations.drop_outdated(schema)
+        with suppress(stored.DamagedError):
+            yield from atomic(migrations.drop_outdated(schema))
         yield from schemas.remove(name)
         yield from coordinator.drop_servers(name)
 

@@ -1,15 +1,21 @@
 """Reads what the database holds of an index."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...errors import Error, InputError
-from ..client.steps import Operation, Query, value
+from ..client.steps import Operation, Query, atomic, value
 from .definition import FORMAT_VERSION, Definition, Source, names_of
 from .generation import Generation
 from .tables import existing_table
 from .templates import checked_name, ident, sql
+
+MAKE_AGAIN = "Drop the index and create it again."
+# No such table, column, function or type.
+_GONE_STATES = ("42P01", "42703", "42883", "42704")
 
 
 class Schema(NamedTuple):
@@ -37,7 +43,11 @@ class Stored:
         return next(iter(self.in_state("current")), None)
 
 
-class TableGoneError(Error):
+class DamagedError(Error):
+    """Something that describes an index is gone. It can still be dropped."""
+
+
+class TableGoneError(DamagedError):
     """The table of an index, or a column that it reads, was dropped."""
 
 
@@ -63,7 +73,8 @@ def read_format(schema: Schema) -> Operation[tuple[int, dict[str, Any]]]:
         has_table = yield from value(sql("upgrade.has_format_1_settings"), ident(schema.name))
         found = has_table and (yield from value(sql("generations.format_1_definition", **names_of(schema.name))))
         return 1, json.loads(found or "{}")
-    stored = json.loads((yield from value(sql("generations.definition", **names_of(schema.name)))))
+    with _damage_explained(schema.name):
+        stored = json.loads((yield from value(sql("generations.definition", **names_of(schema.name)))))
     if stored["format"] > FORMAT_VERSION:
         raise Error(
             f"Index {ident(schema.name)} has format {stored['format']}, newer than this release's {FORMAT_VERSION}.",
@@ -78,19 +89,28 @@ def read(name: str, *, to_maintain: bool = False) -> Operation[Stored]:
     if version < FORMAT_VERSION:
         raise Error(f"Index {ident(name)} has the older format {version}.", hint="Run db.upgrade() as its owner.")
     if stored["name"] != name:
-        raise Error(f"Index {ident(stored['name'])} was renamed to {ident(name)}.", hint="Rename its schema back.")
+        raise DamagedError(
+            f"Index {ident(stored['name'])} was renamed to {ident(name)}.", hint="Rename its schema back, and sync."
+        )
     holder = "key" if stored["key"]["composite"] else "codes_a"
     types = yield Query(sql("catalog.index_types"), (name, holder, len(stored["key"]["parts"])))
-    try:
+    with _damage_explained(name):
         definition = Definition.from_json(stored, types)
         rows = yield Query(definition.sql("generations.all", with_reports=to_maintain))
         generations = [Generation.from_rows(json.loads(row), report and json.loads(report)) for row, report in rows]
-    except (LookupError, TypeError, ValueError) as error:
-        raise Error(
-            f"Index {ident(name)} is damaged: one of its tables, types or columns is gone.",
-            hint="Drop the index and create it again.",
-        ) from error
     return Stored(schema, definition, generations)
+
+
+def require_index(name: str) -> Operation[None]:
+    """The check for a handle. An older or damaged index gets one too, so that its owner can drop it."""
+    found = yield from find_schemas(checked_name("an index", name))
+    is_own = bool(found and found[0].is_index and found[0].may_maintain)
+    try:
+        if not (yield from find_index(name)).is_format_1:
+            yield from atomic(read(name))
+    except Error as error:
+        if not (is_own and (isinstance(error, DamagedError) or error.sqlstate == "42501")):
+            raise
 
 
 def read_source(definition: Definition) -> Operation[Source]:
@@ -98,7 +118,8 @@ def read_source(definition: Definition) -> Operation[Source]:
     rows = yield Query(sql("catalog.source"), (definition.name,))
     if not rows or not rows[0][2]:
         raise TableGoneError(
-            f"The table of index {definition.schema}, or one of its columns, was dropped.", hint="Drop the index."
+            f"The table of index {definition.schema}, one of its columns or a function that reads them was dropped.",
+            hint=MAKE_AGAIN,
         )
     schema, name, keys, column, labels = rows[0]
     table = yield from existing_table((schema, name))
@@ -109,3 +130,15 @@ def read_source(definition: Definition) -> Operation[Source]:
 def searchers(name: str) -> Operation[list[str]]:
     """The roles that were granted search."""
     return [row[0] for row in (yield Query(sql("catalog.searchers"), (name,)))]
+
+
+@contextmanager
+def _damage_explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (Error, LookupError, TypeError, ValueError) as error:
+        if isinstance(error, Error) and error.sqlstate not in _GONE_STATES:
+            raise
+        raise DamagedError(
+            f"Index {ident(name)} is damaged: one of its tables, types or functions is gone.", hint=MAKE_AGAIN
+        ) from error

@@ -13,7 +13,6 @@ from ..client.steps import Compute, ConnectionState, Operation, Query, atomic, v
 from ..progress import progress
 from ..store import health, queue
 from ..store.coder import Coder, load_coder
-from ..store.generations import ReplacedError
 from ..store.rows import require_every_row
 from .destination import Destination
 from .writing import Writer
@@ -40,8 +39,8 @@ def _ingest(name: TableName, batches: Iterator[Batch]) -> Operation[tuple[int, l
     batched = "".join(f" {coder.generation.number} " for coder in coders)
     rows = yield from atomic(_load(name, batches, writer), **{"dvcsh.batched": batched})
     for coder in coders:
-        with progress("Encoding"), suppress(ReplacedError):
-            yield from queue.drain(coder)
+        with progress("Encoding"), suppress(Error):  # the keys then stay queued
+            yield from atomic(queue.drain(coder))
     return rows, coders
 
 

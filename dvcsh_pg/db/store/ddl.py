@@ -11,6 +11,8 @@ from ..catalog.templates import inert_ident
 from ..client.steps import Operation
 from ..layouts import Places
 
+_WRITES = ("writes/changes", "writes/follow", "writes/on_write", "writes/on_truncate")
+
 
 @dataclass(frozen=True)
 class Scripts:
@@ -49,7 +51,7 @@ class Scripts:
             self.once("index/pgvector", "index/layers") + self.each_slot("index/encode") if self._encodes else "",
             self.once(*places.shared_scripts),
             self.each_slot(*places.slot_scripts),
-            "" if coordinates else self.each_slot("writes/slot") + self.once("writes/changes", "writes/on_write"),
+            "" if coordinates else self.each_slot("index/slot_health", "writes/slot") + self.once(*_WRITES),
             self.once("search/code_forms", "search/filter"),
             self.once("search/rerank") if learned else "",
             self.each_slot("layouts/shards") + self.once("shards/foreign_tables", "shards/asking")

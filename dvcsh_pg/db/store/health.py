@@ -11,12 +11,13 @@ _SCANNING = "Until then, searches scan the table."
 ADVICE = {
     "children": "The table has inheritance children, whose writes fire no trigger of ours. Detach them with "
     f"ALTER TABLE ... NO INHERIT, or use a partitioned table. {_SCANNING}",
-    "key": "The index's key is no longer unique in the table. Add a unique index on it, or drop the index and "
-    f"create it again with the new key. {_SCANNING}",
+    "key": "The index's key is no longer unique in the table. Add a unique index on it and sync, or drop the index "
+    f"and create it again with the new key. {_SCANNING}",
     "model": f"Rebuild: rows of the model or of its cells are gone. {_SCANNING}",
+    "triggers": f"Once the triggers follow every write again, verify and repair. {_SCANNING}",
     "lapse": f"Sync: the triggers could not follow some writes. {_SCANNING}",
     "expression": f"Sync: the expression that generates the indexed column has changed. {_SCANNING}",
-    "codes": f"Sync: the table has rows, but the index has no codes. {_SCANNING}",
+    "codes": f"Sync: the index lacks the codes of its table's rows. {_SCANNING}",
 }
 # The faults that comparing every code with its row mends, and those that only a change to the table does.
 MENDABLE = ("lapse", "expression", "codes")
@@ -50,7 +51,8 @@ def require_workable(definition: Definition) -> Operation[Health]:
     health = yield from check(definition)
     if health.mirror:
         raise Error(
-            f"A subscription fills the tables of index {definition.schema}.", hint="Look after it on the publisher."
+            f"A subscription fills the tables of index {definition.schema}.",
+            hint="Look after it on the publisher. If this server has taken over, drop the subscription.",
         )
     if health.fault in OF_THE_TABLE:
         raise Error(f"Index {definition.schema} cannot follow its table.", hint=ADVICE[health.fault], sqlstate="55000")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...errors import InputError
+from ...errors import Error, InputError
 from ..catalog import stored, templates
 from ..catalog.definition import Definition, Source, names_of
 from ..catalog.stored import Stored
@@ -51,7 +51,15 @@ def renew(definition: Definition, source: Source) -> Operation[None]:
     scripts, searchers = (yield from scripts_for(definition, source)), (yield from stored.searchers(definition.name))
     has_columns = yield from value(definition.sql("schema.uses_pgvector"))
     columns = "" if has_columns else scripts.pgvector_columns()
-    yield Query(scripts.each_slot("index/renewing") + columns + scripts.functions() + scripts.privileges(searchers))
+    yield Query(scripts.each_slot("index/renewing") + columns + scripts.functions())
+    if n_bits := (yield from value(definition.sql("generations.current_bits"))):
+        yield from fit_codes_view(definition, source, n_bits)
+    elif (yield from value(definition.sql("schema.codes_width"))) is None:
+        yield Query(scripts.codes_view(definition.default_bits))
+    if not definition.coordinates and (yield from value(definition.sql("schema.lacks_triggers"))):
+        yield Query(scripts.once("writes/triggers"))
+        yield Query(definition.sql("checks.add_lapse"), ("the triggers were gone",))
+    yield Query(scripts.privileges(searchers))
 
 
 def lags_behind_pgvector(definition: Definition, source: Source) -> Operation[bool]:
@@ -75,7 +83,17 @@ def fit_codes_view(definition: Definition, source: Source, n_bits: int) -> Opera
 
 def remove(name: str) -> Operation[None]:
     """Drop all that is ours in the schema. Nothing cascades to what the user made."""
+    [(published, subscription)] = yield Query(sql("schema.replicated", **names_of(name)), (name,))
+    if subscription:
+        raise Error(
+            f"Subscription {ident(subscription)} fills the tables of index {ident(name)}, and would stop without them.",
+            hint="Drop the index on the publisher first, and then run ALTER SUBSCRIPTION ... REFRESH PUBLICATION.",
+            sqlstate="55000",
+        )
     yield Query(sql("schema.detach", **names_of(name)))
+    if published:
+        # Subscribers do not hear of a DROP, and would go on searching codes that no longer follow their table.
+        yield Query(f"TRUNCATE {published}")
     objects = yield Query(templates.script("index/objects", **names_of(name)))
     for kind in _KINDS:
         if kind == "POLICY":

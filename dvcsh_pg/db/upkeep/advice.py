@@ -43,11 +43,13 @@ class Findings:
     readable: bool = True
     # The table's owner, and the state of each of our triggers as pg_trigger has it.
     owner: str = ""
-    triggers: list[str] = field(default_factory=list)
+    triggers: dict[str, str] = field(default_factory=dict)
     lapse: str | None = None
     may_add_partitions: bool = True
     partitions_changed: bool = False
     lags_behind_pgvector: bool = False
+    # The number of bits that the view `codes` declares.
+    codes_width: int | None = None
 
     @property
     def growth(self) -> float:
@@ -87,10 +89,16 @@ def advice_for(index: Stored, source: Source, found: Findings) -> list[str]:
     if not found.readable:
         advice.append(
             f"The index's owner can no longer read the table, so it cannot sync or rebuild. "
-            f"As {ident(found.owner)}, run GRANT SELECT, TRIGGER ON {source.described.sql} TO {ident(index.schema.owner)}."
+            f"As {ident(found.owner)}, run the following: "
+            f"GRANT SELECT, TRIGGER ON {source.described.sql} TO {ident(index.schema.owner)};"
         )
+    advice += _trigger_advice(source, found)
     if fault:
         advice.append(ADVICE[fault] + (f" The cause was: {found.lapse}." if fault == "lapse" else ""))
+    if index.current and found.codes_width not in (None, index.current.n_bits):
+        advice.append("Sync: the view codes has another width than the codes that a restore or a subscription brought.")
+    if found.health.mirror and (fault or found.pending):
+        advice.append("A subscription fills this index, so do that on the publisher, or wait for its copying to end.")
     if found.pending:
         advice.append(f"Sync: {found.pending:,} rows are left out of searches until then.")
     if found.partitions_changed and not found.health.mirror:
@@ -104,13 +112,23 @@ def advice_for(index: Stored, source: Source, found: Findings) -> list[str]:
                 "restore without the table's data."
             )
     if not found.may_add_partitions:
-        advice.append(f"Sync: that lets the table's new owner, {ident(found.owner)}, add partitions.")
+        advice.append(f"Sync: the table's owner, {ident(found.owner)}, has lost a right that adding a partition needs.")
     if index.in_state("filling", "ready"):
         advice.append("A rebuild is running. If it was interrupted, run it again: its queue grows until then.")
     if index.in_state("retired"):
         advice.append("Sync: that drops an old generation, once no transaction uses it.")
-    if len(found.triggers) < _TRIGGERS or "D" in found.triggers:
-        advice.append("Some of the index's triggers are disabled or gone, so codes do not follow all writes.")
-    elif set(found.triggers) != {"A"}:
-        advice.append("The triggers are not ENABLE ALWAYS, so rows from logical replication get no codes.")
     return advice
+
+
+def _trigger_advice(source: Source, found: Findings) -> list[str]:
+    if len(found.triggers) < _TRIGGERS:
+        return ["Some of the index's triggers are gone. Run db.upgrade(), which makes them again, and then sync."]
+    idle = {name: state for name, state in found.triggers.items() if state != "A"}
+    if not idle:
+        return []
+    enabling = ", ".join(f"ENABLE ALWAYS TRIGGER {name}" for name in sorted(idle))
+    state = "would miss rows from logical replication" if {*idle.values()} == {"O"} else "are disabled"
+    return [
+        f"The triggers {state}. As {ident(found.owner)}, run the following, and then verify and repair: "
+        f"ALTER TABLE {source.described.sql} {enabling};"
+    ]

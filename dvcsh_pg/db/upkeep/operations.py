@@ -6,6 +6,7 @@ from ..catalog import stored
 from ..client.nodes import on_each
 from ..client.steps import Operation
 from ..shards import coordinator
+from ..store import damage
 from ..store.coder import Coder
 from . import status as statuses
 from . import syncing
@@ -16,6 +17,7 @@ from .verify import Verification
 
 
 def status(name: str) -> Operation[Status]:
+    yield from damage.require_rights(name)
     index = yield from stored.read(name, to_maintain=True)
     if shards := (yield from coordinator.shards_of(index)):
         each = yield from on_each((shard, statuses.status(name)) for shard in shards)

@@ -1,7 +1,7 @@
 """The health of an index."""
 
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...errors import Error
@@ -10,7 +10,7 @@ from ..catalog import stored
 from ..catalog.definition import FORMAT_VERSION, Source
 from ..catalog.stored import Stored
 from ..client.steps import Operation, Query, atomic, value
-from ..store import health, partitions, schemas
+from ..store import damage, health, partitions, schemas
 from ..store.generations import on_current
 from ..store.rows import Reader, count_rows, hides_rows
 from .advice import Findings, TableCounts, advice_for, reasons_to_rebuild
@@ -53,12 +53,24 @@ class Status:
 
 
 def status(name: str) -> Operation[Status]:
-    return on_current(name, lambda index: atomic(_status(index), row_security="on", jit="off"))
+    return on_current(name, _despite_damage)
 
 
-def _status(index: Stored) -> Operation[Status]:
+def _despite_damage(index: Stored) -> Operation[Status]:
+    """If the index is too damaged to be examined, the error says what to do."""
+    source = yield from stored.read_source(index.definition)
+    advice = yield from damage.altered_objects(index.definition, source)
+    try:
+        found = yield from atomic(_status(index, source), row_security="on", jit="off")
+    except Error as error:
+        if not advice:
+            raise
+        raise stored.DamagedError(f"Index {index.definition.schema} is damaged.", hint=" ".join(advice)) from error
+    return replace(found, advice=advice + found.advice)
+
+
+def _status(index: Stored, source: Source) -> Operation[Status]:
     definition, generation = index.definition, index.current
-    source = yield from stored.read_source(definition)
     found = yield from _examine(index, source)
     table, built = found.table, generation.report if generation else {}
     reasons = reasons_to_rebuild(index, found)
@@ -108,6 +120,7 @@ def _examine(index: Stored, source: Source) -> Operation[Findings]:
     if generation:
         [(found.rows, found.pending)] = yield Query(definition.sql("status.codes", slot=generation.slot))
         found.balance = yield from layouts.balance(definition, generation)
+        found.codes_width = yield from value(definition.sql("schema.codes_width"))
         found.partitions_changed = bool((yield from partitions.changes(definition, generation)))
     if not found.readable:
         return found

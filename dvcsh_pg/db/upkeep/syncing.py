@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from ..catalog import stored
+from ..catalog.definition import Source
 from ..catalog.stored import Stored
 from ..client.steps import ConnectionState, Operation, Query, value
 from ..store import health, partitions, queue, schemas
 from ..store.coder import Coder, load_coder
 from ..store.generations import discard, on_current
-from ..store.locks import SNAPSHOT_PATIENCE_SECONDS, outlast_writers
+from ..store.locks import SNAPSHOT_PATIENCE_SECONDS, outlast_writers, with_brief_locks
 from . import verify
 
 # A worker comes round again soon, so it hardly waits for an old generation's last readers.
@@ -34,8 +35,12 @@ def discard_old(index: Stored) -> Operation[None]:
 def _turn(index: Stored, known: dict[int, Coder]) -> Operation[int]:
     definition, current = index.definition, index.current
     source = yield from stored.read_source(definition)
-    found = yield from health.require_workable(definition)
     may_commit = (yield ConnectionState).may_commit
+    if current and may_commit and (yield from value(definition.sql("schema.codes_width"))) != current.n_bits:
+        yield from with_brief_locks(lambda: schemas.as_owner(index, _fit_codes_view(index, source)), "the view codes")
+    if (yield from value(definition.sql("checks.is_mirror"))):
+        return 0
+    found = yield from health.require_workable(definition)
     coders = []
     for generation in [*index.in_state("current"), *index.in_state("ready")]:
         coder = known.get(generation.number) or (yield from load_coder(definition, source, generation))
@@ -58,6 +63,12 @@ def _turn(index: Stored, known: dict[int, Coder]) -> Operation[int]:
     yield Query(definition.sql("generations.clear_idle_queues"))
     yield from discard_old(index)
     return done
+
+
+def _fit_codes_view(index: Stored, source: Source) -> Operation[None]:
+    """A restore of data, or a subscription, brings codes without the view that fits them."""
+    if n_bits := (yield from value(index.definition.sql("generations.current_bits"))):
+        yield from schemas.fit_codes_view(index.definition, source, n_bits)
 
 
 def _mend(coder: Coder, found: health.Health) -> Operation[int]:

@@ -18,6 +18,7 @@ BEGIN
                 'and they would stop', publication, 'ix'),
             HINT = 'Publish your tables by name instead. Or give each subscriber the index first, with the DDL of '
                 '"dvcsh index sql", and then pass subscribers_ready=True (--subscribers-ready). '
+                'Afterwards run ALTER SUBSCRIPTION ... REFRESH PUBLICATION on each. '
                 'For an upgrade, pass it here first, and then upgrade each subscriber, which waits until then.';
     END IF;
 END
@@ -142,6 +143,8 @@ CREATE TABLE "ix".generations (
     -- Never stored. current_generation() sets it if every code that a search finds can be returned as it is.
     settled boolean
 );
+-- A restore of data into a trained index must not give it a second model to search.
+CREATE UNIQUE INDEX one_current_generation ON "ix".generations (state) WHERE state = 'current';
 
 -- A sequence shows its latest value even to an old snapshot, which so learns that it has missed a build.
 CREATE SEQUENCE "ix".builds MINVALUE 0;
@@ -369,6 +372,29 @@ BEGIN
 END
 $$;
 
+-- Whether all four triggers fire, and may at least record a lapse.
+CREATE OR REPLACE FUNCTION "ix".is_followed() RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN (
+        SELECT count(*) = 4 FROM pg_catalog.pg_trigger AS t
+        JOIN pg_catalog.pg_proc AS p ON p.oid = t.tgfoid
+        JOIN pg_catalog.pg_class AS lapses ON lapses.oid = '"ix".lapses'::regclass AND lapses.relnamespace = p.pronamespace
+        WHERE t.tgrelid = "ix".source_table() AND starts_with(t.tgname, 'dvcsh_ed171375d0bf81ea') AND t.tgenabled IN ('O', 'A')
+          -- A subscription fires only triggers that are ENABLE ALWAYS. It needs none if it brings the codes too.
+          AND (t.tgenabled = 'A' OR ARRAY[t.tgrelid] <> ARRAY(
+              SELECT DISTINCT r.srrelid FROM pg_catalog.pg_subscription_rel AS r WHERE r.srrelid IN (t.tgrelid, lapses.oid)))
+          AND has_schema_privilege(p.proowner, p.pronamespace, 'USAGE') AND pg_has_role(p.proowner, lapses.relowner, 'USAGE')
+          AND has_table_privilege(p.proowner, lapses.oid, 'INSERT') AND NOT lapses.relforcerowsecurity);
+END
+$$;
+
+-- IMMUTABLE has this worked out once, as a search is planned. A change to a trigger or a grant discards that plan.
+CREATE OR REPLACE FUNCTION "ix".was_followed() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN "ix".is_followed();
+END
+$$;
+
 -- Which of our tables have rows, whatever the caller may see of them.
 CREATE OR REPLACE FUNCTION "ix".contents(g "ix".generations, OUT lapses boolean, OUT model boolean, OUT codes boolean)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
@@ -377,11 +403,11 @@ BEGIN
     IF g.slot = 'a' THEN
         model := (g.cells = 0 OR EXISTS (SELECT FROM "ix".centres_a))
             AND (EXISTS (SELECT FROM "ix".units_a) OR NOT EXISTS (SELECT FROM unnest(g.layers) AS l WHERE l.rank > 0));
-        codes := EXISTS (SELECT FROM "ix".codes_a) OR EXISTS (SELECT FROM "ix".pending_a);
+        codes := EXISTS (SELECT FROM "ix".codes_a);
     ELSE
         model := (g.cells = 0 OR EXISTS (SELECT FROM "ix".centres_b))
             AND (EXISTS (SELECT FROM "ix".units_b) OR NOT EXISTS (SELECT FROM unnest(g.layers) AS l WHERE l.rank > 0));
-        codes := EXISTS (SELECT FROM "ix".codes_b) OR EXISTS (SELECT FROM "ix".pending_b);
+        codes := EXISTS (SELECT FROM "ix".codes_b);
     END IF;
 END
 $$;
@@ -391,6 +417,7 @@ CREATE OR REPLACE FUNCTION "ix".fault(g "ix".generations) RETURNS text LANGUAGE 
 DECLARE
     has record;
     expression record;
+    first_rows integer;
 BEGIN
     IF EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = "ix".source_table()) THEN
         RETURN 'children';
@@ -403,13 +430,14 @@ BEGIN
     has := "ix".contents(g);
     IF NOT has.model THEN
         RETURN 'model';
+    ELSIF NOT "ix".is_followed() THEN
+        RETURN 'triggers';
     ELSIF has.lapses THEN
         RETURN 'lapse';
     END IF;
-    IF NOT has.codes THEN
-        RETURN (SELECT 'codes' FROM "ix".source() AS t WHERE "ix".is_usable(t.value, coalesce(g.dimensions, g.n_bits)) LIMIT 1);
-    END IF;
-    RETURN NULL;
+    -- Codes are lost all at once, so the first rows tell, even if later writes have brought some new ones.
+    first_rows := CASE WHEN has.codes THEN 16 END;
+    RETURN CASE WHEN CASE g.slot WHEN 'a' THEN "ix".lacks_codes_a(first_rows, g) ELSE "ix".lacks_codes_b(first_rows, g) END THEN 'codes' END;
 END
 $$;
 
@@ -420,6 +448,7 @@ SELECT g AS current, NOT g.rows_can_vanish AND CASE g.slot
         WHEN 'a' THEN NOT EXISTS (SELECT FROM "ix".pending_a) ELSE NOT EXISTS (SELECT FROM "ix".pending_b) END AS settled
 FROM "ix".generations AS g
 WHERE g.state = 'current' AND g.files = "ix".files(g.slot) AND pg_index_has_property(g.key_index, 'index_scan')
+  AND "ix".was_followed()
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = "ix".source_table())
   AND NOT EXISTS (SELECT FROM "ix".lapses);
 
@@ -475,6 +504,10 @@ CREATE POLICY readable_rows ON "ix".codes_a FOR SELECT USING (
     OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, codes_a.id) OFFSET 0)
     AND NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, codes_a.id) OFFSET 0));
 
+-- A model can keep training rows. Only a searcher may call this function, which so keeps pg_read_all_data out.
+ALTER TABLE "ix".units_a ENABLE ROW LEVEL SECURITY;
+CREATE POLICY readable_rows ON "ix".units_a FOR SELECT USING ("ix".definition() IS NOT NULL);
+
 -- A role sees the keys and codes of the rows that it can read. OFFSET 0 keeps each test a look-up for one row, so that
 -- the scan around it keeps its order and stays index-only.
 CREATE POLICY readable_rows ON "ix".pending_b FOR SELECT USING (
@@ -486,6 +519,10 @@ CREATE POLICY readable_rows ON "ix".codes_b FOR SELECT USING (
     (SELECT NOT row_security_active("ix".source_table()))
     OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, codes_b.id) OFFSET 0)
     AND NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, codes_b.id) OFFSET 0));
+
+-- A model can keep training rows. Only a searcher may call this function, which so keeps pg_read_all_data out.
+ALTER TABLE "ix".units_b ENABLE ROW LEVEL SECURITY;
+CREATE POLICY readable_rows ON "ix".units_b FOR SELECT USING ("ix".definition() IS NOT NULL);
 
 -- Function bodies call pgvector only through these. They are inlined, and stored parsed, so they cost nothing and
 -- follow ALTER EXTENSION vector SET SCHEMA.
@@ -523,7 +560,7 @@ BEGIN
     CASE activation
     WHEN 'shifted_exp' THEN
         RETURN ARRAY(
-            SELECT exp(greatest(unnest(sums) - (SELECT max(x) FROM (SELECT unnest(sums)) AS s (x)), -40.0)));
+            SELECT exp(float8larger(unnest(sums) - (SELECT max(x) FROM (SELECT unnest(sums)) AS s (x)), -40.0)));
     WHEN 'identity' THEN
         RETURN sums;
     WHEN 'relu' THEN
@@ -604,7 +641,7 @@ BEGIN
                 SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
         ELSIF step.rank = 2 AND step.activation = 'relu' THEN
             signal := ARRAY(
-                SELECT greatest(u.bias - "ix".negative_dot(u.weights, signal), 0)
+                SELECT float8larger(u.bias - "ix".negative_dot(u.weights, signal), 0)
                 FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
         ELSIF step.rank = 2 THEN
             signal := "ix".activated(step.activation, ARRAY(
@@ -661,7 +698,7 @@ BEGIN
                 SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
         ELSIF step.rank = 2 AND step.activation = 'relu' THEN
             signal := ARRAY(
-                SELECT greatest(u.bias - "ix".negative_dot(u.weights, signal), 0)
+                SELECT float8larger(u.bias - "ix".negative_dot(u.weights, signal), 0)
                 FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
         ELSIF step.rank = 2 THEN
             signal := "ix".activated(step.activation, ARRAY(
@@ -764,14 +801,15 @@ $$;
 -- at least the default number, or gives no depth, every row in the cells is weighed. Cells are ranked as rows were
 -- assigned to them, so a stored row finds itself.
 CREATE OR REPLACE FUNCTION "ix".route_a(code varbit, depth float8, probes integer, g "ix".generations) RETURNS smallint[]
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tier integer := width_bucket(depth - 0.001::float8, '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::float8[]) + 1;
-    ranked integer[] := "ix".nearest_cells_a(code, coalesce(probes, g.probes[tier]), NULL);
-    nearest integer := ranked[1] >> 16;
-    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * (nearest + 1) END;
-    route smallint[] := ARRAY[
-        coalesce(nearest + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
+    ranked integer[] := ARRAY(
+        SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell FROM "ix".centres_a AS c
+        ORDER BY 1 LIMIT coalesce(probes, g.probes[tier]));
+    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * ((ranked[1] >> 16) + 1) END;
+    route smallint[] := ARRAY[coalesce(
+        (ranked[1] >> 16) + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
     cell integer;
 BEGIN
     FOREACH cell IN ARRAY ranked LOOP
@@ -803,7 +841,10 @@ BEGIN
             SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
             WHERE c.cell = ANY (route[2:]) AND "ix".hamming(c.code, code) <= farthest
             ORDER BY 2, c.id LIMIT n) AS best (id, score));
-        EXIT WHEN cardinality(hits) >= needed OR farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
+        EXIT WHEN cardinality(hits) >= needed;
+        -- This fails if the centres are gone.
+        PERFORM "ix".nearest_cells_a(code, 1, NULL) WHERE cardinality(route) = 1;
+        EXIT WHEN farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
         probes := greatest(probes, cardinality(route) - 1)
             * CASE WHEN farthest < g.n_bits THEN 2 ELSE "ix".widening(needed, cardinality(hits)) END;
         route := "ix".route_a(code, NULL, probes, g);
@@ -906,14 +947,15 @@ $$;
 -- at least the default number, or gives no depth, every row in the cells is weighed. Cells are ranked as rows were
 -- assigned to them, so a stored row finds itself.
 CREATE OR REPLACE FUNCTION "ix".route_b(code varbit, depth float8, probes integer, g "ix".generations) RETURNS smallint[]
-LANGUAGE plpgsql STABLE AS $$
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tier integer := width_bucket(depth - 0.001::float8, '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::float8[]) + 1;
-    ranked integer[] := "ix".nearest_cells_b(code, coalesce(probes, g.probes[tier]), NULL);
-    nearest integer := ranked[1] >> 16;
-    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * (nearest + 1) END;
-    route smallint[] := ARRAY[
-        coalesce(nearest + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
+    ranked integer[] := ARRAY(
+        SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell FROM "ix".centres_b AS c
+        ORDER BY 1 LIMIT coalesce(probes, g.probes[tier]));
+    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * ((ranked[1] >> 16) + 1) END;
+    route smallint[] := ARRAY[coalesce(
+        (ranked[1] >> 16) + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
     cell integer;
 BEGIN
     FOREACH cell IN ARRAY ranked LOOP
@@ -945,7 +987,10 @@ BEGIN
             SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
             WHERE c.cell = ANY (route[2:]) AND "ix".hamming(c.code, code) <= farthest
             ORDER BY 2, c.id LIMIT n) AS best (id, score));
-        EXIT WHEN cardinality(hits) >= needed OR farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
+        EXIT WHEN cardinality(hits) >= needed;
+        -- This fails if the centres are gone.
+        PERFORM "ix".nearest_cells_b(code, 1, NULL) WHERE cardinality(route) = 1;
+        EXIT WHEN farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
         probes := greatest(probes, cardinality(route) - 1)
             * CASE WHEN farthest < g.n_bits THEN 2 ELSE "ix".widening(needed, cardinality(hits)) END;
         route := "ix".route_b(code, NULL, probes, g);
@@ -971,6 +1016,23 @@ CREATE OR REPLACE FUNCTION "ix".closest_b(code varbit, n bigint, radius integer,
 LANGUAGE sql STABLE
 RETURN "ix".closest_in_cells_b(code, n, radius);
 
+-- Whether one of the table's first `n` rows, or any if that is NULL, is neither coded nor queued.
+CREATE OR REPLACE FUNCTION "ix".lacks_codes_a(n integer, g "ix".generations) RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    -- OFFSET 0 keeps each test a look-up for one row, and the values of the other rows unread.
+    RETURN EXISTS (
+        SELECT FROM (
+            SELECT t.id, t.value FROM (SELECT * FROM "ix".source() LIMIT n) AS t
+            WHERE t.value IS NOT NULL
+              AND NOT EXISTS (SELECT FROM "ix".codes_a AS c WHERE "ix".same_key(c.id, t.id) OFFSET 0)
+              AND NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, t.id) OFFSET 0)
+            OFFSET 0
+        ) AS t
+        WHERE "ix".is_usable(t.value, coalesce(g.dimensions, g.n_bits)) AND "ix".key_fits(t.id));
+END
+$$;
+
 -- Whether this transaction may have dealt with `key` already.
 CREATE OR REPLACE FUNCTION "ix".touched_a(key "pg_catalog"."int8") RETURNS boolean LANGUAGE plpgsql AS $$
 BEGIN
@@ -979,11 +1041,23 @@ BEGIN
 END
 $$;
 
--- Whether a restore has brought the code of a row, before the row itself. NULL if it has brought no code at all.
-CREATE OR REPLACE FUNCTION "ix".restored_a(key "pg_catalog"."int8", value "public"."vector") RETURNS boolean LANGUAGE plpgsql AS $$
+-- Whether a row that a restore loads is to be left alone, because its code comes with the restore. Our tables may
+-- arrive in any order.
+CREATE OR REPLACE FUNCTION "ix".restored_a(key "pg_catalog"."int8", value "public"."vector", g "ix".generations) RETURNS boolean
+LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN CASE WHEN EXISTS (SELECT FROM "ix".codes_a) THEN EXISTS (
-        SELECT FROM "ix".codes_a AS c WHERE "ix".same_key(c.id, key) AND c.digest = "ix".digest_of(value)) END;
+    -- The codes' COPY would fail on one of ours. If they never come, fault() notices.
+    RETURN NOT EXISTS (SELECT FROM "ix".codes_a) OR EXISTS (
+        SELECT FROM "ix".codes_a AS c
+        WHERE "ix".same_key(c.id, key) AND coalesce(c.digest = "ix".digest_of(value), NOT ("ix".contents(g)).model));
+END
+$$;
+
+-- Whoever locks a key's oldest entry may write its code. Python's sync keeps to the same rule.
+CREATE OR REPLACE FUNCTION "ix".unqueue_a(key "pg_catalog"."int8") RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, key) ORDER BY p.entry LIMIT 1 FOR UPDATE;
+    DELETE FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, key);
 END
 $$;
 
@@ -992,11 +1066,13 @@ DECLARE
     placeholder tid;
 BEGIN
     IF NOT change.queued THEN
-        IF EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, change.id)) THEN
+        IF NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, change.id)) THEN
+            NULL;
+        ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+            PERFORM "ix".unqueue_a(change.id);
+        ELSE
             BEGIN
-                -- Whoever locks a key's oldest entry may write its code. Python's sync keeps to the same rule.
-                PERFORM FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, change.id) ORDER BY p.entry LIMIT 1 FOR UPDATE;
-                DELETE FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, change.id);
+                PERFORM "ix".unqueue_a(change.id);
             EXCEPTION WHEN serialization_failure THEN
                 change.queued := true;
             END;
@@ -1013,11 +1089,32 @@ BEGIN
         DELETE FROM "ix".codes_a AS c WHERE "ix".same_key(c.id, change.id);
     ELSE
         -- A plain DELETE would miss a code that a repair wrote after this snapshot began. And it would count as a read,
-        -- so that under SERIALIZABLE writers of other keys would fail.
+        -- so that under SERIALIZABLE inserts of other keys would fail.
         INSERT INTO "ix".codes_a (id, code) VALUES (change.id, B'')
-        ON CONFLICT ON CONSTRAINT codes_a_pkey DO UPDATE SET code = excluded.code RETURNING ctid INTO placeholder;
-        DELETE FROM "ix".codes_a AS c WHERE c.ctid = placeholder;
+        ON CONFLICT ON CONSTRAINT codes_a_pkey DO NOTHING RETURNING ctid INTO placeholder;
+        IF FOUND THEN
+            DELETE FROM "ix".codes_a AS c WHERE c.ctid = placeholder;
+        ELSE
+            DELETE FROM "ix".codes_a AS c WHERE "ix".same_key(c.id, change.id);
+        END IF;
     END IF;
+END
+$$;
+
+-- Whether one of the table's first `n` rows, or any if that is NULL, is neither coded nor queued.
+CREATE OR REPLACE FUNCTION "ix".lacks_codes_b(n integer, g "ix".generations) RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    -- OFFSET 0 keeps each test a look-up for one row, and the values of the other rows unread.
+    RETURN EXISTS (
+        SELECT FROM (
+            SELECT t.id, t.value FROM (SELECT * FROM "ix".source() LIMIT n) AS t
+            WHERE t.value IS NOT NULL
+              AND NOT EXISTS (SELECT FROM "ix".codes_b AS c WHERE "ix".same_key(c.id, t.id) OFFSET 0)
+              AND NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, t.id) OFFSET 0)
+            OFFSET 0
+        ) AS t
+        WHERE "ix".is_usable(t.value, coalesce(g.dimensions, g.n_bits)) AND "ix".key_fits(t.id));
 END
 $$;
 
@@ -1029,11 +1126,23 @@ BEGIN
 END
 $$;
 
--- Whether a restore has brought the code of a row, before the row itself. NULL if it has brought no code at all.
-CREATE OR REPLACE FUNCTION "ix".restored_b(key "pg_catalog"."int8", value "public"."vector") RETURNS boolean LANGUAGE plpgsql AS $$
+-- Whether a row that a restore loads is to be left alone, because its code comes with the restore. Our tables may
+-- arrive in any order.
+CREATE OR REPLACE FUNCTION "ix".restored_b(key "pg_catalog"."int8", value "public"."vector", g "ix".generations) RETURNS boolean
+LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN CASE WHEN EXISTS (SELECT FROM "ix".codes_b) THEN EXISTS (
-        SELECT FROM "ix".codes_b AS c WHERE "ix".same_key(c.id, key) AND c.digest = "ix".digest_of(value)) END;
+    -- The codes' COPY would fail on one of ours. If they never come, fault() notices.
+    RETURN NOT EXISTS (SELECT FROM "ix".codes_b) OR EXISTS (
+        SELECT FROM "ix".codes_b AS c
+        WHERE "ix".same_key(c.id, key) AND coalesce(c.digest = "ix".digest_of(value), NOT ("ix".contents(g)).model));
+END
+$$;
+
+-- Whoever locks a key's oldest entry may write its code. Python's sync keeps to the same rule.
+CREATE OR REPLACE FUNCTION "ix".unqueue_b(key "pg_catalog"."int8") RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, key) ORDER BY p.entry LIMIT 1 FOR UPDATE;
+    DELETE FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, key);
 END
 $$;
 
@@ -1042,11 +1151,13 @@ DECLARE
     placeholder tid;
 BEGIN
     IF NOT change.queued THEN
-        IF EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, change.id)) THEN
+        IF NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, change.id)) THEN
+            NULL;
+        ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+            PERFORM "ix".unqueue_b(change.id);
+        ELSE
             BEGIN
-                -- Whoever locks a key's oldest entry may write its code. Python's sync keeps to the same rule.
-                PERFORM FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, change.id) ORDER BY p.entry LIMIT 1 FOR UPDATE;
-                DELETE FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, change.id);
+                PERFORM "ix".unqueue_b(change.id);
             EXCEPTION WHEN serialization_failure THEN
                 change.queued := true;
             END;
@@ -1063,10 +1174,14 @@ BEGIN
         DELETE FROM "ix".codes_b AS c WHERE "ix".same_key(c.id, change.id);
     ELSE
         -- A plain DELETE would miss a code that a repair wrote after this snapshot began. And it would count as a read,
-        -- so that under SERIALIZABLE writers of other keys would fail.
+        -- so that under SERIALIZABLE inserts of other keys would fail.
         INSERT INTO "ix".codes_b (id, code) VALUES (change.id, B'')
-        ON CONFLICT ON CONSTRAINT codes_b_pkey DO UPDATE SET code = excluded.code RETURNING ctid INTO placeholder;
-        DELETE FROM "ix".codes_b AS c WHERE c.ctid = placeholder;
+        ON CONFLICT ON CONSTRAINT codes_b_pkey DO NOTHING RETURNING ctid INTO placeholder;
+        IF FOUND THEN
+            DELETE FROM "ix".codes_b AS c WHERE c.ctid = placeholder;
+        ELSE
+            DELETE FROM "ix".codes_b AS c WHERE "ix".same_key(c.id, change.id);
+        END IF;
     END IF;
 END
 $$;
@@ -1077,17 +1192,27 @@ $$;
 CREATE OR REPLACE FUNCTION "ix".digest_of(value "public"."vector") RETURNS bigint LANGUAGE sql STABLE
 RETURN ('x' || encode(substring(sha256("public".vector_send(value)) FOR 8), 'hex'))::bit(64)::bigint;
 
--- The value that this transaction has left in the row `key`, or `otherwise` if the owner cannot read the row.
-CREATE OR REPLACE FUNCTION "ix".latest_value(key "pg_catalog"."int8", otherwise "public"."vector") RETURNS "public"."vector"
+CREATE OR REPLACE FUNCTION "ix".row_at(place tid) RETURNS TABLE (id "pg_catalog"."int8", value "public"."vector") LANGUAGE sql STABLE
+BEGIN ATOMIC
+    SELECT (t."id")::"pg_catalog"."int8", t."embedding" FROM "public"."tickets" AS t WHERE t.ctid = $1;
+END;
+
+-- The value that this transaction has left in the row `key`, which it once stored at `place`. `known` is false if the
+-- owner cannot read the row.
+CREATE OR REPLACE FUNCTION "ix".latest_value(key "pg_catalog"."int8", place tid, OUT known boolean, OUT value "public"."vector")
 LANGUAGE plpgsql AS $$
-DECLARE
-    latest record;
 BEGIN
-    SELECT t.value INTO latest FROM "ix".own_writes() AS t WHERE "ix".same_row(t.id, key);
-    RETURN CASE WHEN FOUND OR NOT row_security_active("ix".source_table()) THEN latest.value ELSE otherwise END;
+    -- Under SERIALIZABLE, a look-up by key can make other writers fail, and one by place cannot.
+    IF place IS NOT NULL THEN
+        SELECT true, t.value INTO known, value FROM "ix".row_at(place) AS t;
+    END IF;
+    IF known IS NULL THEN
+        SELECT t.value INTO value FROM "ix".own_writes() AS t WHERE "ix".same_row(t.id, key);
+        known := FOUND OR NOT row_security_active("ix".source_table());
+    END IF;
 EXCEPTION WHEN OTHERS THEN
     -- The table may have a new owner, or a policy that fails for want of the writer's search_path.
-    RETURN otherwise;
+    known := false;
 END
 $$;
 
@@ -1111,14 +1236,15 @@ BEGIN
 END
 $$;
 
--- `value` is NULL if the row `key` is gone. `is_latest` says that no later statement has changed the row again, as
--- one in another trigger may have; it is NULL for a row that is gone. `restoring` says that pg_restore may be loading it.
-CREATE OR REPLACE FUNCTION "ix".changes(key "pg_catalog"."int8", value "public"."vector", is_latest boolean, restoring boolean)
+-- The row `key` was stored at `place` with `value`. Both are NULL if it is gone. `is_latest` says that no later statement
+-- has changed it again, as one in another trigger may have. `restoring` says that pg_restore may be loading it.
+CREATE OR REPLACE FUNCTION "ix".changes(key "pg_catalog"."int8", value "public"."vector", place tid, is_latest boolean, restoring boolean)
 RETURNS "ix".change[] LANGUAGE plpgsql AS $$
 DECLARE
     live "ix".generations[];
     g "ix".generations;
     missed_builds bigint := 0;
+    latest record;
     changes "ix".change[] := '{}';
 BEGIN
     IF NOT "ix".key_fits(key) THEN
@@ -1137,15 +1263,7 @@ BEGIN
 
     FOREACH g IN ARRAY live LOOP
         IF restoring AND g.files IS DISTINCT FROM "ix".files(g.slot) THEN
-            CASE (CASE g.slot WHEN 'a' THEN "ix".restored_a(key, value) ELSE "ix".restored_b(key, value) END)
-            WHEN true THEN
-                CONTINUE;
-            WHEN false THEN
-                NULL;
-            ELSE
-                -- The codes may still be on their way, and their COPY would fail on one of ours.
-                RAISE object_not_in_prerequisite_state USING MESSAGE = 'a restore loaded rows before their codes';
-            END CASE;
+            CONTINUE WHEN CASE g.slot WHEN 'a' THEN "ix".restored_a(key, value, g) ELSE "ix".restored_b(key, value, g) END;
         END IF;
         -- An ingest names the generations that it will encode for itself, in batches, before it commits.
         IF g.state = 'filling' OR NOT g.writes_at_once
@@ -1154,16 +1272,24 @@ BEGIN
             changes := changes || ROW(g.slot, key, true, NULL, NULL)::"ix".change;
             CONTINUE;
         END IF;
-        -- Reading the user's table is the exception, since under SERIALIZABLE it makes other writers fail.
-        IF NOT coalesce(is_latest, NOT CASE g.slot WHEN 'a' THEN "ix".touched_a(key) ELSE "ix".touched_b(key) END) THEN
-            value := "ix".latest_value(key, value);
-            is_latest := true;
+        -- A deleted row may be back. That matters only if we have followed its return already.
+        IF NOT is_latest AND (place IS NOT NULL OR CASE g.slot WHEN 'a' THEN "ix".touched_a(key) ELSE "ix".touched_b(key) END) THEN
+            latest := "ix".latest_value(key, place);
+            IF latest.known THEN
+                value := latest.value;
+                is_latest := true;
+            ELSIF place IS NOT NULL AND (CASE g.slot WHEN 'a' THEN "ix".touched_a(key) ELSE "ix".touched_b(key) END) THEN
+                changes := changes || ROW(g.slot, key, true, NULL, NULL)::"ix".change;
+                CONTINUE;
+            END IF;
         END IF;
         changes := changes || "ix".encoded_row(key, value, g);
     END LOOP;
     RETURN changes;
 END
 $$;
+
+-- What the trigger does about a write. It calls these inside an EXCEPTION block.
 
 CREATE OR REPLACE FUNCTION "ix".apply(changes "ix".change[]) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -1177,6 +1303,76 @@ BEGIN
         END IF;
     END LOOP;
     RETURN true;
+END
+$$;
+
+-- What others have put on our tables that can refuse a row, each with the statement that removes it.
+CREATE OR REPLACE FUNCTION "ix".additions() RETURNS TABLE (relation name, remedy text) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT c.relname, added.remedy FROM pg_catalog.pg_class AS c, LATERAL (
+        SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', c.oid::regclass, k.conname) FROM pg_catalog.pg_constraint AS k
+        WHERE k.conrelid = c.oid AND k.contype IN ('c', 'f', 'u', 'x')
+        UNION ALL
+        SELECT format('DROP INDEX %s', i.indexrelid::regclass) FROM pg_catalog.pg_index AS i
+        WHERE i.indrelid = c.oid AND (i.indisunique OR i.indexprs IS NOT NULL)
+          AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint AS k WHERE k.conrelid = c.oid AND k.conindid = i.indexrelid)
+        UNION ALL
+        SELECT format('DROP TRIGGER %I ON %s', t.tgname, c.oid::regclass) FROM pg_catalog.pg_trigger AS t
+        WHERE t.tgrelid = c.oid AND NOT t.tgisinternal AND t.tgname <> 'on_truncate'
+        UNION ALL
+        SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', k.conrelid::regclass, k.conname)
+        FROM pg_catalog.pg_trigger AS t JOIN pg_catalog.pg_constraint AS k ON k.oid = t.tgconstraint
+        WHERE t.tgrelid = c.oid AND k.confrelid = c.oid
+        UNION ALL
+        SELECT format('DROP RULE %I ON %s', r.rulename, c.oid::regclass) FROM pg_catalog.pg_rewrite AS r WHERE r.ev_class = c.oid
+        UNION ALL
+        SELECT format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', c.oid::regclass) WHERE c.relforcerowsecurity
+    ) AS added (remedy)
+    WHERE c.relnamespace = '"ix"'::regnamespace AND c.relname = ANY ('{codes_a, codes_b, pending_a, pending_b}');
+END
+$$;
+
+-- Makes the changes and returns NULL, or returns them for the trigger to make outside its EXCEPTION block. A write
+-- inside one takes a subtransaction id, and one a row would slow the whole server down. So a transaction's changes
+-- of one kind are made here only until a few have worked, and nothing is known that could refuse the next.
+CREATE OR REPLACE FUNCTION "ix".attempt(changes "ix".change[]) RETURNS "ix".change[] LANGUAGE plpgsql AS $$
+DECLARE
+    change "ix".change;
+    -- A setting for each kind has a + for each success, after a count that any DDL in this transaction raises.
+    kind text := 'dvcsh.dvcsh_ed171375d0bf81ea_';
+    ddl text := pg_stat_get_xact_tuples_inserted('pg_catalog.pg_depend'::regclass)
+        + pg_stat_get_xact_tuples_deleted('pg_catalog.pg_depend'::regclass)
+        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_class'::regclass)
+        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_attribute'::regclass)
+        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_proc'::regclass)
+        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_namespace'::regclass);
+    successes text;
+BEGIN
+    IF cardinality(changes) = 0 THEN
+        RETURN NULL;
+    END IF;
+    FOREACH change IN ARRAY changes LOOP
+        kind := kind || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd' ELSE 'c' END;
+    END LOOP;
+    successes := current_setting(kind, true);
+    -- A key that is long only in its binary form may still be too long for our indexes.
+    IF successes = ddl || '++++' AND pg_column_size(changes) < 2500 THEN
+        RETURN changes;
+    END IF;
+    PERFORM "ix".apply(changes);
+    IF successes = ddl || '+++' THEN
+        IF EXISTS (SELECT FROM "ix".additions() AS a WHERE a.relation LIKE 'pending%' OR false IN (SELECT queued FROM unnest(changes)))
+            OR false IN (
+                SELECT has_table_privilege(queue, needed)
+                FROM unnest(ARRAY['"ix".pending_a'::regclass, '"ix".pending_b'::regclass]) AS queue, unnest('{INSERT, UPDATE, DELETE}'::text[]) AS needed)
+        THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+    successes := set_config(
+        kind, CASE WHEN starts_with(successes, ddl || '+') THEN left(successes, length(ddl) + 3) ELSE ddl END || '+', true);
+    RETURN NULL;
 END
 $$;
 
@@ -1198,78 +1394,110 @@ BEGIN
 END
 $$;
 
--- Nothing that happens to the index may fail a write. If the trigger cannot follow one, it queues the key, and if it
--- cannot do that either, it records a lapse. Its declarations name nothing of ours, since an error there escapes.
+-- Whoever may execute on_write can make triggers with it, also on a table of their own. This is inlined.
+CREATE OR REPLACE FUNCTION "ix".is_own_trigger(fired_on oid, fired name, operation text) RETURNS boolean LANGUAGE sql STABLE
+RETURN fired = 'dvcsh_ed171375d0bf81ea_' || lower(operation COLLATE "C") AND (fired_on = "ix".source_table());
+
+-- Deals with one firing of a trigger, and returns what `attempt` returns. The new row is stored at `place`, and its
+-- `xmax` is 0 unless it has been changed or locked since.
+CREATE OR REPLACE FUNCTION "ix".follow(
+    operation text, old_row "public"."tickets", new_row "public"."tickets", xmax xid, place tid
+) RETURNS "ix".change[] LANGUAGE plpgsql AS $$
+DECLARE
+    changes "ix".change[];
+BEGIN
+    IF current_setting('session_replication_role') = 'replica' AND "ix".is_mirror() THEN
+        RETURN NULL;
+    ELSIF operation = 'TRUNCATE' THEN
+        PERFORM "ix".truncated();
+        RETURN NULL;
+    END IF;
+    BEGIN
+        IF operation = 'DELETE' OR operation = 'UPDATE' AND NOT "ix".same_key("ix".key_of(old_row), "ix".key_of(new_row)) THEN
+            changes := "ix".changes("ix".key_of(old_row), NULL, NULL, false, false);
+        END IF;
+        IF operation <> 'DELETE' THEN
+            -- pg_dump's scripts turn row_security off.
+            changes := changes || "ix".changes("ix".key_of(new_row), "ix".value_of(new_row), place, xmax = '0',
+                operation = 'INSERT' AND current_setting('row_security') = 'off');
+        END IF;
+        RETURN "ix".attempt(changes);
+    EXCEPTION WHEN OTHERS OR assert_failure THEN
+        -- A sync can make up for it.
+        RETURN "ix".attempt(ARRAY(
+            SELECT ROW(slot, written.id, true, NULL, NULL)::"ix".change
+            FROM (SELECT "ix".key_of(old_row) WHERE operation <> 'INSERT' UNION SELECT "ix".key_of(new_row) WHERE operation <> 'DELETE')
+                AS written (id), unnest('{a, b}'::text[]) AS slot
+            WHERE "ix".key_fits(written.id)));
+    END;
+END
+$$;
+
+-- Nothing that happens to the index may fail a write. If the trigger can neither follow one nor queue its key, it
+-- records a lapse. Its declarations name nothing of ours, since an error there escapes. It is short, since a session
+-- compiles it anew for each partition.
 CREATE OR REPLACE FUNCTION "ix".on_write() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
-    planned record;
-    -- Writing inside an EXCEPTION block takes a subtransaction id, and one a row would slow the whole server down. So
-    -- only a transaction's first write of each kind is made there, and this setting lists the kinds that worked.
-    proven text := coalesce(current_setting('dvcsh.proven', true), '');
-    kind text;
-    reason text;
+    -- Its one field, f1, holds the changes that are still to be made.
+    unwritten record;
 BEGIN
     BEGIN
-        IF current_setting('session_replication_role') = 'replica' THEN
-            IF "ix".is_mirror() THEN
-                RETURN NULL;
-            END IF;
-        END IF;
-        kind := TG_NAME;
-        IF TG_OP = 'TRUNCATE' THEN
-            PERFORM "ix".truncated();
-            RETURN NULL;
-        ELSIF TG_OP = 'DELETE' THEN
-            SELECT "ix".changes("ix".key_of(OLD), NULL, NULL, false) AS changes INTO planned;
-        ELSE
-            kind := kind || ("ix".value_of(NEW) IS NULL);
-            -- A row whose xmax is 0 has not been changed since. pg_dump's scripts turn row_security off.
-            SELECT CASE WHEN TG_OP = 'UPDATE' AND NOT "ix".same_key("ix".key_of(OLD), "ix".key_of(NEW))
-                    THEN "ix".changes("ix".key_of(OLD), NULL, NULL, false) END
-                || "ix".changes("ix".key_of(NEW), "ix".value_of(NEW), NEW.xmax = '0',
-                    TG_OP = 'INSERT' AND current_setting('row_security') = 'off') AS changes
-            INTO planned;
-        END IF;
-        IF cardinality(planned.changes) = 0 THEN
-            RETURN NULL;
-        ELSIF strpos(proven, kind) = 0 THEN
-            proven := set_config('dvcsh.proven', proven || kind, "ix".apply(planned.changes));
+        -- After a rename, whoever makes a schema of the old name must not have their functions called with our rights.
+        PERFORM FROM pg_trigger AS t
+        WHERE t.tgrelid = TG_RELID AND t.tgname = TG_NAME AND t.tgfoid = '"ix".on_write'::regproc;
+        IF NOT FOUND THEN
+            RAISE 'the schema of the index was renamed';
+        ELSIF NOT "ix".is_own_trigger(TG_RELID, TG_NAME, TG_OP) THEN
             RETURN NULL;
         END IF;
-    EXCEPTION WHEN OTHERS THEN
-        reason := SQLERRM;
-    END;
-    IF reason IS NULL THEN
-        RETURN CASE WHEN "ix".apply(planned.changes) THEN NULL END;
-    END IF;
-
-    IF TG_OP <> 'TRUNCATE' AND reason <> 'a restore loaded rows before their codes' THEN
+        unwritten := ROW("ix".follow(TG_OP, OLD, NEW, NEW.xmax, NEW.ctid));
+    EXCEPTION WHEN OTHERS OR assert_failure THEN
         BEGIN
-            PERFORM "ix".apply(ARRAY(
-                SELECT ROW(slot, written.id, true, NULL, NULL)::"ix".change
-                FROM (SELECT "ix".key_of(OLD) WHERE TG_OP <> 'INSERT' UNION SELECT "ix".key_of(NEW) WHERE TG_OP <> 'DELETE')
-                    AS written (id), unnest('{a, b}'::text[]) AS slot
-                WHERE "ix".key_fits(written.id)));
-            RETURN NULL;
-        EXCEPTION WHEN OTHERS THEN
-            NULL;
+            EXECUTE (
+                SELECT format('INSERT INTO %s.lapses (reason) VALUES ($1) ON CONFLICT DO NOTHING', p.pronamespace::regnamespace)
+                FROM pg_trigger AS t JOIN pg_proc AS p ON p.oid = t.tgfoid WHERE t.tgrelid = TG_RELID AND t.tgname = TG_NAME
+            ) USING SQLERRM;
+        EXCEPTION WHEN OTHERS OR assert_failure THEN
+            IF current_setting('dvcsh.dvcsh_ed171375d0bf81ea_warned', true) IS DISTINCT FROM 'on' THEN
+                PERFORM set_config('dvcsh.dvcsh_ed171375d0bf81ea_warned', 'on', true);
+                RAISE WARNING 'index % could not follow a write to %: %', 'ix', TG_TABLE_NAME, SQLERRM
+                    USING HINT = 'Its owner should look at its status.';
+            END IF;
         END;
-    END IF;
-    BEGIN
-        -- The schema may have been renamed.
-        EXECUTE (
-            SELECT format('INSERT INTO %s.lapses (reason) VALUES ($1) ON CONFLICT DO NOTHING', p.pronamespace::regnamespace)
-            FROM pg_trigger AS t JOIN pg_proc AS p ON p.oid = t.tgfoid WHERE t.tgrelid = TG_RELID AND t.tgname = TG_NAME
-        ) USING reason;
-    EXCEPTION WHEN OTHERS THEN
-        RAISE WARNING 'index % could not follow a write to %: %', 'ix', TG_TABLE_NAME, reason
-            USING HINT = 'Its owner should look at its status.';
+        RETURN NULL;
     END;
+    IF unwritten.f1 IS NOT NULL THEN
+        RETURN CASE WHEN "ix".apply(unwritten.f1) THEN NULL END;
+    END IF;
     RETURN NULL;
 END
 $$;
+
+-- Emptying a slot's table by hand is a lapse too, if the slot is in use.
+CREATE OR REPLACE FUNCTION "ix".on_truncate() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    EXECUTE format(
+        'INSERT INTO %1$I.lapses (reason) SELECT $1 FROM %1$I.generations WHERE slot = $2 AND state IN (''ready'', ''current'') '
+        'ON CONFLICT DO NOTHING', TG_TABLE_SCHEMA)
+    USING format('table %s was truncated', TG_TABLE_NAME), right(TG_TABLE_NAME, 1);
+    RETURN NULL;
+EXCEPTION WHEN OTHERS THEN
+    -- The index is damaged, and its status says so.
+    RETURN NULL;
+END
+$$;
+
+CREATE OR REPLACE TRIGGER on_truncate AFTER TRUNCATE ON "ix".codes_a EXECUTE FUNCTION "ix".on_truncate();
+CREATE OR REPLACE TRIGGER on_truncate AFTER TRUNCATE ON "ix".codes_b EXECUTE FUNCTION "ix".on_truncate();
+CREATE OR REPLACE TRIGGER on_truncate AFTER TRUNCATE ON "ix".pending_a EXECUTE FUNCTION "ix".on_truncate();
+CREATE OR REPLACE TRIGGER on_truncate AFTER TRUNCATE ON "ix".pending_b EXECUTE FUNCTION "ix".on_truncate();
+CREATE OR REPLACE TRIGGER on_truncate AFTER TRUNCATE ON "ix".units_a EXECUTE FUNCTION "ix".on_truncate();
+CREATE OR REPLACE TRIGGER on_truncate AFTER TRUNCATE ON "ix".units_b EXECUTE FUNCTION "ix".on_truncate();
+CREATE OR REPLACE TRIGGER on_truncate AFTER TRUNCATE ON "ix".centres_a EXECUTE FUNCTION "ix".on_truncate();
+CREATE OR REPLACE TRIGGER on_truncate AFTER TRUNCATE ON "ix".centres_b EXECUTE FUNCTION "ix".on_truncate();
 
 -- The forms in which a caller can give a code.
 
@@ -1438,6 +1666,7 @@ DECLARE
     wanted jsonb;
     described record;
     compared_type regtype;
+    keys text[];
     key text;
     value jsonb;
     operator text;
@@ -1450,16 +1679,22 @@ BEGIN
         RAISE invalid_parameter_value USING MESSAGE = format('a filter must be a JSON object, not %s', filter),
             HINT = 'For example {"shop": 7, "price": {"lt": 50}}.';
     END IF;
-    FOR name IN SELECT jsonb_object_keys(filter) LOOP
+    FOR described IN
         -- On a coordinator, text stands in for a type that is not built in. postgres_fdw lets the shard read a
         -- constant in the column's real type only where it stands alone beside an operator.
-        SELECT t.oid::regtype AS type, t.typelem::regtype AS element, t.typarray = 0 AS has_no_array,
-            false AS stands_in
-        INTO described
-        FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS t ON t.oid = "ix".base_type(a.atttypid)
-        WHERE a.attrelid = "ix".source_table() AND a.attname = name::name AND a.attname::text = name
-          AND a.attnum > 0 AND NOT a.attisdropped;
-        IF NOT FOUND THEN
+        SELECT f.name, found.* FROM (SELECT jsonb_object_keys(filter)) AS f (name) LEFT JOIN LATERAL (
+            SELECT t.oid::regtype AS type, t.typelem::regtype AS element, t.typarray = 0 AS has_no_array, t.typtype = 'd' AS is_domain,
+                false AS stands_in
+            FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS t ON t.oid = a.atttypid
+            WHERE a.attrelid = "ix".source_table() AND a.attname = f.name::name AND a.attname::text = f.name
+              AND a.attnum > 0 AND NOT a.attisdropped
+            OFFSET 0) AS found ON true
+    LOOP
+        name := described.name;
+        IF described.is_domain THEN
+            SELECT t.oid, t.typelem, t.typarray = 0 INTO described.type, described.element, described.has_no_array
+            FROM pg_catalog.pg_type AS t WHERE t.oid = "ix".base_type(described.type);
+        ELSIF described.type IS NULL THEN
             RAISE undefined_column USING MESSAGE = format(
                 'the filter names column "%s", which table %s does not have', name, "ix".source_table());
         END IF;
@@ -1470,11 +1705,14 @@ BEGIN
             CONTINUE;
         ELSIF jsonb_typeof(wanted) <> 'object' THEN
             wanted := jsonb_build_object('eq', wanted);
+            keys := '{eq}';
+        ELSE
+            -- An empty object gets one turn, in which it is refused.
+            keys := coalesce(NULLIF(ARRAY(SELECT jsonb_object_keys(wanted)), '{}'), '{NULL}');
         END IF;
 
         lists := NULL;
-        -- The join gives an empty object one turn, in which it is refused.
-        FOR key IN SELECT o.key FROM (SELECT) AS once LEFT JOIN jsonb_object_keys(wanted) AS o (key) ON true LOOP
+        FOREACH key IN ARRAY keys LOOP
             value := wanted -> key;
             operator := key;
             given := NULL;
@@ -1512,9 +1750,15 @@ $$;
 -- The FROM and WHERE clauses for the rows t that a filter keeps, and the expression of their key.
 CREATE OR REPLACE FUNCTION "ix".filtered_rows(filter jsonb, OUT clauses text, OUT key text) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    names name[] := "ix".columns_of('key_of');
+    names name[];
 BEGIN
     clauses := format(' FROM %s AS t WHERE %s', "ix".source_table(), "ix".filter_condition(filter));
+    -- This spares looking the names up, but counts as a read of every column.
+    IF has_table_privilege("ix".source_table(), 'SELECT') THEN
+        key := '"ix".key_of(t.*)';
+        RETURN;
+    END IF;
+    names := "ix".columns_of('key_of');
     key := format('t.%I::%s', names[1], format_type(pg_typeof((NULL::"ix".hit).id), -1));
 END
 $$;
@@ -1622,7 +1866,6 @@ CREATE OR REPLACE FUNCTION "ix".find_a(request "ix".request, n bigint, depth flo
 LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
-    ids "pg_catalog"."int8"[] := request.ids;
     -- Row-level security is one more filter. The codes' policy does not bind their owner, but this does.
     filtered boolean := request.filter IS NOT NULL OR row_security_active("ix".source_table());
     statements text[];
@@ -1638,29 +1881,29 @@ BEGIN
     END IF;
     LOOP
         -- Rank the matching rows themselves while that costs less than sifting candidates.
-        IF filtered AND ids IS NULL AND (few = 0 OR few < wanted) THEN
+        IF filtered AND request.ids IS NULL AND (few = 0 OR few < wanted) THEN
             few := least(greatest(g.few_matches, 4 * wanted), 4 * 1000000);
-            EXECUTE statements[1] INTO ids USING few + 1;
-            IF cardinality(ids) <= few THEN
+            EXECUTE statements[1] INTO request.ids USING few + 1;
+            IF cardinality(request.ids) <= few THEN
                 filtered := false;
                 wanted := n;
             ELSE
-                ids := NULL;
+                request.ids := NULL;
                 wanted := greatest(wanted, least(20 * n, 2 * n + 1000));
                 few := CASE WHEN few = 4 * 1000000 THEN 9e18 ELSE few END;
             END IF;
         END IF;
 
         needed := CASE WHEN filtered THEN greatest(n, wanted / 2) ELSE wanted END;
-        IF request.weights IS NULL AND ids IS NULL THEN
+        IF request.weights IS NULL AND request.ids IS NULL THEN
             hits := "ix".closest_a(request.code, wanted, least(request.radius, g.n_bits), g);
         ELSIF request.weights IS NULL THEN
             hits := ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
                 SELECT c.id, "ix".hamming(c.code, request.code) FROM "ix".codes_a AS c
-                WHERE "ix".among(c.id, ids) AND "ix".hamming(c.code, request.code) <= least(request.radius, g.n_bits)
+                WHERE "ix".among(c.id, request.ids) AND "ix".hamming(c.code, request.code) <= least(request.radius, g.n_bits)
                 ORDER BY 2, c.id LIMIT wanted) AS best (id, distance));
-        ELSIF ids IS NOT NULL THEN
-            hits := "ix".weigh_ids_a(request.code, request.weights, wanted, ids);
+        ELSIF request.ids IS NOT NULL THEN
+            hits := "ix".weigh_ids_a(request.code, request.weights, wanted, request.ids);
         ELSIF request.exact THEN
             hits := "ix".weigh_all_a(request.code, request.weights, wanted);
         ELSE
@@ -1748,7 +1991,6 @@ CREATE OR REPLACE FUNCTION "ix".find_b(request "ix".request, n bigint, depth flo
 LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
-    ids "pg_catalog"."int8"[] := request.ids;
     -- Row-level security is one more filter. The codes' policy does not bind their owner, but this does.
     filtered boolean := request.filter IS NOT NULL OR row_security_active("ix".source_table());
     statements text[];
@@ -1764,29 +2006,29 @@ BEGIN
     END IF;
     LOOP
         -- Rank the matching rows themselves while that costs less than sifting candidates.
-        IF filtered AND ids IS NULL AND (few = 0 OR few < wanted) THEN
+        IF filtered AND request.ids IS NULL AND (few = 0 OR few < wanted) THEN
             few := least(greatest(g.few_matches, 4 * wanted), 4 * 1000000);
-            EXECUTE statements[1] INTO ids USING few + 1;
-            IF cardinality(ids) <= few THEN
+            EXECUTE statements[1] INTO request.ids USING few + 1;
+            IF cardinality(request.ids) <= few THEN
                 filtered := false;
                 wanted := n;
             ELSE
-                ids := NULL;
+                request.ids := NULL;
                 wanted := greatest(wanted, least(20 * n, 2 * n + 1000));
                 few := CASE WHEN few = 4 * 1000000 THEN 9e18 ELSE few END;
             END IF;
         END IF;
 
         needed := CASE WHEN filtered THEN greatest(n, wanted / 2) ELSE wanted END;
-        IF request.weights IS NULL AND ids IS NULL THEN
+        IF request.weights IS NULL AND request.ids IS NULL THEN
             hits := "ix".closest_b(request.code, wanted, least(request.radius, g.n_bits), g);
         ELSIF request.weights IS NULL THEN
             hits := ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
                 SELECT c.id, "ix".hamming(c.code, request.code) FROM "ix".codes_b AS c
-                WHERE "ix".among(c.id, ids) AND "ix".hamming(c.code, request.code) <= least(request.radius, g.n_bits)
+                WHERE "ix".among(c.id, request.ids) AND "ix".hamming(c.code, request.code) <= least(request.radius, g.n_bits)
                 ORDER BY 2, c.id LIMIT wanted) AS best (id, distance));
-        ELSIF ids IS NOT NULL THEN
-            hits := "ix".weigh_ids_b(request.code, request.weights, wanted, ids);
+        ELSIF request.ids IS NOT NULL THEN
+            hits := "ix".weigh_ids_b(request.code, request.weights, wanted, request.ids);
         ELSIF request.exact THEN
             hits := "ix".weigh_all_b(request.code, request.weights, wanted);
         ELSE
@@ -2095,13 +2337,19 @@ DECLARE
     g "ix".generations := "ix".current_generation();
     query varbit := code;
     hits "ix".hit[];
+    hit "ix".hit;
 BEGIN
     IF "ix".is_plain(query, filter, ids, after_id, after_distance, g) AND k BETWEEN 1 AND 1000000 THEN
         hits := CASE g.slot WHEN 'a' THEN "ix".closest_a(query, k, g.n_bits, g) ELSE "ix".closest_b(query, k, g.n_bits, g) END;
     ELSE
         hits := "ix".exact_answer(query, NULL, k, filter, ids, after_id, after_distance, g);
     END IF;
-    RETURN QUERY SELECT h.id, h.distance::integer FROM unnest(hits) AS h;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".knn(varbit, integer, jsonb, "pg_catalog"."int8"[], "pg_catalog"."int8", float8) IS
@@ -2116,6 +2364,7 @@ DECLARE
     g "ix".generations := "ix".current_generation();
     query varbit := code;
     hits "ix".hit[];
+    hit "ix".hit;
 BEGIN
     IF "ix".is_plain(query, filter, ids, after_id, after_distance, g) AND k IS NULL AND radius >= 0 THEN
         radius := least(radius, g.n_bits);
@@ -2126,7 +2375,12 @@ BEGIN
     ELSE
         hits := "ix".exact_answer(query, radius, k, filter, ids, after_id, after_distance, g);
     END IF;
-    RETURN QUERY SELECT h.id, h.distance::integer FROM unnest(hits) AS h;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".within(varbit, integer, integer, jsonb, "pg_catalog"."int8"[], "pg_catalog"."int8", float8) IS
@@ -2141,13 +2395,19 @@ DECLARE
     g "ix".generations := "ix".current_generation();
     query varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".text_code(code, g.n_bits) END;
     hits "ix".hit[];
+    hit "ix".hit;
 BEGIN
     IF "ix".is_plain(query, filter, ids, after_id, after_distance, g) AND k BETWEEN 1 AND 1000000 THEN
         hits := CASE g.slot WHEN 'a' THEN "ix".closest_a(query, k, g.n_bits, g) ELSE "ix".closest_b(query, k, g.n_bits, g) END;
     ELSE
         hits := "ix".exact_answer(query, NULL, k, filter, ids, after_id, after_distance, g);
     END IF;
-    RETURN QUERY SELECT h.id, h.distance::integer FROM unnest(hits) AS h;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".knn(text, integer, jsonb, "pg_catalog"."int8"[], "pg_catalog"."int8", float8) IS
@@ -2162,6 +2422,7 @@ DECLARE
     g "ix".generations := "ix".current_generation();
     query varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".text_code(code, g.n_bits) END;
     hits "ix".hit[];
+    hit "ix".hit;
 BEGIN
     IF "ix".is_plain(query, filter, ids, after_id, after_distance, g) AND k IS NULL AND radius >= 0 THEN
         radius := least(radius, g.n_bits);
@@ -2172,7 +2433,12 @@ BEGIN
     ELSE
         hits := "ix".exact_answer(query, radius, k, filter, ids, after_id, after_distance, g);
     END IF;
-    RETURN QUERY SELECT h.id, h.distance::integer FROM unnest(hits) AS h;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".within(text, integer, integer, jsonb, "pg_catalog"."int8"[], "pg_catalog"."int8", float8) IS
@@ -2331,13 +2597,14 @@ DECLARE
     parents integer[] := '{0}';
     -- Each set's members, beside the set's number.
     members "ix".hit[] := '{}';
-    member "pg_catalog"."int8";
+    member "ix".hit;
     roots integer[] := '{0, 0}';
     node integer;
 BEGIN
     FOR link IN SELECT n.* FROM "ix".near_sets(radius, true) AS n LOOP
-        FOREACH member IN ARRAY coalesce(link.ids, '{}') LOOP
-            members := array_append(members, ROW(member, link.first)::"ix".hit);
+        member.distance := link.first;
+        FOREACH member.id IN ARRAY coalesce(link.ids, '{}') LOOP
+            members := array_append(members, member);
         END LOOP;
         FOR side IN 1 .. 2 LOOP
             node := CASE side WHEN 1 THEN link.first ELSE link.second END;
@@ -2372,23 +2639,6 @@ COMMENT ON FUNCTION "ix".duplicate_groups IS 'The keys of each group of rows tha
 -- The searches of an index of vectors. Plans are made once a session. Their estimates are then guesses, which must not
 -- call up the JIT compiler.
 
-CREATE OR REPLACE FUNCTION "ix".weighted_answer(
-    code varbit, weights varbit, vector real[], k integer, filter jsonb, ids "pg_catalog"."int8"[], probes integer, rerank boolean,
-    exact boolean, candidates integer, after_id "pg_catalog"."int8", after_distance float8, g "ix".generations
-) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND num_nonnulls(probes, rerank, candidates) = 0
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * length(code)
-    THEN
-        RETURN CASE g.slot
-            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
-    END IF;
-    RETURN "ix".answer(
-        ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
-        k, after_id, after_distance, g);
-END
-$$;
-
 CREATE OR REPLACE FUNCTION "ix".search_code(
     code varbit, weights varbit, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
     probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
@@ -2398,6 +2648,8 @@ CREATE OR REPLACE FUNCTION "ix".search_code(
 LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     g "ix".generations := "ix".current_generation();
+    hits "ix".hit[];
+    hit "ix".hit;
 BEGIN
     IF generation <> g.generation OR g.slot IS NULL AND code IS NOT NULL THEN
         -- An error would abort the caller's transaction.
@@ -2409,8 +2661,23 @@ BEGIN
             MESSAGE = format('the query was encoded for generation %s, but %s is current', generation, g.generation),
             HINT = 'Load the index''s model again, and encode the query with it.';
     END IF;
-    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
-        code, weights, vector, k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    IF hits IS NULL THEN
+        hits := "ix".answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            k, after_id, after_distance, g);
+    END IF;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".search_code IS 'The k rows nearest to a vector that the caller has encoded with the index''s model.';
@@ -2446,12 +2713,30 @@ CREATE OR REPLACE FUNCTION "ix".search(
 LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     g "ix".generations := "ix".current_generation();
+    hits "ix".hit[];
+    hit "ix".hit;
     vector real[] := "ix".as_reals(translate(query, '[]', '{}')::float8[]);
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+    code varbit := substring(encoded FOR g.n_bits);
+    weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
-        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
-        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    IF hits IS NULL THEN
+        hits := "ix".answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            k, after_id, after_distance, g);
+    END IF;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".search(text, integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
@@ -2473,12 +2758,30 @@ CREATE OR REPLACE FUNCTION "ix".search(
 LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     g "ix".generations := "ix".current_generation();
+    hits "ix".hit[];
+    hit "ix".hit;
     vector real[] := query::real[];
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+    code varbit := substring(encoded FOR g.n_bits);
+    weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
-        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
-        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    IF hits IS NULL THEN
+        hits := "ix".answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            k, after_id, after_distance, g);
+    END IF;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".search(real[], integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
@@ -2500,12 +2803,30 @@ CREATE OR REPLACE FUNCTION "ix".search(
 LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     g "ix".generations := "ix".current_generation();
+    hits "ix".hit[];
+    hit "ix".hit;
     vector real[] := "ix".as_reals(query::float8[]);
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+    code varbit := substring(encoded FOR g.n_bits);
+    weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
-        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
-        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    IF hits IS NULL THEN
+        hits := "ix".answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            k, after_id, after_distance, g);
+    END IF;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".search(float8[], integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
@@ -2527,12 +2848,30 @@ CREATE OR REPLACE FUNCTION "ix".search(
 LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     g "ix".generations := "ix".current_generation();
+    hits "ix".hit[];
+    hit "ix".hit;
     vector real[] := "ix".as_reals(query::float8[]);
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+    code varbit := substring(encoded FOR g.n_bits);
+    weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
-        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
-        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    IF hits IS NULL THEN
+        hits := "ix".answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            k, after_id, after_distance, g);
+    END IF;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".search(numeric[], integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
@@ -2554,12 +2893,30 @@ CREATE OR REPLACE FUNCTION "ix".search(
 LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     g "ix".generations := "ix".current_generation();
+    hits "ix".hit[];
+    hit "ix".hit;
     vector real[] := query::real[];
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+    code varbit := substring(encoded FOR g.n_bits);
+    weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
-        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
-        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    IF hits IS NULL THEN
+        hits := "ix".answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            k, after_id, after_distance, g);
+    END IF;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".search(integer[], integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
@@ -2581,12 +2938,30 @@ CREATE OR REPLACE FUNCTION "ix".search(
 LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     g "ix".generations := "ix".current_generation();
+    hits "ix".hit[];
+    hit "ix".hit;
     vector real[] := query::real[];
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+    code varbit := substring(encoded FOR g.n_bits);
+    weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
-        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
-        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    IF hits IS NULL THEN
+        hits := "ix".answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            k, after_id, after_distance, g);
+    END IF;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".search("public".vector, integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
@@ -2608,12 +2983,30 @@ CREATE OR REPLACE FUNCTION "ix".search(
 LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 DECLARE
     g "ix".generations := "ix".current_generation();
+    hits "ix".hit[];
+    hit "ix".hit;
     vector real[] := query::real[];
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+    code varbit := substring(encoded FOR g.n_bits);
+    weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    RETURN QUERY SELECT h.id, h.distance FROM unnest("ix".weighted_answer(
-        substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
-        k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance, g)) AS h;
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    END IF;
+    IF hits IS NULL THEN
+        hits := "ix".answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            k, after_id, after_distance, g);
+    END IF;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
 END
 $$;
 COMMENT ON FUNCTION "ix".search("public".halfvec, integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8) IS
@@ -2644,17 +3037,17 @@ COMMENT ON VIEW "ix".codes IS 'The code of each row that a search can find.';
 -- Row triggers, since statement triggers miss logical replication and writes made straight to a partition. The
 -- conditions of the first two always hold. They name the columns so that dropping one with CASCADE takes the triggers
 -- with it.
-CREATE TRIGGER dvcsh_ed171375d0bf81ea_insert AFTER INSERT ON "public"."tickets"
+CREATE OR REPLACE TRIGGER dvcsh_ed171375d0bf81ea_insert AFTER INSERT ON "public"."tickets"
 FOR EACH ROW WHEN (num_nonnulls(NEW."id", NEW."embedding") > 0) EXECUTE FUNCTION "ix".on_write();
 
-CREATE TRIGGER dvcsh_ed171375d0bf81ea_delete AFTER DELETE ON "public"."tickets"
+CREATE OR REPLACE TRIGGER dvcsh_ed171375d0bf81ea_delete AFTER DELETE ON "public"."tickets"
 FOR EACH ROW WHEN (num_nonnulls(OLD."id", OLD."embedding") > 0) EXECUTE FUNCTION "ix".on_write();
 
 -- UPDATE OF would miss a column that a BEFORE trigger sets.
-CREATE TRIGGER dvcsh_ed171375d0bf81ea_update AFTER UPDATE ON "public"."tickets"
+CREATE OR REPLACE TRIGGER dvcsh_ed171375d0bf81ea_update AFTER UPDATE ON "public"."tickets"
 FOR EACH ROW WHEN (record_image_ne(ROW(OLD."id", OLD."embedding"), ROW(NEW."id", NEW."embedding"))) EXECUTE FUNCTION "ix".on_write();
 
-CREATE TRIGGER dvcsh_ed171375d0bf81ea_truncate AFTER TRUNCATE ON "public"."tickets"
+CREATE OR REPLACE TRIGGER dvcsh_ed171375d0bf81ea_truncate AFTER TRUNCATE ON "public"."tickets"
 FOR EACH STATEMENT EXECUTE FUNCTION "ix".on_write();
 
 -- Only the table's owner can make triggers fire for logical replication too.
@@ -2700,14 +3093,14 @@ JOIN (VALUES
     ('FUNCTION', true, '{
         definition, source_table, key_of, value_of, source, same_row, same_key, among, key_fits, columns_of,
         width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
-        files, key_index, expression, contents, fault, current_generation, require_codes,
+        files, key_index, expression, is_followed, was_followed, contents, lacks_codes_*, fault, current_generation, require_codes,
         dimensions, signs, unit_length, joined, plus, minus, times, negative_dot,
         fetched, activated, weight_planes, encode_*, encoded, hamming, score, widening,
         nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_values, part_flips, scan_codes_*,
         look_up_*, closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
         reranked, whole_distance, scan, first_hits, page,
-        answer, exact_answer, weighted_answer,
+        answer, exact_answer,
         listed_ids, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
         filtered_rows, filter_statements,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
@@ -2718,7 +3111,7 @@ JOIN (VALUES
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
-        touched_*, restored_*, apply_*, place_*}'),
+        on_truncate, is_own_trigger, follow, attempt, additions, row_at, unqueue_*, touched_*, restored_*, apply_*, place_*}'),
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
     ('VIEW', true, '{intact, codes, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),

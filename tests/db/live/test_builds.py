@@ -3,24 +3,10 @@
 import threading
 
 import pytest
-from live_table import VECTOR, check, generations, model, vector, wait_until
+from live_table import VECTOR, before_state, check, generations, model, vector, wait_until
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.build import assembly
 from dvcsh_pg.db.store import locks
-
-
-def before_state(monkeypatch, wanted, action):
-    """Call `action` when a build is about to give its generation the state `wanted`."""
-    set_state = assembly.set_state
-
-    def hooked(name, generation, state):
-        if state == wanted:
-            monkeypatch.setattr(assembly, "set_state", set_state)
-            action()
-        return set_state(name, generation, state)
-
-    monkeypatch.setattr(assembly, "set_state", hooked)
 
 
 def test_builds_under_writes_miss_no_row(db, items, session, background):

@@ -279,7 +279,7 @@ def test_writers_wait_and_none_is_missed(db, thaw, session, superuser_dsn, make_
         if rights != "owner":
             admin.execute(f"ALTER TABLE {table} OWNER TO {writer}; GRANT SELECT, TRIGGER ON {table} TO {me}")
         admin.execute(f"GRANT ALL ON {table} TO {writer}")
-    triggers = "SELECT oid, tgenabled FROM pg_trigger ORDER BY 1"
+    triggers = "SELECT oid, tgenabled FROM pg_trigger WHERE tgname ~ '^dvcsh' ORDER BY 1"
     before = db.execute(triggers)
 
     def write(connection, key):

@@ -5,6 +5,7 @@ import time
 import numpy as np
 from oracle import bit_text
 
+from dvcsh_pg.db.build import assembly
 from dvcsh_pg.layers import Layer
 from dvcsh_pg.model.encoder import Encoder
 
@@ -33,6 +34,19 @@ def wait_until(condition, seconds=60):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.01)
+
+
+def before_state(monkeypatch, wanted, action):
+    """Call `action` when a build is about to give its generation the state `wanted`."""
+    set_state = assembly.set_state
+
+    def hooked(name, generation, state):
+        if state == wanted:
+            monkeypatch.setattr(assembly, "set_state", set_state)
+            action()
+        return set_state(name, generation, state)
+
+    monkeypatch.setattr(assembly, "set_state", hooked)
 
 
 class Items:

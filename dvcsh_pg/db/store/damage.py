@@ -1,0 +1,53 @@
+"""Finds what has been dropped from an index's schema, added to its tables, or taken from its owner."""
+
+import re
+
+from ..catalog.definition import Definition, Source, names_of
+from ..catalog.stored import MAKE_AGAIN, DamagedError, find_index
+from ..catalog.templates import ident, inert_ident, sql
+from ..client.steps import Operation, Query, value
+from .ddl import Scripts, scripts_for
+
+_NAMED_OBJECTS = 5
+
+
+def require_rights(name: str) -> Operation[None]:
+    """The owner must have all rights to the index's own objects. This reads only the catalogs."""
+    yield from find_index(name, to_maintain=True)
+    if statements := (yield Query(sql("status.withheld", **names_of(name)), (name,))):
+        raise DamagedError(
+            f"The owner of index {ident(name)} has lost rights to it, so its triggers may have missed writes.",
+            hint=f"Have an administrator run the following, and then verify and repair: {_script(statements)}",
+            sqlstate="42501",
+        )
+
+
+def altered_objects(definition: Definition, source: Source) -> Operation[list[str]]:
+    """Advice, if the schema is not as the DDL left it."""
+    present = {row[0] for row in (yield Query(sql("status.present"), (definition.name,)))}
+    # Only a rebuild adds the functions that need pgvector, so an index may lack them although it is installed.
+    in_use = yield from value(definition.sql("schema.pgvector_in_use"))
+    scripts = (yield from scripts_for(definition, source)) if in_use else Scripts(definition, source, None)
+    renewable = _names_in(scripts.functions() + scripts.codes_view(None), definition)
+    gone = _names_in(scripts.whole(), definition) - present
+    if gone - renewable:
+        return [f"The index has lost {_some(gone - renewable)}. {MAKE_AGAIN}"]
+    if gone:
+        return [f"The index has lost {_some(gone)}. Run db.upgrade(), which makes its functions again, and then sync."]
+    if additions := (yield Query(definition.sql("status.additions"))):
+        return [f"The index's tables may refuse rows. Run the following, and then sync: {_script(additions)}"]
+    return []
+
+
+def _names_in(ddl: str, definition: Definition) -> set[str]:
+    schema = re.escape(inert_ident(definition.name))
+    return set(re.findall(rf"(?m)^CREATE (?:OR REPLACE )?(?:FUNCTION|VIEW|TABLE|SEQUENCE|TYPE) {schema}\.(\w+)", ddl))
+
+
+def _some(names: set[str]) -> str:
+    others = len(names) - _NAMED_OBJECTS
+    return ", ".join(sorted(names)[:_NAMED_OBJECTS]) + (f" and {others} more" if others > 0 else "")
+
+
+def _script(statements: list[tuple[str]]) -> str:
+    return " ".join(f"{statement};" for (statement,) in statements)

@@ -1,0 +1,145 @@
+-- What the trigger does about a write. It calls these inside an EXCEPTION block.
+
+CREATE OR REPLACE FUNCTION ix.apply(changes ix.change[]) RETURNS boolean LANGUAGE plpgsql AS $$
+DECLARE
+    change ix.change;
+BEGIN
+    FOREACH change IN ARRAY changes LOOP
+        IF change.slot = 'a' THEN
+            PERFORM ix.apply_a(change);
+        ELSE
+            PERFORM ix.apply_b(change);
+        END IF;
+    END LOOP;
+    RETURN true;
+END
+$$;
+
+-- What others have put on our tables that can refuse a row, each with the statement that removes it.
+CREATE OR REPLACE FUNCTION ix.additions() RETURNS TABLE (relation name, remedy text) LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN QUERY
+    SELECT c.relname, added.remedy FROM pg_catalog.pg_class AS c, LATERAL (
+        SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', c.oid::regclass, k.conname) FROM pg_catalog.pg_constraint AS k
+        WHERE k.conrelid = c.oid AND k.contype IN ('c', 'f', 'u', 'x')
+        UNION ALL
+        SELECT format('DROP INDEX %s', i.indexrelid::regclass) FROM pg_catalog.pg_index AS i
+        WHERE i.indrelid = c.oid AND (i.indisunique OR i.indexprs IS NOT NULL)
+          AND NOT EXISTS (SELECT FROM pg_catalog.pg_constraint AS k WHERE k.conrelid = c.oid AND k.conindid = i.indexrelid)
+        UNION ALL
+        SELECT format('DROP TRIGGER %I ON %s', t.tgname, c.oid::regclass) FROM pg_catalog.pg_trigger AS t
+        WHERE t.tgrelid = c.oid AND NOT t.tgisinternal AND t.tgname <> 'on_truncate'
+        UNION ALL
+        SELECT format('ALTER TABLE %s DROP CONSTRAINT %I', k.conrelid::regclass, k.conname)
+        FROM pg_catalog.pg_trigger AS t JOIN pg_catalog.pg_constraint AS k ON k.oid = t.tgconstraint
+        WHERE t.tgrelid = c.oid AND k.confrelid = c.oid
+        UNION ALL
+        SELECT format('DROP RULE %I ON %s', r.rulename, c.oid::regclass) FROM pg_catalog.pg_rewrite AS r WHERE r.ev_class = c.oid
+        UNION ALL
+        SELECT format('ALTER TABLE %s NO FORCE ROW LEVEL SECURITY', c.oid::regclass) WHERE c.relforcerowsecurity
+    ) AS added (remedy)
+    WHERE c.relnamespace = {{ name | quoted | literal }}::regnamespace AND c.relname = ANY ('{codes_a, codes_b, pending_a, pending_b}');
+END
+$$;
+
+-- Makes the changes and returns NULL, or returns them for the trigger to make outside its EXCEPTION block. A write
+-- inside one takes a subtransaction id, and one a row would slow the whole server down. So a transaction's changes
+-- of one kind are made here only until a few have worked, and nothing is known that could refuse the next.
+CREATE OR REPLACE FUNCTION ix.attempt(changes ix.change[]) RETURNS ix.change[] LANGUAGE plpgsql AS $$
+DECLARE
+    change ix.change;
+    -- A setting for each kind has a + for each success, after a count that any DDL in this transaction raises.
+    kind text := 'dvcsh.{{ trigger }}_';
+    ddl text := pg_stat_get_xact_tuples_inserted('pg_catalog.pg_depend'::regclass)
+        + pg_stat_get_xact_tuples_deleted('pg_catalog.pg_depend'::regclass)
+        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_class'::regclass)
+        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_attribute'::regclass)
+        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_proc'::regclass)
+        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_namespace'::regclass);
+    successes text;
+BEGIN
+    IF cardinality(changes) = 0 THEN
+        RETURN NULL;
+    END IF;
+    FOREACH change IN ARRAY changes LOOP
+        kind := kind || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd' ELSE 'c' END;
+    END LOOP;
+    successes := current_setting(kind, true);
+    -- A key that is long only in its binary form may still be too long for our indexes.
+    IF successes = ddl || '++++' AND pg_column_size(changes) < 2500 THEN
+        RETURN changes;
+    END IF;
+    PERFORM ix.apply(changes);
+    IF successes = ddl || '+++' THEN
+        IF EXISTS (SELECT FROM ix.additions() AS a WHERE a.relation LIKE 'pending%' OR false IN (SELECT queued FROM unnest(changes)))
+            OR false IN (
+                SELECT has_table_privilege(queue, needed)
+                FROM unnest(ARRAY[{{ "pending_a" | own }}, {{ "pending_b" | own }}]) AS queue, unnest('{INSERT, UPDATE, DELETE}'::text[]) AS needed)
+        THEN
+            RETURN NULL;
+        END IF;
+    END IF;
+    successes := set_config(
+        kind, CASE WHEN starts_with(successes, ddl || '+') THEN left(successes, length(ddl) + 3) ELSE ddl END || '+', true);
+    RETURN NULL;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION ix.truncated() RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    TRUNCATE ix.codes_a, ix.codes_b;
+    -- A search reads these tables before it locks the user's, so truncating them could deadlock.
+    DELETE FROM ix.pending_a;
+    DELETE FROM ix.pending_b;
+    DELETE FROM ix.lapses;
+    UPDATE ix.generations AS g SET files = ix.files(g.slot) WHERE g.files IS NOT NULL;
+END
+$$;
+
+-- Whether a subscription fills our tables. The index then mirrors the publisher's, and must not write them itself.
+CREATE OR REPLACE FUNCTION ix.is_mirror() RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pg_catalog.pg_subscription_rel AS r WHERE r.srrelid = {{ "generations" | own }});
+END
+$$;
+
+-- Whoever may execute on_write can make triggers with it, also on a table of their own. This is inlined.
+CREATE OR REPLACE FUNCTION ix.is_own_trigger(fired_on oid, fired name, operation text) RETURNS boolean LANGUAGE sql STABLE
+RETURN fired = '{{ trigger }}_' || lower(operation COLLATE "C") AND (fired_on = ix.source_table()
+    {%- if index.partitioned %} OR (
+    operation <> 'TRUNCATE' AND pg_partition_root(fired_on) = pg_partition_root(ix.source_table())) IS TRUE{% endif %});
+
+-- Deals with one firing of a trigger, and returns what `attempt` returns. The new row is stored at `place`, and its
+-- `xmax` is 0 unless it has been changed or locked since.
+CREATE OR REPLACE FUNCTION ix.follow(
+    operation text, old_row {{ source.table }}, new_row {{ source.table }}, xmax xid, place tid
+) RETURNS ix.change[] LANGUAGE plpgsql AS $$
+DECLARE
+    changes ix.change[];
+BEGIN
+    IF current_setting('session_replication_role') = 'replica' AND ix.is_mirror() THEN
+        RETURN NULL;
+    ELSIF operation = 'TRUNCATE' THEN
+        PERFORM ix.truncated();
+        RETURN NULL;
+    END IF;
+    BEGIN
+        IF operation = 'DELETE' OR operation = 'UPDATE' AND NOT ix.same_key(ix.key_of(old_row), ix.key_of(new_row)) THEN
+            changes := ix.changes(ix.key_of(old_row), NULL, NULL, false, false);
+        END IF;
+        IF operation <> 'DELETE' THEN
+            -- pg_dump's scripts turn row_security off.
+            changes := changes || ix.changes(ix.key_of(new_row), ix.value_of(new_row), place, {{ "false" if source.virtual else "xmax = '0'" }},
+                operation = 'INSERT' AND current_setting('row_security') = 'off');
+        END IF;
+        RETURN ix.attempt(changes);
+    EXCEPTION WHEN OTHERS OR assert_failure THEN
+        -- A sync can make up for it.
+        RETURN ix.attempt(ARRAY(
+            SELECT ROW(slot, written.id, true, NULL, NULL)::ix.change
+            FROM (SELECT ix.key_of(old_row) WHERE operation <> 'INSERT' UNION SELECT ix.key_of(new_row) WHERE operation <> 'DELETE')
+                AS written (id), unnest('{a, b}'::text[]) AS slot
+            WHERE ix.key_fits(written.id)));
+    END;
+END
+$$;
