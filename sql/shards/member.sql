@@ -34,12 +34,13 @@ END
 $$;
 
 -- The codes that a search can find. It is inlined, and so planned for each statement, unlike the functions above.
+-- IS TRUE makes one dear condition of the two, which is then tested only on the rows that are near enough.
 CREATE OR REPLACE FUNCTION ix.shared_codes_x()
 RETURNS TABLE (id {{ key }}, {% for column, type in places.columns.items() %}{{ column }} {{ type }}, {% endfor %}code varbit)
 LANGUAGE sql STABLE AS $$
     SELECT c.id, c.{{ places.columns | join(", c.") }}, c.code FROM ix.codes_x AS c
-    WHERE ((SELECT NOT ix.has_pending_x()) OR NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, c.id) OFFSET 0))
-      AND ((SELECT ix.rows_are_sure_x()) OR EXISTS (SELECT FROM ix.source() AS t WHERE ix.same_row(t.id, c.id) OFFSET 0))
+    WHERE (((SELECT NOT ix.has_pending_x()) OR NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, c.id) OFFSET 0))
+      AND ((SELECT ix.rows_are_sure_x()) OR EXISTS (SELECT FROM ix.source() AS t WHERE ix.same_row(t.id, c.id) OFFSET 0))) IS TRUE
 $$;
 
 CREATE OR REPLACE FUNCTION ix.shared_query_x(key {{ key }}) RETURNS varbit LANGUAGE plpgsql STABLE AS $$

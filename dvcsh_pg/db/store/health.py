@@ -7,17 +7,17 @@ from ..catalog.definition import Definition
 from ..catalog.generation import Generation
 from ..client.steps import Operation, Query
 
-_SCANNING = "Until then, searches scan the table."
+SCANNING = "Until then, searches scan the table."
 ADVICE = {
     "children": "The table has inheritance children, whose writes fire no trigger of ours. Detach them with "
-    f"ALTER TABLE ... NO INHERIT, or use a partitioned table. {_SCANNING}",
+    f"ALTER TABLE ... NO INHERIT, or use a partitioned table. {SCANNING}",
     "key": "The index's key is no longer unique in the table. Add a unique index on it and sync, or drop the index "
-    f"and create it again with the new key. {_SCANNING}",
-    "model": f"Rebuild: rows of the model or of its cells are gone. {_SCANNING}",
-    "triggers": f"Once the triggers follow every write again, verify and repair. {_SCANNING}",
-    "lapse": f"Sync: the triggers could not follow some writes. {_SCANNING}",
-    "expression": f"Sync: the expression that generates the indexed column has changed. {_SCANNING}",
-    "codes": f"Sync: the index lacks the codes of its table's rows. {_SCANNING}",
+    f"and create it again with the new key. {SCANNING}",
+    "model": f"Rebuild: rows of the model or of its cells are gone. {SCANNING}",
+    "triggers": f"Once the triggers follow every write again, verify and repair. {SCANNING}",
+    "lapse": f"Sync: the triggers could not follow some writes. {SCANNING}",
+    "expression": f"Sync: the expression that generates the indexed column has changed. {SCANNING}",
+    "codes": f"Sync: the index lacks the codes of its table's rows. {SCANNING}",
 }
 # The faults that comparing every code with its row mends, and those that only a change to the table does.
 MENDABLE = ("lapse", "expression", "codes")

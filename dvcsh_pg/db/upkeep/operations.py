@@ -1,7 +1,5 @@
 """Upkeep of a whole index. A coordinator passes each operation on to its shards."""
 
-from dataclasses import replace
-
 from ..catalog import stored
 from ..client.nodes import on_each
 from ..client.steps import Operation
@@ -21,7 +19,7 @@ def status(name: str) -> Operation[Status]:
     index = yield from stored.read(name, to_maintain=True)
     if shards := (yield from coordinator.shards_of(index)):
         each = yield from on_each((shard, statuses.status(name)) for shard in shards)
-        return replace(combined_status(each, (yield from stored.searchers(name))), trained=index.current is not None)
+        return combined_status(each, (yield from stored.searchers(name)), index.current.number if index.current else 0)
     return (yield from statuses.status(name))
 
 
