@@ -28,7 +28,7 @@ JOIN (VALUES
         filtered_rows, filter_statements,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
         reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
-        distance_expression, best_of_shards, read_shards, gathered, layout_views, layout_view, scanning_radius_*,
+        distance_expression, best_of_shards, read_shards, gathered, layout_views, within_view, scanning_radius_*,
         within_condition_*, nearby_condition_*, route_condition_*,
         served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*, cell_count_*,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),

@@ -20,8 +20,8 @@ JOIN ix.shard_{{ index.shard }}_by_code_x AS c ON c.cell = cells.cell;
 CREATE OR REPLACE FUNCTION ix.layout_views() RETURNS text[] LANGUAGE sql IMMUTABLE
 RETURN '{by_cell}'::text[];
 
--- The view that serves the conditions below best.
-CREATE OR REPLACE FUNCTION ix.layout_view(g ix.generations) RETURNS text LANGUAGE sql IMMUTABLE
+-- The view that serves within_condition best. The other conditions need only by_code.
+CREATE OR REPLACE FUNCTION ix.within_view(g ix.generations) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN CASE g.cells WHEN 0 THEN 'by_code' ELSE 'by_cell' END;
 {% if places.parts %}
 

@@ -7,7 +7,7 @@ LANGUAGE plpgsql STABLE
 SET enable_hashjoin = off SET enable_mergejoin = off SET enable_nestloop = off SET enable_sort = off SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
-    view text := CASE WHEN request.filter IS NULL AND request.ids IS NULL THEN ix.layout_view(g) ELSE 'by_key' END;
+    view text := CASE WHEN request.filter IS NULL AND request.ids IS NULL THEN 'by_code' ELSE 'by_key' END;
     joined_on text := CASE WHEN request.filter IS NOT NULL THEN ix.row_condition() END;
     condition text := ix.filter_condition(request.filter);
     distance text := ix.distance_expression(request.code, request.weights);
@@ -51,6 +51,7 @@ BEGIN
         END IF;
         condition := concat_ws(' AND ', condition, distance || ' <= ' || radius,
             CASE WHEN many THEN ix.within_condition_x(request.code, radius, g) END);
+        view := CASE view WHEN 'by_code' THEN ix.within_view(g) ELSE view END;
         RETURN ix.best_of_shards(distance, view, joined_on, condition, n, g);
     END IF;
     {% if index.learned %}
