@@ -125,7 +125,7 @@ def test_a_shard_that_is_out_of_step_gives_no_wrong_answer(head, shards):
     # After a rewrite, a code may have no row, as after a restore.
     shards[1].run(
         "DROP TABLE more; ALTER TABLE items DISABLE TRIGGER USER; DELETE FROM items WHERE id > 1;"
-        "CLUSTER items USING items_pkey"
+        "ALTER TABLE items ENABLE TRIGGER USER; CLUSTER items USING items_pkey"
     )
     assert sorted(hit.id for hit in index.knn("0" * 32, ROWS)) == sorted([1, *range(0, ROWS, 2)])
 
