@@ -5,7 +5,7 @@ import re
 import pytest
 from formats.kinds import SHARDED, answers
 from formats.thawing import frozen, restore, shape
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import dvcsh_pg as dv
 
@@ -21,11 +21,13 @@ def thaw(nodes, name):
         nodes[0].run("SELECT srvname FROM pg_foreign_server ORDER BY 1"), nodes[1:], strict=False
     ):
         to = {option: setting.replace("'", "''") for option, setting in conninfo_to_dict(shard.dsn()).items()}
-        nodes[0].run(
-            f"ALTER SERVER {server} OPTIONS (SET host '{to['host']}', SET port '{to.get('port', 5432)}', "
-            f"SET dbname '{to['dbname']}');"
-            f"CREATE USER MAPPING FOR owner SERVER {server} OPTIONS (user 'owner', password '{to['password']}')"
-        )
+        # Another test looks for passwords in this server's log.
+        with dv.connect(make_conninfo(nodes[0].dsn("postgres"), options="-c log_statement=none")) as db:
+            db.execute(
+                f"ALTER SERVER {server} OPTIONS (SET host '{to['host']}', SET port '{to.get('port', 5432)}', "
+                f"SET dbname '{to['dbname']}');"
+                f"CREATE USER MAPPING FOR owner SERVER {server} OPTIONS (user 'owner', password '{to['password']}')"
+            )
     return kept["answers"]
 
 
