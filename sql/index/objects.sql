@@ -34,7 +34,8 @@ JOIN (VALUES
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
-        on_truncate, is_own_trigger, follow, attempt, additions, row_at, unqueue_*, touched_*, restored_*, apply_*, place_*}'),
+        on_truncate, is_own_trigger, follow, attempt, ddl_count, may_be_refused, additions,
+        row_at, unqueue_*, touched_*, restored_*, apply_*, place_*}'),
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
     ('VIEW', true, '{intact, codes, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),

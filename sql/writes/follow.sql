@@ -1,17 +1,19 @@
 -- What the trigger does about a write. It calls these inside an EXCEPTION block.
 
+-- NULL if there was nothing to do. An assignment is quicker than PERFORM.
 CREATE OR REPLACE FUNCTION ix.apply(changes ix.change[]) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     change ix.change;
+    done boolean;
 BEGIN
     FOREACH change IN ARRAY changes LOOP
         IF change.slot = 'a' THEN
-            PERFORM ix.apply_a(change);
+            done := ix.apply_a(change);
         ELSE
-            PERFORM ix.apply_b(change);
+            done := ix.apply_b(change);
         END IF;
     END LOOP;
-    RETURN true;
+    RETURN done;
 END
 $$;
 
@@ -42,45 +44,52 @@ BEGIN
 END
 $$;
 
+-- A number that any DDL in this transaction raises. It is inlined.
+CREATE OR REPLACE FUNCTION ix.ddl_count() RETURNS bigint LANGUAGE sql
+RETURN pg_stat_get_xact_tuples_inserted('pg_catalog.pg_depend'::regclass)
+    + pg_stat_get_xact_tuples_deleted('pg_catalog.pg_depend'::regclass)
+    + pg_stat_get_xact_tuples_updated('pg_catalog.pg_class'::regclass)
+    + pg_stat_get_xact_tuples_updated('pg_catalog.pg_attribute'::regclass)
+    + pg_stat_get_xact_tuples_updated('pg_catalog.pg_proc'::regclass)
+    + pg_stat_get_xact_tuples_updated('pg_catalog.pg_namespace'::regclass);
+
+-- Whether changes like these, which have just worked, could fail for another row.
+CREATE OR REPLACE FUNCTION ix.may_be_refused(changes ix.change[]) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM ix.additions() AS a WHERE a.relation LIKE 'pending%' OR false IN (SELECT queued FROM unnest(changes)))
+        OR false IN (
+            SELECT has_table_privilege(queue, needed)
+            FROM unnest(ARRAY[{{ "pending_a" | own }}, {{ "pending_b" | own }}]) AS queue, unnest('{INSERT, UPDATE, DELETE}'::text[]) AS needed);
+END
+$$;
+
 -- Makes the changes and returns NULL, or returns them for the trigger to make outside its EXCEPTION block. A write
 -- inside one takes a subtransaction id, and one a row would slow the whole server down. So a transaction's changes
--- of one kind are made here only until a few have worked, and nothing is known that could refuse the next.
+-- of one kind are made here only until four have worked, and again after any DDL.
 CREATE OR REPLACE FUNCTION ix.attempt(changes ix.change[]) RETURNS ix.change[] LANGUAGE plpgsql AS $$
 DECLARE
     change ix.change;
-    -- A setting for each kind has a + for each success, after a count that any DDL in this transaction raises.
+    -- The name of a setting, which holds a + for each of the first successes, and then the count of DDL.
     kind text := 'dvcsh.{{ trigger }}_';
-    ddl text := pg_stat_get_xact_tuples_inserted('pg_catalog.pg_depend'::regclass)
-        + pg_stat_get_xact_tuples_deleted('pg_catalog.pg_depend'::regclass)
-        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_class'::regclass)
-        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_attribute'::regclass)
-        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_proc'::regclass)
-        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_namespace'::regclass);
     successes text;
 BEGIN
-    IF cardinality(changes) = 0 THEN
-        RETURN NULL;
-    END IF;
     FOREACH change IN ARRAY changes LOOP
         kind := kind || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd' ELSE 'c' END;
     END LOOP;
     successes := current_setting(kind, true);
-    -- A key that is long only in its binary form may still be too long for our indexes.
-    IF successes = ddl || '++++' AND pg_column_size(changes) < 2500 THEN
-        RETURN changes;
-    END IF;
-    PERFORM ix.apply(changes);
-    IF successes = ddl || '+++' THEN
-        IF EXISTS (SELECT FROM ix.additions() AS a WHERE a.relation LIKE 'pending%' OR false IN (SELECT queued FROM unnest(changes)))
-            OR false IN (
-                SELECT has_table_privilege(queue, needed)
-                FROM unnest(ARRAY[{{ "pending_a" | own }}, {{ "pending_b" | own }}]) AS queue, unnest('{INSERT, UPDATE, DELETE}'::text[]) AS needed)
-        THEN
-            RETURN NULL;
+    IF successes <> '' THEN
+        -- A key that is long only in its binary form may still be too long for our indexes.
+        IF successes = ix.ddl_count()::text AND pg_column_size(changes) < 2500 THEN
+            RETURN changes;
         END IF;
     END IF;
-    successes := set_config(
-        kind, CASE WHEN starts_with(successes, ddl || '+') THEN left(successes, length(ddl) + 3) ELSE ddl END || '+', true);
+    IF ix.apply(changes) IS NULL THEN
+        RETURN NULL;
+    ELSIF coalesce(successes, '') IN ('', '+', '++') THEN
+        successes := set_config(kind, concat(successes, '+'), true);
+    ELSIF NOT ix.may_be_refused(changes) THEN
+        successes := set_config(kind, ix.ddl_count()::text, true);
+    END IF;
     RETURN NULL;
 END
 $$;

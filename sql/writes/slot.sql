@@ -26,7 +26,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION ix.apply_x(change ix.change) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION ix.apply_x(change ix.change) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     placeholder tid;
 BEGIN
@@ -63,5 +63,6 @@ BEGIN
             DELETE FROM ix.codes_x AS c WHERE ix.same_key(c.id, change.id);
         END IF;
     END IF;
+    RETURN true;
 END
 $$;

@@ -1,3 +1,4 @@
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -44,3 +45,15 @@ def background():
 def impatient(monkeypatch):
     monkeypatch.setattr(locks, "SNAPSHOT_PATIENCE_SECONDS", 0.1)
     monkeypatch.setattr(locks, "LOCK_PATIENCE_SECONDS", 0.5)
+
+
+@pytest.fixture
+def run(cluster):
+    """Runs one of PostgreSQL's programs, which must succeed, and gives its output."""
+
+    def run(program, *arguments):
+        done = subprocess.run([cluster.program(program), *arguments], capture_output=True, text=True)
+        assert not done.returncode, done.stderr
+        return done.stdout
+
+    return run

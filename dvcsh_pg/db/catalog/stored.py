@@ -73,7 +73,7 @@ def read_format(schema: Schema) -> Operation[tuple[int, dict[str, Any]]]:
         has_table = yield from value(sql("upgrade.has_format_1_settings"), ident(schema.name))
         found = has_table and (yield from value(sql("generations.format_1_definition", **names_of(schema.name))))
         return 1, json.loads(found or "{}")
-    with _damage_explained(schema.name):
+    with damage_explained(schema.name):
         stored = json.loads((yield from value(sql("generations.definition", **names_of(schema.name)))))
     if stored["format"] > FORMAT_VERSION:
         raise Error(
@@ -94,7 +94,7 @@ def read(name: str, *, to_maintain: bool = False) -> Operation[Stored]:
         )
     holder = "key" if stored["key"]["composite"] else "codes_a"
     types = yield Query(sql("catalog.index_types"), (name, holder, len(stored["key"]["parts"])))
-    with _damage_explained(name):
+    with damage_explained(name):
         definition = Definition.from_json(stored, types)
         rows = yield Query(definition.sql("generations.all", with_reports=to_maintain))
         generations = [Generation.from_rows(json.loads(row), report and json.loads(report)) for row, report in rows]
@@ -133,12 +133,13 @@ def searchers(name: str) -> Operation[list[str]]:
 
 
 @contextmanager
-def _damage_explained(name: str) -> Iterator[None]:
+def damage_explained(name: str) -> Iterator[None]:
+    """Says what to do if what is read inside is not there."""
     try:
         yield
     except (Error, LookupError, TypeError, ValueError) as error:
         if isinstance(error, Error) and error.sqlstate not in _GONE_STATES:
             raise
         raise DamagedError(
-            f"Index {ident(name)} is damaged: one of its tables, types or functions is gone.", hint=MAKE_AGAIN
+            f"Index {ident(name)} is damaged: one of its tables, columns, types or functions is gone.", hint=MAKE_AGAIN
         ) from error

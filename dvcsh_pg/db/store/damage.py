@@ -1,6 +1,7 @@
 """Finds what has been dropped from an index's schema, added to its tables, or taken from its owner."""
 
 import re
+from collections import Counter
 
 from ..catalog.definition import Definition, Source, names_of
 from ..catalog.stored import MAKE_AGAIN, DamagedError, find_index
@@ -24,7 +25,7 @@ def require_rights(name: str) -> Operation[None]:
 
 def altered_objects(definition: Definition, source: Source) -> Operation[list[str]]:
     """Advice, if the schema is not as the DDL left it."""
-    present = {row[0] for row in (yield Query(sql("status.present"), (definition.name,)))}
+    present = Counter(row[0] for row in (yield Query(sql("status.present"), (definition.name,))))
     # Only a rebuild adds the functions that need pgvector, so an index may lack them although it is installed.
     in_use = yield from value(definition.sql("schema.pgvector_in_use"))
     scripts = (yield from scripts_for(definition, source)) if in_use else Scripts(definition, source, None)
@@ -39,12 +40,14 @@ def altered_objects(definition: Definition, source: Source) -> Operation[list[st
     return []
 
 
-def _names_in(ddl: str, definition: Definition) -> set[str]:
+def _names_in(ddl: str, definition: Definition) -> Counter[str]:
+    """A function's name counts once for each of its signatures."""
     schema = re.escape(inert_ident(definition.name))
-    return set(re.findall(rf"(?m)^CREATE (?:OR REPLACE )?(?:FUNCTION|VIEW|TABLE|SEQUENCE|TYPE) {schema}\.(\w+)", ddl))
+    made = rf"(?m)^CREATE (?:OR REPLACE )?(?:FUNCTION|VIEW|TABLE|SEQUENCE|TYPE) {schema}\.(\w+)"
+    return Counter(re.findall(made, ddl))
 
 
-def _some(names: set[str]) -> str:
+def _some(names: Counter[str]) -> str:
     others = len(names) - _NAMED_OBJECTS
     return ", ".join(sorted(names)[:_NAMED_OBJECTS]) + (f" and {others} more" if others > 0 else "")
 

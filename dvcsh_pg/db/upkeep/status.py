@@ -64,7 +64,8 @@ def _despite_damage(index: Stored) -> Operation[Status]:
         found = yield from atomic(_status(index, source), row_security="on", jit="off")
     except Error as error:
         if not advice:
-            raise
+            with stored.damage_explained(index.definition.name):
+                raise
         raise stored.DamagedError(f"Index {index.definition.schema} is damaged.", hint=" ".join(advice)) from error
     return replace(found, advice=advice + found.advice)
 

@@ -26,8 +26,9 @@ def answers(index):
 
 
 def advice(index):
+    """All but the hints at tuning, which a few random rows can call up."""
     try:
-        return index.status().advice
+        return [line for line in index.status().advice if not re.search("rows differ|piled up|has grown", line)]
     except dv.Error as error:
         assert error.hint, error
         return [error.hint]

@@ -1,4 +1,3 @@
-import subprocess
 from contextlib import ExitStack
 
 import pytest
@@ -10,18 +9,6 @@ import dvcsh_pg as dv
 @pytest.fixture
 def administrator(session, superuser_dsn):
     return session(to=superuser_dsn)
-
-
-@pytest.fixture
-def run(cluster):
-    """Runs one of PostgreSQL's programs, which must succeed, and gives its output."""
-
-    def run(program, *arguments):
-        done = subprocess.run([cluster.program(program), *arguments], capture_output=True, text=True)
-        assert not done.returncode, done.stderr
-        return done.stdout
-
-    return run
 
 
 @pytest.fixture

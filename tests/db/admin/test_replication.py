@@ -147,6 +147,7 @@ def test_the_steps_of_the_refusal_work_and_so_does_dropping(pair):
     pair.catch_up()
     assert mirror.search(vector(1001), 1)[0].id == 1501
     pair.subscriber.execute(refresh)
+    index.sync()
     pair.catch_up()
     assert answers(mirror) == answers(index)
 

@@ -95,6 +95,19 @@ def test_data_of_another_width_gets_its_view_from_a_sync(db, index, dump, restor
     follow_advice(copy, session(to=target))
 
 
+def test_data_goes_into_a_trained_index(db, items, index, dump, run, restore, empty_database):
+    index.rebuild(model=model(1))
+    path, (copy, target) = dump(), empty_database()
+    restore(path, target, "--schema-only")
+    copy.execute(f"INSERT INTO items SELECT -i, {VECTOR} FROM generate_series(1, 30) AS i")
+    trained = copy.index("ix")
+    trained.rebuild(model=model(2))
+    with pytest.raises(AssertionError, match="one_current_generation"):
+        run("pg_restore", "--data-only", "-d", target, path)
+    assert copy.execute("SELECT count(*) FROM items") == [(90,)]
+    check(copy, trained)
+
+
 @pytest.mark.parametrize("left_out", ["items", "ix.*", "ix.codes_*", "ix.units_*"])
 def test_a_dump_without_some_data(db, items, dump, restore, empty_database, session, left_out):
     items.index(queue=left_out == "ix.codes_*")

@@ -1,14 +1,10 @@
 """pg_dump and pg_restore."""
 
-import subprocess
-from pathlib import Path
-
 import pytest
 from live_table import VECTOR, Items, check, vector
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.embedded import binaries
 
 SHAPE = """
 SELECT regexp_replace(line, '_[0-9]{3,}', '_N', 'g') FROM (
@@ -23,16 +19,6 @@ SELECT regexp_replace(line, '_[0-9]{3,}', '_N', 'g') FROM (
     UNION ALL SELECT concat(tablename, qual) FROM pg_policies WHERE schemaname = 'ix'
     UNION ALL SELECT concat(pg_get_triggerdef(oid), tgenabled) FROM pg_trigger
 ) AS shape (line) ORDER BY 1"""
-
-
-@pytest.fixture
-def run(db):
-    """Runs one of PostgreSQL's programs, in the server's version."""
-    [(version,)] = db.execute("SHOW server_version_num")
-    major = int(version) // 10_000
-    system = Path(f"/usr/lib/postgresql/{major}/bin")
-    folder = system if (system / "pg_dump").exists() else binaries.find(major)[0]
-    return lambda program, *arguments: subprocess.run([folder / program, *arguments], check=True)
 
 
 @pytest.mark.parametrize("parallel", [False, True], ids=["script", "parallel"])
