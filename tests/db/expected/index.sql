@@ -1061,7 +1061,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION "ix".apply_a(change "ix".change) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION "ix".apply_a(change "ix".change) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     placeholder tid;
 BEGIN
@@ -1098,6 +1098,7 @@ BEGIN
             DELETE FROM "ix".codes_a AS c WHERE "ix".same_key(c.id, change.id);
         END IF;
     END IF;
+    RETURN true;
 END
 $$;
 
@@ -1146,7 +1147,7 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION "ix".apply_b(change "ix".change) RETURNS void LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION "ix".apply_b(change "ix".change) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     placeholder tid;
 BEGIN
@@ -1183,6 +1184,7 @@ BEGIN
             DELETE FROM "ix".codes_b AS c WHERE "ix".same_key(c.id, change.id);
         END IF;
     END IF;
+    RETURN true;
 END
 $$;
 
@@ -1291,18 +1293,20 @@ $$;
 
 -- What the trigger does about a write. It calls these inside an EXCEPTION block.
 
+-- NULL if there was nothing to do. An assignment is quicker than PERFORM.
 CREATE OR REPLACE FUNCTION "ix".apply(changes "ix".change[]) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     change "ix".change;
+    done boolean;
 BEGIN
     FOREACH change IN ARRAY changes LOOP
         IF change.slot = 'a' THEN
-            PERFORM "ix".apply_a(change);
+            done := "ix".apply_a(change);
         ELSE
-            PERFORM "ix".apply_b(change);
+            done := "ix".apply_b(change);
         END IF;
     END LOOP;
-    RETURN true;
+    RETURN done;
 END
 $$;
 
@@ -1333,45 +1337,52 @@ BEGIN
 END
 $$;
 
+-- A number that any DDL in this transaction raises. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".ddl_count() RETURNS bigint LANGUAGE sql
+RETURN pg_stat_get_xact_tuples_inserted('pg_catalog.pg_depend'::regclass)
+    + pg_stat_get_xact_tuples_deleted('pg_catalog.pg_depend'::regclass)
+    + pg_stat_get_xact_tuples_updated('pg_catalog.pg_class'::regclass)
+    + pg_stat_get_xact_tuples_updated('pg_catalog.pg_attribute'::regclass)
+    + pg_stat_get_xact_tuples_updated('pg_catalog.pg_proc'::regclass)
+    + pg_stat_get_xact_tuples_updated('pg_catalog.pg_namespace'::regclass);
+
+-- Whether changes like these, which have just worked, could fail for another row.
+CREATE OR REPLACE FUNCTION "ix".may_be_refused(changes "ix".change[]) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM "ix".additions() AS a WHERE a.relation LIKE 'pending%' OR false IN (SELECT queued FROM unnest(changes)))
+        OR false IN (
+            SELECT has_table_privilege(queue, needed)
+            FROM unnest(ARRAY['"ix".pending_a'::regclass, '"ix".pending_b'::regclass]) AS queue, unnest('{INSERT, UPDATE, DELETE}'::text[]) AS needed);
+END
+$$;
+
 -- Makes the changes and returns NULL, or returns them for the trigger to make outside its EXCEPTION block. A write
 -- inside one takes a subtransaction id, and one a row would slow the whole server down. So a transaction's changes
--- of one kind are made here only until a few have worked, and nothing is known that could refuse the next.
+-- of one kind are made here only until four have worked, and again after any DDL.
 CREATE OR REPLACE FUNCTION "ix".attempt(changes "ix".change[]) RETURNS "ix".change[] LANGUAGE plpgsql AS $$
 DECLARE
     change "ix".change;
-    -- A setting for each kind has a + for each success, after a count that any DDL in this transaction raises.
+    -- The name of a setting, which holds a + for each of the first successes, and then the count of DDL.
     kind text := 'dvcsh.dvcsh_ed171375d0bf81ea_';
-    ddl text := pg_stat_get_xact_tuples_inserted('pg_catalog.pg_depend'::regclass)
-        + pg_stat_get_xact_tuples_deleted('pg_catalog.pg_depend'::regclass)
-        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_class'::regclass)
-        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_attribute'::regclass)
-        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_proc'::regclass)
-        + pg_stat_get_xact_tuples_updated('pg_catalog.pg_namespace'::regclass);
     successes text;
 BEGIN
-    IF cardinality(changes) = 0 THEN
-        RETURN NULL;
-    END IF;
     FOREACH change IN ARRAY changes LOOP
         kind := kind || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd' ELSE 'c' END;
     END LOOP;
     successes := current_setting(kind, true);
-    -- A key that is long only in its binary form may still be too long for our indexes.
-    IF successes = ddl || '++++' AND pg_column_size(changes) < 2500 THEN
-        RETURN changes;
-    END IF;
-    PERFORM "ix".apply(changes);
-    IF successes = ddl || '+++' THEN
-        IF EXISTS (SELECT FROM "ix".additions() AS a WHERE a.relation LIKE 'pending%' OR false IN (SELECT queued FROM unnest(changes)))
-            OR false IN (
-                SELECT has_table_privilege(queue, needed)
-                FROM unnest(ARRAY['"ix".pending_a'::regclass, '"ix".pending_b'::regclass]) AS queue, unnest('{INSERT, UPDATE, DELETE}'::text[]) AS needed)
-        THEN
-            RETURN NULL;
+    IF successes <> '' THEN
+        -- A key that is long only in its binary form may still be too long for our indexes.
+        IF successes = "ix".ddl_count()::text AND pg_column_size(changes) < 2500 THEN
+            RETURN changes;
         END IF;
     END IF;
-    successes := set_config(
-        kind, CASE WHEN starts_with(successes, ddl || '+') THEN left(successes, length(ddl) + 3) ELSE ddl END || '+', true);
+    IF "ix".apply(changes) IS NULL THEN
+        RETURN NULL;
+    ELSIF coalesce(successes, '') IN ('', '+', '++') THEN
+        successes := set_config(kind, concat(successes, '+'), true);
+    ELSIF NOT "ix".may_be_refused(changes) THEN
+        successes := set_config(kind, "ix".ddl_count()::text, true);
+    END IF;
     RETURN NULL;
 END
 $$;
@@ -3111,7 +3122,8 @@ JOIN (VALUES
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
-        on_truncate, is_own_trigger, follow, attempt, additions, row_at, unqueue_*, touched_*, restored_*, apply_*, place_*}'),
+        on_truncate, is_own_trigger, follow, attempt, ddl_count, may_be_refused, additions,
+        row_at, unqueue_*, touched_*, restored_*, apply_*, place_*}'),
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
     ('VIEW', true, '{intact, codes, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
