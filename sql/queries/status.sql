@@ -78,3 +78,7 @@ WHERE NOT r.rolsuper AND EXISTS (
     SELECT privilege_type FROM aclexplode(all_rights) WHERE privilege_type NOT IN ('REFERENCES', 'TRIGGER', 'MAINTAIN')
     EXCEPT SELECT privilege_type FROM aclexplode(coalesce(acl, all_rights)) WHERE grantee = role)
 ORDER BY 1
+
+-- name: columns
+-- Fails if a column that the triggers write is gone.
+SELECT c.id, c.code, c.weights, c.digest, {{ columns | join(", ") }}, p.id, p.entry FROM ix.codes_x AS c, ix.pending_x AS p WHERE false

@@ -26,7 +26,7 @@ UNION ALL SELECT concat(typname, typbasetype, typacl) FROM pg_type WHERE typname
 UNION ALL SELECT pg_get_statisticsobjdef(oid) FROM pg_statistic_ext WHERE stxnamespace = (TABLE own)
 UNION ALL SELECT concat(tablename, policyname, qual) FROM pg_policies WHERE schemaname = $1
 UNION ALL SELECT concat(pg_get_triggerdef(oid), tgenabled) FROM pg_trigger
-WHERE tgfoid IN (SELECT oid FROM pg_proc WHERE pronamespace = 'ix'::regnamespace)"""
+WHERE tgfoid IN (SELECT oid FROM pg_proc WHERE pronamespace = quote_ident($1)::regnamespace)"""
 
 
 @cache

@@ -4,9 +4,11 @@ import re
 from collections import Counter
 
 from ..catalog.definition import Definition, Source, names_of
-from ..catalog.stored import MAKE_AGAIN, DamagedError, find_index
+from ..catalog.generation import SLOTS
+from ..catalog.stored import MAKE_AGAIN, DamagedError, damage_explained, find_index
 from ..catalog.templates import ident, inert_ident, sql
 from ..client.steps import Operation, Query, value
+from ..layouts import Places
 from .ddl import Scripts, scripts_for
 
 _NAMED_OBJECTS = 5
@@ -35,6 +37,9 @@ def altered_objects(definition: Definition, source: Source) -> Operation[list[st
         return [f"The index has lost {_some(gone - renewable)}. {MAKE_AGAIN}"]
     if gone:
         return [f"The index has lost {_some(gone)}. Run db.upgrade(), which makes its functions again, and then sync."]
+    with damage_explained(definition.name):
+        for slot in SLOTS:
+            yield Query(definition.sql("status.columns", slot=slot, columns=Places.of(definition).columns))
     if additions := (yield Query(definition.sql("status.additions"))):
         return [f"The index's tables may refuse rows. Run the following, and then sync: {_script(additions)}"]
     return []

@@ -6,7 +6,9 @@ from live_table import VECTOR, before_state, check, generations, model, vector
 from pooler import pgbouncer
 
 import dvcsh_pg as dv
+from dvcsh_pg.db.build import assembly
 from dvcsh_pg.db.store import generations as slots
+from dvcsh_pg.db.store import locks
 
 pytestmark = pytest.mark.pgvector
 
@@ -14,6 +16,8 @@ pytestmark = pytest.mark.pgvector
 @pytest.fixture
 def hasty(impatient, monkeypatch):
     monkeypatch.setattr(slots, "_REUSE_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(assembly, "_COMPACT_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(locks, "LOCK_TIMEOUT", "20ms")
 
 
 @pytest.mark.parametrize("queue", [False, True], ids=["at once", "queued"])
