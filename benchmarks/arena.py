@@ -63,6 +63,11 @@ class Arena:
         start = time.perf_counter()
         return self.db.create_index(name, **options), time.perf_counter() - start
 
+    def slot_table(self, index: dv.Index, table: str) -> str:
+        """The name of one of the tables that the index searches now."""
+        [(slot,)] = self.db.execute(f"SELECT slot FROM {index.name}.generations WHERE state = 'current'")
+        return f"{index.name}.{table}_{slot}"
+
     def size(self, relation: str) -> int:
         return self.db.execute("SELECT pg_relation_size($1)", relation)[0][0]
 

@@ -71,7 +71,12 @@ def two_workers(place: Arena, corpus: Corpus) -> None:
 
             type(workers).map = timed
             index, seconds = place.fresh_index(
-                "on_workers", table=corpus.table, vector="embedding", model=model, workers=workers.client
+                "on_workers",
+                table=corpus.table,
+                vector="embedding",
+                labels="label",
+                model=model,
+                workers=workers.client,
             )
             type(workers).map = run
         index.drop()
@@ -96,7 +101,9 @@ def three_shards(place: Arena, corpus: Corpus) -> None:
         spread = head.create_index(
             "spread", table="items", vector="embedding", labels="label", shards=[shard.dsn for shard in shards]
         )
-        single, _ = place.fresh_index("single", table=corpus.table, vector="embedding", model=spread.model)
+        single, _ = place.fresh_index(
+            "single", table=corpus.table, vector="embedding", labels="label", model=spread.model
+        )
         runners = {}
         for name, index in (("one server", single), ("three shards", spread)):
             model = index.model
@@ -109,12 +116,11 @@ def three_shards(place: Arena, corpus: Corpus) -> None:
             [[name, *timing.cells(), corpus.precision(timing.results)] for name, timing in timings.items()],
         )
 
-        generation = spread.status().generation
         for shard in shards:
             # Each shard calls this once in a round.
             shard.execute(
-                f"CREATE OR REPLACE FUNCTION spread.served_{generation}() RETURNS boolean LANGUAGE plpgsql STABLE "
-                f"AS 'BEGIN PERFORM pg_sleep({PAUSE_SECONDS}); RETURN true; END'"
+                "CREATE OR REPLACE FUNCTION spread.has_pending_a() RETURNS boolean LANGUAGE plpgsql STABLE "
+                f"AS 'BEGIN PERFORM pg_sleep({PAUSE_SECONDS}); RETURN false; END'"
             )
         paused = race({"paused": partial(spread.search, k=K)}, corpus.queries[:20])["paused"]
         print(f"With a pause of {1000 * PAUSE_SECONDS:.0f} ms in each shard, a search takes {paused.mean:.0f} ms.\n")

@@ -55,7 +55,7 @@ def change_a_tenth(place: Arena, table: str, index: dv.Index, codes: np.ndarray)
     """Move a tenth of the codes to other rows, and vacuum as autovacuum would."""
     ids = np.random.default_rng(2).permutation(len(codes))[: len(codes) // 10]
     place.db.ingest(table, codes=codes[np.roll(ids, 1)], ids=ids)
-    place.db.execute(f"VACUUM {index.name}.codes_{index.status().generation}")
+    place.db.execute(f"VACUUM {place.slot_table(index, 'codes')}")
 
 
 def nearest(place: Arena, corpus: Corpus) -> None:

@@ -155,7 +155,7 @@ def batch_gain(corpus: Corpus, index: dv.Index) -> None:
 
 def change_a_tenth(place: Arena, corpus: Corpus, index: dv.Index) -> None:
     """Give a tenth of the rows new vectors. Our codes are not vacuumed until the caller says so."""
-    place.db.execute(f"ALTER TABLE {index.name}.codes_{index.status().generation} SET (autovacuum_enabled = false)")
+    place.db.execute(f"ALTER TABLE {place.slot_table(index, 'codes')} SET (autovacuum_enabled = false)")
     ids = np.sort(np.random.default_rng(2).choice(corpus.size, corpus.size // 10, replace=False))
     start = time.perf_counter()
 
@@ -211,7 +211,7 @@ def main() -> None:
             change_a_tenth(place, corpus, index)
             one_client(corpus, "Changed, before any vacuum, one client", runners, with_recall=False)
             # Autovacuum does this within a minute. It leaves the table and HNSW alone until a fifth has changed.
-            place.db.execute(f"VACUUM {index.name}.codes_{status.generation}, {index.name}.pending_{status.generation}")
+            place.db.execute(f"VACUUM {place.slot_table(index, 'codes')}, {place.slot_table(index, 'pending')}")
             one_client(corpus, "Changed, our codes vacuumed, one client", runners, with_recall=False)
             four_clients(place, corpus, index, "Changed")
         index.drop()
