@@ -10,3 +10,9 @@ SELECT substring(varbit_send(centre) FROM 5) FROM ix.centres_x ORDER BY cell
 -- The largest of the $1 cells, the size of the average row's cell against the average cell, and the mean ring.
 SELECT max(size), (sum(size * size) * $1 / sum(size) ^ 2)::float8, (sum(rings) / sum(size))::float8
 FROM (SELECT count(*) AS size, sum(c.ring) AS rings FROM ix.codes_x AS c WHERE c.cell IS NOT NULL GROUP BY c.cell) AS cells
+
+-- name: drop_indexes
+DROP INDEX IF EXISTS ix.codes_x_by_cell{% for part in places.parts %}, ix.codes_x_by_{{ part }}{% endfor %}
+
+-- name: has_indexes
+SELECT to_regclass({{ (name | quoted ~ ".codes_" ~ slot ~ "_by_cell") | literal }}) IS NOT NULL

@@ -60,6 +60,9 @@ SELECT (SELECT prorettype = 'float8'::regtype FROM pg_proc WHERE oid = to_regpro
 -- name: codes_width
 SELECT a.atttypmod FROM pg_attribute AS a WHERE a.attrelid = to_regclass({{ ((name | quoted) ~ ".codes") | literal }}) AND a.attname = 'code'
 
+-- name: may_create
+SELECT has_schema_privilege({{ name | literal }}, 'CREATE')
+
 -- name: isolation
 SELECT current_setting('transaction_isolation')
 

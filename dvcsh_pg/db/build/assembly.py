@@ -17,17 +17,13 @@ from ..client.nodes import Node, on_each
 from ..client.steps import Compute, Operation, Query, atomic, run
 from ..layouts import Trial, Tuning
 from ..progress import progress
-from ..store import health, queue
+from ..store import health, queue, slot_indexes
 from ..store.coder import Coder
 from ..store.generations import discard, holding, open_slot, set_state
-from ..store.locks import LockTimeoutError, with_brief_locks
 from ..store.rows import Counts, by_name
 from ..workers import connect_workers
 from .filling import Filling
 from .training import Plan, total
-
-# A reader that keeps an index of the idle slot locked only costs that index its compact form.
-_COMPACT_PATIENCE_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -83,6 +79,8 @@ def fill(
             advance(rows)
 
         def fill_one(filling: Filling, rows: int, seen: Trial | None) -> Operation[None]:
+            coder = filling.coder
+            yield from slot_indexes.set_aside(coder.definition, coder.generation.slot, rows, holding(coder, run()))
             with suppress(_StoppedError):
                 yield from filling.on_workers(workers, rows, seen, step) if workers else filling.here(seen, step)
 
@@ -97,9 +95,7 @@ def fill(
 def make_ready(coder: Coder, counts: Counts, tuning: Tuning, *, live: bool) -> Operation[None]:
     """Record the tuning, and catch up with the writers."""
     definition, generation = coder.definition, coder.generation
-    with suppress(LockTimeoutError):
-        compact = Query(coder.sql("generations.compact"))
-        yield from with_brief_locks(lambda: run(compact), "its slot", _COMPACT_PATIENCE_SECONDS)
+    yield from slot_indexes.finish(definition, generation.slot)
     balance = yield from layouts.balance(definition, generation)
     report = {**tuning.report, **counts._asdict(), **balance._asdict()}
     save = Query(

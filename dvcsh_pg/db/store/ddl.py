@@ -29,7 +29,7 @@ class Scripts:
             self.once("index/schema", "index/types"),
             self.once("shards/coordinator") if coordinates else "",
             self.once("index/source", "index/tables"),
-            self.each_slot("index/slot_tables", "layouts/tables"),
+            self.each_slot("index/slot_tables", "layouts/tables", "layouts/indexes"),
             self.pgvector_columns(),
             self.functions(),
             self.codes_view(self.definition.default_bits),

@@ -10,7 +10,7 @@ from ..catalog.definition import Definition
 from ..catalog.generation import Generation
 from ..catalog.stored import Stored
 from ..client.steps import ConnectionState, Operation, Query, T, run, value
-from . import health, locks, partitions, schemas
+from . import health, locks, partitions, schemas, slot_indexes
 from .coder import Coder
 from .locks import LockTimeoutError, outlast_snapshots, outlast_writers, with_brief_locks
 from .models import DamagedModelError, store_encoder
@@ -107,6 +107,7 @@ def discard(name: str, unfinished: Generation | None = None, patience: float | N
     def empty(generation: Generation) -> Operation[None]:
         if (yield from value(definition.sql("generations.forget_retired"), generation.number)):
             yield Query(definition.sql("generations.truncate_slot", slot=generation.slot))
+            yield from slot_indexes.restore(definition, generation.slot)
             yield Query(definition.sql("generations.clear_idle_queues"))
 
     for generation in index.in_state("retired"):

@@ -6,9 +6,8 @@ from live_table import VECTOR, before_state, check, generations, model, vector
 from pooler import pgbouncer
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.build import assembly
 from dvcsh_pg.db.store import generations as slots
-from dvcsh_pg.db.store import locks
+from dvcsh_pg.db.store import locks, slot_indexes
 
 pytestmark = pytest.mark.pgvector
 
@@ -16,7 +15,7 @@ pytestmark = pytest.mark.pgvector
 @pytest.fixture
 def hasty(impatient, monkeypatch):
     monkeypatch.setattr(slots, "_REUSE_PATIENCE_SECONDS", 0.01)
-    monkeypatch.setattr(assembly, "_COMPACT_PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(slot_indexes, "_PATIENCE_SECONDS", 0.01)
     monkeypatch.setattr(locks, "LOCK_TIMEOUT", "20ms")
 
 

@@ -6,7 +6,8 @@ import pytest
 from live_table import VECTOR, before_state, check, generations, model, vector, wait_until
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.store import locks
+from dvcsh_pg.db.build import assembly
+from dvcsh_pg.db.store import locks, slot_indexes
 
 
 def test_builds_under_writes_miss_no_row(db, items, session, background):
@@ -170,3 +171,28 @@ def test_waiting_for_a_lock_stalls_no_writer_and_ends(db, items, session, backgr
     index = items.index()
     gives_up(index.drop)
     check(db, index)
+
+
+@pytest.mark.no_pgvector
+@pytest.mark.parametrize("ready_codes", [False, True])
+def test_a_large_build_gives_its_slot_the_indexes_back(db, items, session, monkeypatch, ready_codes):
+    monkeypatch.setattr(slot_indexes, "_LARGE_BUILD_ROWS", 10)
+    db.execute("ALTER TABLE items ADD hash bigint; UPDATE items SET hash = hashint8extended(id, 0)")
+    index = db.create_index("ix", table="items", code="hash") if ready_codes else items.index()
+    listing = "SELECT indexdef FROM pg_indexes WHERE schemaname = 'ix' ORDER BY 1"
+    before, builder, tune = db.execute(listing), session(), assembly._tune
+    terminate = f"SELECT pg_terminate_backend({builder.info.backend_pid}, 10000)"
+    for handle, interruption in ((db, "SELECT 1 / 0"), (dv.connect(builder), terminate)):
+
+        def interrupted(*arguments, statement=interruption):
+            assert len(db.execute(listing)) < len(before)
+            db.execute(statement)
+            return tune(*arguments)
+
+        monkeypatch.setattr(assembly, "_tune", interrupted)
+        with pytest.raises(dv.Error):
+            handle.index("ix").rebuild()
+        assert (db.execute(listing) == before) == (handle is db)
+    monkeypatch.setattr(assembly, "_tune", tune)
+    index.rebuild()
+    assert db.execute(listing) == before and index.verify().ok
