@@ -23,17 +23,24 @@ BEGIN
         FOR place IN 2 .. cardinality(step.inputs) LOOP
             signal := ix.joined(signal, outputs[step.inputs[place] + 1]);
         END LOOP;
-        -- The layers of the default model come first, and take one pass each.
-        IF step.rank = 2 AND step.activation = 'identity' THEN
-            signal := ARRAY(
-                SELECT u.bias - ix.negative_dot(u.weights, signal) FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit);
-        ELSIF step.rank = 2 AND step.activation = 'relu' THEN
-            signal := ARRAY(
-                SELECT float8larger(u.bias - ix.negative_dot(u.weights, signal), 0)
-                FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit);
-        ELSIF step.rank = 2 THEN
-            signal := ix.activated(step.activation, ARRAY(
-                SELECT u.bias - ix.negative_dot(u.weights, signal) FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit));
+        IF step.rank = 2 THEN
+            -- The layers of the default model take one statement each.
+            CASE step.activation
+            WHEN 'identity' THEN
+                signal := ARRAY(
+                    SELECT u.bias - ix.negative_dot(u.weights, signal) FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit);
+            WHEN 'relu' THEN
+                signal := ARRAY(
+                    SELECT float8larger(u.bias - ix.negative_dot(u.weights, signal), 0)
+                    FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit);
+            WHEN 'shifted_exp' THEN
+                signal := ARRAY(SELECT exp(float8larger(summed.x - max(summed.x) OVER (), -{{ EXPONENT_LIMIT }})) FROM (
+                    SELECT u.bias - ix.negative_dot(u.weights, signal) FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit
+                ) AS summed (x));
+            ELSE
+                signal := ix.activated(step.activation, ARRAY(
+                    SELECT u.bias - ix.negative_dot(u.weights, signal) FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit));
+            END CASE;
         ELSIF step.rank = 1 THEN
             sums := signal::real[];
             signal := ix.activated(step.activation, ARRAY(

@@ -19,7 +19,7 @@ JOIN (VALUES
         files, key_index, expression, is_followed, was_followed, contents, lacks_codes_*, fault, current_generation, require_codes,
         dimensions, signs, unit_length, joined, plus, minus, times, negative_dot,
         fetched, activated, weight_planes, encode_*, encoded, hamming, score, widening,
-        nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_values, part_flips, scan_codes_*,
+        nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_value, part_values, part_flips, scan_codes_*,
         look_up_*, closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
         reranked, whole_distance, scan, first_hits, page,
@@ -35,7 +35,8 @@ JOIN (VALUES
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
         on_truncate, is_own_trigger, follow, attempt, ddl_count, may_be_refused, additions,
-        row_at, unqueue_*, touched_*, restored_*, apply_*, place_*}'),
+        row_at, unqueue_*, touched_*, restored_*, queue_*, store_*, place_*, cell_and_ring_*,
+        touched, reread_row, change_for, apply_all, attempt_all, only_generation, queue_keys}'),
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
     ('VIEW', true, '{intact, codes, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),

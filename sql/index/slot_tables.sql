@@ -2,10 +2,10 @@
 -- writers and standbys out.
 CREATE TABLE ix.codes_x (
     id {{ index.key_declaration }} PRIMARY KEY,
+    code varbit NOT NULL,
     {% for column, type in places.columns.items() %}
     {{ column }} {{ type }},
     {% endfor %}
-    code varbit NOT NULL,
     -- The row's weights as a query, where the database cannot work them out.
     weights varbit,
     -- A digest of the value that the code was made from, where writes are queued.
@@ -21,7 +21,7 @@ ALTER TABLE ix.codes_x ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
 -- entry is a time in microseconds, since a restore or a subscription can bring rows that a sequence does not know.
 CREATE TABLE ix.pending_x (
     id {{ index.key_declaration }},
-    entry bigint DEFAULT extract(epoch FROM clock_timestamp()) * 1000000,
+    entry bigint DEFAULT date_part('epoch', clock_timestamp()) * 1000000,
     PRIMARY KEY (id, entry)
 ) WITH (
     autovacuum_vacuum_scale_factor = 0.002, autovacuum_vacuum_threshold = 200,

@@ -21,6 +21,18 @@ BEGIN
 END
 $$;
 
+-- For the triggers, which run as the owner already.
+CREATE OR REPLACE FUNCTION ix.cell_and_ring_x(code varbit) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    nearest integer := (SELECT min(ix.hamming(c.centre, code)::integer * 65536 + c.cell) FROM ix.centres_x AS c);
+BEGIN
+    IF nearest IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'the cells are gone';
+    END IF;
+    RETURN ARRAY[nearest & 65535, nearest >> 16];
+END
+$$;
+
 -- Exactly the `n` codes nearest to `code` within `radius`.
 CREATE OR REPLACE FUNCTION ix.closest_in_cells_x(code varbit, n bigint, radius integer) RETURNS ix.hit[]
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$

@@ -10,6 +10,9 @@ CREATE OR REPLACE FUNCTION ix.flips() RETURNS integer[] LANGUAGE sql IMMUTABLE P
     SELECT array_agg(f.mask ORDER BY f.bits, f.mask) FROM flips AS f
 $$;
 
+CREATE OR REPLACE FUNCTION ix.part_value(code varbit, start integer, part_bits integer) RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN substring(code FROM start + 1 FOR part_bits)::integer;
+
 -- The value of each part of a code.
 CREATE OR REPLACE FUNCTION ix.part_values(code varbit, g ix.generations) RETURNS integer[] LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
@@ -17,7 +20,7 @@ DECLARE
     result integer[] := '{}';
 BEGIN
     FOREACH start IN ARRAY g.parts LOOP
-        result := result || substring(code FROM start + 1 FOR g.part_bits)::integer;
+        result := result || ix.part_value(code, start, g.part_bits);
     END LOOP;
     RETURN result;
 END

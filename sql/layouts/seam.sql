@@ -1,19 +1,16 @@
 -- With weigh_near, these are all that the other functions know of how codes are arranged.
 
--- The values of the layout's columns for a new code: its cell, its ring, and then its parts.
-CREATE OR REPLACE FUNCTION ix.place_x(code varbit, g ix.generations) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    nearest integer;
-BEGIN
-    {% if places.parts %}
-    IF g.cells = 0 THEN
-        RETURN '{NULL, NULL}'::integer[] || ix.part_values(code, g);
-    END IF;
-    {% endif %}
-    nearest := (ix.nearest_cells_x(code, 1, NULL))[1];
-    RETURN ARRAY[nearest & 65535, nearest >> 16];
-END
-$$;
+-- The values of the layout's columns for a new code: its cell, its ring, and then its parts. It is inlined.
+CREATE OR REPLACE FUNCTION ix.place_x(code varbit, g ix.generations) RETURNS integer[] LANGUAGE sql STABLE
+{% if places.parts %}
+RETURN CASE WHEN g.cells > 0 THEN ix.cell_and_ring_x(code) ELSE ARRAY[NULL, NULL
+    {% for _ in places.parts %}
+    , ix.part_value(code, g.parts[{{ loop.index }}], g.part_bits)
+    {% endfor %}
+] END;
+{% else %}
+RETURN ix.cell_and_ring_x(code);
+{% endif %}
 
 -- Exactly the `n` codes nearest to `code` within `radius`. It is inlined.
 CREATE OR REPLACE FUNCTION ix.closest_x(code varbit, n bigint, radius integer, g ix.generations) RETURNS ix.hit[]

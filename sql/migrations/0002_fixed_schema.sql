@@ -220,11 +220,11 @@ BEGIN
     FOREACH slot IN ARRAY '{a, b}'::text[] LOOP
         EXECUTE format($$
             CREATE TABLE %1$s.codes_%2$s (
-                id %3$s NOT NULL, cell smallint, ring smallint, %5$s code varbit NOT NULL, weights varbit, digest bigint
+                id %3$s NOT NULL, code varbit NOT NULL, cell smallint, ring smallint, %5$s weights varbit, digest bigint
             ) WITH (%4$s);
             ALTER TABLE %1$s.codes_%2$s ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
             CREATE TABLE %1$s.pending_%2$s (
-                id %3$s NOT NULL, entry bigint NOT NULL DEFAULT extract(epoch FROM clock_timestamp()) * 1000000
+                id %3$s NOT NULL, entry bigint NOT NULL DEFAULT date_part('epoch', clock_timestamp()) * 1000000
             ) WITH (%4$s);
             ALTER TABLE %1$s.pending_%2$s ENABLE ROW LEVEL SECURITY;
             CREATE TABLE %1$s.units_%2$s (layer smallint, unit integer, bias real NOT NULL, reals real[], PRIMARY KEY (layer, unit))

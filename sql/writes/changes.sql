@@ -9,14 +9,17 @@ BEGIN ATOMIC
     SELECT {{ index.key_in(source, "t") }}, t.{{ source.value | ident }} FROM {{ source.table }} AS t WHERE t.ctid = $1;
 END;
 
+CREATE OR REPLACE FUNCTION ix.touched(key {{ key }}, g ix.generations) RETURNS boolean LANGUAGE sql
+RETURN CASE g.slot WHEN 'a' THEN ix.touched_a(key) ELSE ix.touched_b(key) END;
+
 -- The value that this transaction has left in the row `key`, which it once stored at `place`. `known` is false if the
 -- owner cannot read the row.
 CREATE OR REPLACE FUNCTION ix.latest_value(key {{ key }}, place tid, OUT known boolean, OUT value {{ value_type }})
 {% if index.partitioned %}
 -- A plan for this very key locks only its partition.
-LANGUAGE plpgsql SET plan_cache_mode = force_custom_plan AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off SET plan_cache_mode = force_custom_plan AS $$
 {% else %}
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 {% endif %}
 BEGIN
     -- Under SERIALIZABLE, a look-up by key can make other writers fail, and one by place cannot.
@@ -35,41 +38,69 @@ $$;
 
 -- The change that gives the row `key` its code in generation `g`. A value that is NULL or unusable gets none.
 CREATE OR REPLACE FUNCTION ix.encoded_row(key {{ key }}, value {{ value_type }}, g ix.generations) RETURNS ix.change
+{% if not index.learned %}
+LANGUAGE sql
+RETURN CASE WHEN NOT ix.is_usable(value, g.n_bits) THEN ROW(g.slot, key, false, NULL, NULL)::ix.change
+    ELSE ROW(g.slot, key, false, ix.bits_of(value),
+        CASE g.slot WHEN 'a' THEN ix.place_a(ix.bits_of(value), g) ELSE ix.place_b(ix.bits_of(value), g) END)::ix.change END;
+{% elif pgvector %}
 LANGUAGE plpgsql AS $$
 DECLARE
-    change ix.change := ROW(g.slot, key, false, NULL, NULL);
+    code varbit;
 BEGIN
-    {% if not index.learned %}
-    IF ix.is_usable(value, g.n_bits) THEN
-        change.code := ix.bits_of(value);
+    IF value IS NULL THEN
+        RETURN ROW(g.slot, key, false, NULL, NULL)::ix.change;
+    ELSIF g.slot = 'a' THEN
+        code := ix.encode_a(value::ix.floats, false, g);
+        RETURN ROW('a', key, false, code, ix.place_a(code, g))::ix.change;
     END IF;
-    {% elif pgvector %}
-    BEGIN
-        change.code := CASE g.slot
-            WHEN 'a' THEN ix.encode_a(value::ix.floats, false, g) ELSE ix.encode_b(value::ix.floats, false, g) END;
-    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
-        -- Python can encode a usable row on which pgvector overflows.
-        change.queued := ix.is_usable(value, g.dimensions);
-    END;
-    {% else %}
-    change.queued := true;
-    {% endif %}
-    IF change.code IS NOT NULL THEN
-        change.place := CASE g.slot WHEN 'a' THEN ix.place_a(change.code, g) ELSE ix.place_b(change.code, g) END;
+    code := ix.encode_b(value::ix.floats, false, g);
+    RETURN ROW('b', key, false, code, ix.place_b(code, g))::ix.change;
+EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+    -- Python can encode a usable row on which pgvector overflows.
+    RETURN ROW(g.slot, key, ix.is_usable(value, g.dimensions), NULL, NULL)::ix.change;
+END
+$$;
+{% else %}
+LANGUAGE sql RETURN ROW(g.slot, key, true, NULL, NULL)::ix.change;
+{% endif %}
+
+-- The same for a row that a later statement may have changed again, as one in another trigger can. It was stored at
+-- `place` with `value`. Both are NULL if it was deleted.
+CREATE OR REPLACE FUNCTION ix.reread_row(key {{ key }}, value {{ value_type }}, place tid, g ix.generations) RETURNS ix.change
+LANGUAGE plpgsql AS $$
+DECLARE
+    latest record;
+BEGIN
+    latest := ix.latest_value(key, place);
+    IF latest.known THEN
+        value := latest.value;
+    ELSIF place IS NOT NULL{% if not source.virtual %} AND ix.touched(key, g){% endif %} THEN
+        RETURN ROW(g.slot, key, true, NULL, NULL)::ix.change;
     END IF;
-    RETURN change;
+    RETURN ix.encoded_row(key, value, g);
 END
 $$;
 
--- The row `key` was stored at `place` with `value`. Both are NULL if it is gone. `is_latest` says that no later statement
--- has changed it again, as one in another trigger may have. `restoring` says that pg_restore may be loading it.
+-- What a write to the row `key` means for generation `g`. `is_latest` says that no later statement has changed the row.
+-- This is inlined, so where `g` is a constant only the branch for it is left.
+CREATE OR REPLACE FUNCTION ix.change_for(key {{ key }}, value {{ value_type }}, place tid, is_latest boolean, g ix.generations)
+RETURNS ix.change LANGUAGE sql
+RETURN CASE
+    -- An ingest names the generations that it will encode for itself, in batches, before it commits.
+    WHEN g.state = 'filling' OR NOT g.writes_at_once OR strpos(current_setting('dvcsh.batched', true), ' ' || g.generation::text || ' ') > 0
+        THEN ROW(g.slot, key, true, NULL, NULL)::ix.change
+    -- A deleted row may be back. That matters only if we have followed its return already.
+    WHEN is_latest OR place IS NULL AND NOT ix.touched(key, g) THEN ix.encoded_row(key, value, g)
+    ELSE ix.reread_row(key, value, place, g) END;
+
+-- The changes for every generation. `restoring` says that pg_restore may be loading the row.
 CREATE OR REPLACE FUNCTION ix.changes(key {{ key }}, value {{ value_type }}, place tid, is_latest boolean, restoring boolean)
 RETURNS ix.change[] LANGUAGE plpgsql AS $$
 DECLARE
     live ix.generations[];
     g ix.generations;
     missed_builds bigint := 0;
-    latest record;
     changes ix.change[] := '{}';
 BEGIN
     IF NOT ix.key_fits(key) THEN
@@ -90,25 +121,7 @@ BEGIN
         IF restoring AND g.files IS DISTINCT FROM ix.files(g.slot) THEN
             CONTINUE WHEN CASE g.slot WHEN 'a' THEN ix.restored_a(key, value, g) ELSE ix.restored_b(key, value, g) END;
         END IF;
-        -- An ingest names the generations that it will encode for itself, in batches, before it commits.
-        IF g.state = 'filling' OR NOT g.writes_at_once
-            OR strpos(current_setting('dvcsh.batched', true), ' ' || g.generation || ' ') > 0
-        THEN
-            changes := changes || ROW(g.slot, key, true, NULL, NULL)::ix.change;
-            CONTINUE;
-        END IF;
-        -- A deleted row may be back. That matters only if we have followed its return already.
-        IF NOT is_latest AND (place IS NOT NULL OR CASE g.slot WHEN 'a' THEN ix.touched_a(key) ELSE ix.touched_b(key) END) THEN
-            latest := ix.latest_value(key, place);
-            IF latest.known THEN
-                value := latest.value;
-                is_latest := true;
-            ELSIF place IS NOT NULL{% if not source.virtual %} AND (CASE g.slot WHEN 'a' THEN ix.touched_a(key) ELSE ix.touched_b(key) END){% endif %} THEN
-                changes := changes || ROW(g.slot, key, true, NULL, NULL)::ix.change;
-                CONTINUE;
-            END IF;
-        END IF;
-        changes := changes || ix.encoded_row(key, value, g);
+        changes := changes || ix.change_for(key, value, place, is_latest, g);
     END LOOP;
     RETURN changes;
 END

@@ -1,17 +1,18 @@
 -- What the trigger does about a write. It calls these inside an EXCEPTION block.
 
--- NULL if there was nothing to do. An assignment is quicker than PERFORM.
-CREATE OR REPLACE FUNCTION ix.apply(changes ix.change[]) RETURNS boolean LANGUAGE plpgsql AS $$
+-- It is inlined. It returns a value because an assignment is quicker than PERFORM.
+CREATE OR REPLACE FUNCTION ix.apply(change ix.change) RETURNS boolean LANGUAGE sql
+RETURN CASE
+    WHEN change.queued THEN CASE change.slot WHEN 'a' THEN ix.queue_a(change.id) ELSE ix.queue_b(change.id) END
+    ELSE CASE change.slot WHEN 'a' THEN ix.store_a(change) ELSE ix.store_b(change) END END;
+
+CREATE OR REPLACE FUNCTION ix.apply_all(changes ix.change[]) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     change ix.change;
     done boolean;
 BEGIN
     FOREACH change IN ARRAY changes LOOP
-        IF change.slot = 'a' THEN
-            done := ix.apply_a(change);
-        ELSE
-            done := ix.apply_b(change);
-        END IF;
+        done := ix.apply(change);
     END LOOP;
     RETURN done;
 END
@@ -53,44 +54,47 @@ RETURN pg_stat_get_xact_tuples_inserted('pg_catalog.pg_depend'::regclass)
     + pg_stat_get_xact_tuples_updated('pg_catalog.pg_proc'::regclass)
     + pg_stat_get_xact_tuples_updated('pg_catalog.pg_namespace'::regclass);
 
--- Whether changes like these, which have just worked, could fail for another row.
-CREATE OR REPLACE FUNCTION ix.may_be_refused(changes ix.change[]) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+-- Whether a change like this one, which has just worked, could fail for another row.
+CREATE OR REPLACE FUNCTION ix.may_be_refused(change ix.change) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM ix.additions() AS a WHERE a.relation LIKE 'pending%' OR false IN (SELECT queued FROM unnest(changes)))
+    RETURN EXISTS (SELECT FROM ix.additions() AS a WHERE a.relation LIKE 'pending%' OR NOT change.queued)
         OR false IN (
             SELECT has_table_privilege(queue, needed)
             FROM unnest(ARRAY[{{ "pending_a" | own }}, {{ "pending_b" | own }}]) AS queue, unnest('{INSERT, UPDATE, DELETE}'::text[]) AS needed);
 END
 $$;
 
--- Makes the changes and returns NULL, or returns them for the trigger to make outside its EXCEPTION block. A write
--- inside one takes a subtransaction id, and one a row would slow the whole server down. So a transaction's changes
--- of one kind are made here only until four have worked, and again after any DDL.
-CREATE OR REPLACE FUNCTION ix.attempt(changes ix.change[]) RETURNS ix.change[] LANGUAGE plpgsql AS $$
+-- Makes the change and returns NULL, or returns it for the trigger to make outside its EXCEPTION block. A write inside
+-- one takes a subtransaction id, and one a row would slow the whole server down. So a transaction's changes of one
+-- kind are made here only until four have worked, and again after any DDL.
+CREATE OR REPLACE FUNCTION ix.attempt(change ix.change) RETURNS ix.change[] LANGUAGE plpgsql AS $$
 DECLARE
-    change ix.change;
     -- The name of a setting, which holds a + for each of the first successes, and then the count of DDL.
-    kind text := 'dvcsh.{{ trigger }}_';
-    successes text;
+    kind text := 'dvcsh.{{ trigger }}_' || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd' ELSE 'c' END;
+    successes text := current_setting(kind, true);
 BEGIN
-    FOREACH change IN ARRAY changes LOOP
-        kind := kind || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd' ELSE 'c' END;
-    END LOOP;
-    successes := current_setting(kind, true);
-    IF successes <> '' THEN
-        -- A key that is long only in its binary form may still be too long for our indexes.
-        IF successes = ix.ddl_count()::text AND pg_column_size(changes) < 2500 THEN
-            RETURN changes;
-        END IF;
-    END IF;
-    IF ix.apply(changes) IS NULL THEN
-        RETURN NULL;
-    ELSIF coalesce(successes, '') IN ('', '+', '++') THEN
-        successes := set_config(kind, concat(successes, '+'), true);
-    ELSIF NOT ix.may_be_refused(changes) THEN
+    IF successes IS NULL OR successes IN ('', '+', '++') THEN
+        successes := set_config(kind, concat(successes, '+'), ix.apply(change));
+    -- A key that is long only in its binary form may still be too long for our indexes.
+    ELSIF successes = ix.ddl_count()::text AND pg_column_size(change.id) < 2000 THEN
+        RETURN ARRAY[change];
+    -- This tries the very function that the trigger will call.
+    ELSIF ix.apply_all(ARRAY[change]) AND NOT ix.may_be_refused(change) THEN
         successes := set_config(kind, ix.ddl_count()::text, true);
     END IF;
     RETURN NULL;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION ix.attempt_all(changes ix.change[]) RETURNS ix.change[] LANGUAGE plpgsql AS $$
+DECLARE
+    change ix.change;
+    unwritten ix.change[];
+BEGIN
+    FOREACH change IN ARRAY changes LOOP
+        unwritten := unwritten || ix.attempt(change);
+    END LOOP;
+    RETURN unwritten;
 END
 $$;
 
@@ -118,37 +122,65 @@ RETURN fired = '{{ trigger }}_' || lower(operation COLLATE "C") AND (fired_on = 
     {%- if index.partitioned %} OR (
     operation <> 'TRUNCATE' AND pg_partition_root(fired_on) = pg_partition_root(ix.source_table())) IS TRUE{% endif %});
 
+-- The one generation that writers keep in step, or NULL if there is none or a second. IMMUTABLE has this worked out only
+-- as a caller is planned, which it is again when one of the tables `renewed_by` changes. So it may be out of date.
+CREATE OR REPLACE FUNCTION ix.only_generation(renewed_by regclass[]) RETURNS ix.generations LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (
+        SELECT g FROM ix.generations AS g WHERE g.state IN ('ready', 'current')
+        AND NOT EXISTS (SELECT FROM ix.generations AS other WHERE other.slot <> g.slot AND other.state <> 'retired'));
+END
+$$;
+
 -- Deals with one firing of a trigger, and returns what `attempt` returns. The new row is stored at `place`, and its
 -- `xmax` is 0 unless it has been changed or locked since.
 CREATE OR REPLACE FUNCTION ix.follow(
     operation text, old_row {{ source.table }}, new_row {{ source.table }}, xmax xid, place tid
 ) RETURNS ix.change[] LANGUAGE plpgsql AS $$
+{% set only %}ix.only_generation(ARRAY[{{ "generations" | own }}, {{ "codes_a" | own }}, {{ "codes_b" | own }}]){% endset %}
+{% set is_latest = "false" if source.virtual else "xmax = '0'" %}
 DECLARE
     changes ix.change[];
 BEGIN
+    -- Most writes concern one key and one generation. That is still the only one if no build has begun since.
+    IF ({{ only }}).builds = pg_sequence_last_value({{ "builds" | own }})
+        AND current_setting('session_replication_role') = 'origin' AND current_setting('row_security') = 'on'
+    THEN
+        IF operation = 'DELETE' THEN
+            RETURN CASE WHEN ix.key_fits(ix.key_of(old_row)) THEN ix.attempt(ix.change_for(
+                ix.key_of(old_row), NULL, NULL, false, {{ only }})) END;
+        ELSIF operation = 'INSERT' OR ix.same_key(ix.key_of(old_row), ix.key_of(new_row)) AND operation = 'UPDATE' THEN
+            RETURN CASE WHEN ix.key_fits(ix.key_of(new_row)) THEN ix.attempt(ix.change_for(
+                ix.key_of(new_row), ix.value_of(new_row), place, {{ is_latest }}, {{ only }})) END;
+        END IF;
+    END IF;
+
     IF current_setting('session_replication_role') = 'replica' AND ix.is_mirror() THEN
         RETURN NULL;
     ELSIF operation = 'TRUNCATE' THEN
         PERFORM ix.truncated();
         RETURN NULL;
     END IF;
-    BEGIN
-        IF operation = 'DELETE' OR operation = 'UPDATE' AND NOT ix.same_key(ix.key_of(old_row), ix.key_of(new_row)) THEN
-            changes := ix.changes(ix.key_of(old_row), NULL, NULL, false, false);
-        END IF;
-        IF operation <> 'DELETE' THEN
-            -- pg_dump's scripts turn row_security off.
-            changes := changes || ix.changes(ix.key_of(new_row), ix.value_of(new_row), place, {{ "false" if source.virtual else "xmax = '0'" }},
-                operation = 'INSERT' AND current_setting('row_security') = 'off');
-        END IF;
-        RETURN ix.attempt(changes);
-    EXCEPTION WHEN OTHERS OR assert_failure THEN
-        -- A sync can make up for it.
-        RETURN ix.attempt(ARRAY(
-            SELECT ROW(slot, written.id, true, NULL, NULL)::ix.change
-            FROM (SELECT ix.key_of(old_row) WHERE operation <> 'INSERT' UNION SELECT ix.key_of(new_row) WHERE operation <> 'DELETE')
-                AS written (id), unnest('{a, b}'::text[]) AS slot
-            WHERE ix.key_fits(written.id)));
-    END;
+    IF operation = 'DELETE' OR operation = 'UPDATE' AND NOT ix.same_key(ix.key_of(old_row), ix.key_of(new_row)) THEN
+        changes := ix.changes(ix.key_of(old_row), NULL, NULL, false, false);
+    END IF;
+    IF operation <> 'DELETE' THEN
+        -- pg_dump's scripts turn row_security off.
+        changes := changes || ix.changes(ix.key_of(new_row), ix.value_of(new_row), place, {{ is_latest }},
+            operation = 'INSERT' AND current_setting('row_security') = 'off');
+    END IF;
+    RETURN ix.attempt_all(changes);
+END
+$$;
+
+-- For a write that could not be followed. A sync makes up for it.
+CREATE OR REPLACE FUNCTION ix.queue_keys(operation text, old_row {{ source.table }}, new_row {{ source.table }})
+RETURNS ix.change[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN ix.attempt_all(ARRAY(
+        SELECT ROW(slot, written.id, true, NULL, NULL)::ix.change
+        FROM (SELECT ix.key_of(old_row) WHERE operation <> 'INSERT' UNION SELECT ix.key_of(new_row) WHERE operation <> 'DELETE')
+            AS written (id), unnest('{a, b}'::text[]) AS slot
+        WHERE ix.key_fits(written.id)));
 END
 $$;

@@ -3,7 +3,7 @@
 -- compiles it anew for each partition.
 CREATE OR REPLACE FUNCTION ix.on_write() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     -- Its one field, f1, holds the changes that are still to be made.
     unwritten record;
@@ -20,21 +20,28 @@ BEGIN
         unwritten := ROW(ix.follow(TG_OP, OLD, NEW, NEW.xmax, NEW.ctid));
     EXCEPTION WHEN OTHERS OR assert_failure THEN
         BEGIN
-            EXECUTE (
-                SELECT format('INSERT INTO %s.lapses (reason) VALUES ($1) ON CONFLICT DO NOTHING', p.pronamespace::regnamespace)
-                FROM pg_trigger AS t JOIN pg_proc AS p ON p.oid = t.tgfoid WHERE t.tgrelid = TG_RELID AND t.tgname = TG_NAME
-            ) USING SQLERRM;
-        EXCEPTION WHEN OTHERS OR assert_failure THEN
-            IF current_setting('dvcsh.{{ trigger }}_warned', true) IS DISTINCT FROM 'on' THEN
-                PERFORM set_config('dvcsh.{{ trigger }}_warned', 'on', true);
-                RAISE WARNING 'index % could not follow a write to %: %', {{ name | literal }}, TG_TABLE_NAME, SQLERRM
-                    USING HINT = 'Its owner should look at its status.';
+            IF NOT FOUND OR TG_OP = 'TRUNCATE' THEN
+                RAISE;
             END IF;
+            unwritten := ROW(ix.queue_keys(TG_OP, OLD, NEW));
+        EXCEPTION WHEN OTHERS OR assert_failure THEN
+            BEGIN
+                EXECUTE (
+                    SELECT format('INSERT INTO %s.lapses (reason) VALUES ($1) ON CONFLICT DO NOTHING', p.pronamespace::regnamespace)
+                    FROM pg_trigger AS t JOIN pg_proc AS p ON p.oid = t.tgfoid WHERE t.tgrelid = TG_RELID AND t.tgname = TG_NAME
+                ) USING SQLERRM;
+            EXCEPTION WHEN OTHERS OR assert_failure THEN
+                IF current_setting('dvcsh.{{ trigger }}_warned', true) IS DISTINCT FROM 'on' THEN
+                    PERFORM set_config('dvcsh.{{ trigger }}_warned', 'on', true);
+                    RAISE WARNING 'index % could not follow a write to %: %', {{ name | literal }}, TG_TABLE_NAME, SQLERRM
+                        USING HINT = 'Its owner should look at its status.';
+                END IF;
+            END;
+            RETURN NULL;
         END;
-        RETURN NULL;
     END;
     IF unwritten.f1 IS NOT NULL THEN
-        RETURN CASE WHEN ix.apply(unwritten.f1) THEN NULL END;
+        RETURN CASE WHEN ix.apply_all(unwritten.f1) THEN NULL END;
     END IF;
     RETURN NULL;
 END

@@ -1,5 +1,8 @@
+-- Statistics lag behind writes, and a plan made for a small table must serve it when it is large. So the functions that
+-- look keys up turn sequential scans off.
+
 -- Whether this transaction may have dealt with `key` already.
-CREATE OR REPLACE FUNCTION ix.touched_x(key {{ key }}) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION ix.touched_x(key {{ key }}) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, key))
         OR EXISTS (SELECT FROM ix.codes_x AS c WHERE ix.same_key(c.id, key) AND age(c.xmin) <= 0);
@@ -9,7 +12,7 @@ $$;
 -- Whether a row that a restore loads is to be left alone, because its code comes with the restore. Our tables may
 -- arrive in any order.
 CREATE OR REPLACE FUNCTION ix.restored_x(key {{ key }}, value {{ value_type }}, g ix.generations) RETURNS boolean
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     -- The codes' COPY would fail on one of ours. If they never come, fault() notices.
     RETURN NOT EXISTS (SELECT FROM ix.codes_x) OR EXISTS (
@@ -26,26 +29,29 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION ix.apply_x(change ix.change) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION ix.queue_x(key {{ key }}) RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO ix.pending_x (id) VALUES (key);
+    RETURN true;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION ix.store_x(change ix.change) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     placeholder tid;
 BEGIN
-    IF NOT change.queued THEN
-        IF NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, change.id)) THEN
-            NULL;
-        ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+    IF NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, change.id)) THEN
+        NULL;
+    ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+        PERFORM ix.unqueue_x(change.id);
+    ELSE
+        BEGIN
             PERFORM ix.unqueue_x(change.id);
-        ELSE
-            BEGIN
-                PERFORM ix.unqueue_x(change.id);
-            EXCEPTION WHEN serialization_failure THEN
-                change.queued := true;
-            END;
-        END IF;
+        EXCEPTION WHEN serialization_failure THEN
+            RETURN ix.queue_x(change.id);
+        END;
     END IF;
-    IF change.queued THEN
-        INSERT INTO ix.pending_x (id) VALUES (change.id);
-    ELSIF change.code IS NOT NULL THEN
+    IF change.code IS NOT NULL THEN
         INSERT INTO ix.codes_x (id, code, {{ places.columns | join(", ") }})
         VALUES (change.id, change.code{% for _ in places.columns %}, change.place[{{ loop.index }}]{% endfor %})
         ON CONFLICT ON CONSTRAINT codes_x_pkey DO UPDATE

@@ -24,7 +24,7 @@ DAMAGE = {
     "codes dropped": "DROP TABLE ix.codes_a CASCADE",
     "lapses dropped": "DROP TABLE ix.lapses CASCADE",
     "trigger function dropped": "DROP FUNCTION ix.on_write CASCADE",
-    "writing function dropped": "DROP FUNCTION ix.apply_a",
+    "writing function dropped": "DROP FUNCTION ix.store_a CASCADE",
     "reports truncated": "TRUNCATE ix.reports, ix.pending_a",
     "definition dropped": "DROP FUNCTION ix.definition, ix.checked_code CASCADE",
     "codes truncated": "TRUNCATE ix.codes_a",
