@@ -91,7 +91,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, dv.embedded(folder) as db:
         db.ingest("photos", X[QUERIES:], labels=y[QUERIES:])
         model = dv.DVCSH(n_bits=256, random_state=0).fit(X[QUERIES:][:2000], y[QUERIES:][:2000])
-        db.create_index("photos_idx", table="photos", vector="embedding", model=model)
+        db.create_index("photos_idx", table="photos", vector="embedding", labels="label", model=model)
         asyncio.run(measure(db, X[:QUERIES]))
 
 

@@ -31,9 +31,19 @@ BEGIN
 END
 $$;
 
--- Whether all four triggers fire, and may at least record a lapse.
+-- Whether all four triggers fire, and may at least write to the table `lapses`.
 CREATE OR REPLACE FUNCTION ix.is_followed() RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
+    {% if index.partitioned %}
+    -- A partition's copy of a trigger can be disabled by itself.
+    IF EXISTS (
+        SELECT FROM pg_catalog.pg_trigger AS t
+        WHERE t.tgconstraint = 0 AND t.tgenabled NOT IN ('O', 'A') AND starts_with(t.tgname, '{{ trigger }}')
+          AND pg_partition_root(t.tgrelid) = pg_partition_root(ix.source_table()))
+    THEN
+        RETURN false;
+    END IF;
+    {% endif %}
     RETURN (
         SELECT count(*) = 4 FROM pg_catalog.pg_trigger AS t
         JOIN pg_catalog.pg_proc AS p ON p.oid = t.tgfoid
@@ -44,13 +54,6 @@ BEGIN
               SELECT DISTINCT r.srrelid FROM pg_catalog.pg_subscription_rel AS r WHERE r.srrelid IN (t.tgrelid, lapses.oid)))
           AND has_schema_privilege(p.proowner, p.pronamespace, 'USAGE') AND pg_has_role(p.proowner, lapses.relowner, 'USAGE')
           AND has_table_privilege(p.proowner, lapses.oid, 'INSERT') AND NOT lapses.relforcerowsecurity);
-END
-$$;
-
--- IMMUTABLE has this worked out once, as a search is planned. A change to a trigger or a grant discards that plan.
-CREATE OR REPLACE FUNCTION ix.was_followed() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
-BEGIN
-    RETURN ix.is_followed();
 END
 $$;
 
@@ -68,6 +71,10 @@ BEGIN
             AND (EXISTS (SELECT FROM ix.units_b) OR NOT EXISTS (SELECT FROM unnest(g.layers) AS l WHERE l.rank > 0));
         codes := EXISTS (SELECT FROM ix.codes_b);
     END IF;
+    {% if index.learned %}
+    -- Dropping pgvector takes the weights with it.
+    model := model AND (NOT g.encodes_in_sql OR to_regtype({{ ((name | quoted) ~ ".floats") | literal }}) IS NOT NULL);
+    {% endif %}
 END
 $$;
 
@@ -98,14 +105,24 @@ BEGIN
     END IF;
     {% if source.generated %}
     expression := ix.expression();
-    -- A rename changes the text, and a restore the id.
-    IF expression.id IS DISTINCT FROM g.expression_id AND expression.digest IS DISTINCT FROM g.expression_digest THEN
+    -- SET EXPRESSION changes the id. So does a restore, but that keeps the text, and renews the key's index and our files.
+    IF expression.id IS DISTINCT FROM g.expression_id AND (expression.digest IS DISTINCT FROM g.expression_digest
+        OR g.key_index = ix.key_index() OR g.files[2] = (ix.files(g.slot))[2])
+    THEN
         RETURN 'expression';
     END IF;
     {% endif %}
-    -- Codes are lost all at once, so the first rows tell, even if later writes have brought some new ones.
+    -- Codes are lost all at once, so a few rows tell, even if later writes have brought some new ones.
     first_rows := CASE WHEN has.codes THEN 16 END;
     RETURN CASE WHEN CASE g.slot WHEN 'a' THEN ix.lacks_codes_a(first_rows, g) ELSE ix.lacks_codes_b(first_rows, g) END THEN 'codes' END;
+END
+$$;
+
+-- IMMUTABLE has this worked out once, as a search is planned. A change to a trigger or a grant discards that plan.
+CREATE OR REPLACE FUNCTION ix.was_sound() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN ix.is_followed()
+        AND NOT EXISTS (SELECT FROM ix.generations AS g WHERE CASE g.state WHEN 'current' THEN ix.fault(g) IN ('model', 'codes') END);
 END
 $$;
 
@@ -116,7 +133,7 @@ SELECT g AS current, NOT g.rows_can_vanish AND CASE g.slot
         WHEN 'a' THEN NOT EXISTS (SELECT FROM ix.pending_a) ELSE NOT EXISTS (SELECT FROM ix.pending_b) END AS settled
 FROM ix.generations AS g
 WHERE g.state = 'current' AND g.files = ix.files(g.slot) AND pg_index_has_property(g.key_index, 'index_scan')
-  AND ix.was_followed()
+  AND ix.was_sound()
   {% if not index.partitioned %}
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = ix.source_table())
   {% endif %}

@@ -16,7 +16,7 @@ JOIN (VALUES
     ('FUNCTION', true, '{
         definition, source_table, key_of, value_of, source, same_row, same_key, among, key_fits, columns_of,
         width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
-        files, key_index, expression, is_followed, was_followed, contents, lacks_codes_*, fault, current_generation, require_codes,
+        files, key_index, expression, is_followed, was_sound, contents, lacks_codes_*, fault, current_generation, require_codes,
         dimensions, signs, unit_length, joined, plus, minus, times, negative_dot,
         fetched, activated, weight_planes, encode_*, encoded, hamming, score, widening,
         nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_value, part_values, part_flips, scan_codes_*,

@@ -28,7 +28,7 @@ SELECT g.generation, g.n_bits, g.dimensions, {{ "definition" | own("regproc") }}
 SELECT pg_current_xact_id()::text::bigint
 
 -- name: vacate
--- Removes all but the current generation, and that too if it is in slot $1.
+-- Frees slot $1 of whatever generation it holds, and removes any other that is not current.
 WITH gone AS (DELETE FROM ix.generations WHERE state <> 'current' OR slot = $1)
 DELETE FROM ix.reports WHERE generation NOT IN (SELECT generation FROM ix.generations WHERE state = 'current' AND slot <> $1)
 

@@ -57,6 +57,12 @@ SELECT to_regtype({{ ((name | quoted) ~ ".floats") | literal }}) IS NOT NULL
 SELECT (SELECT prorettype = 'float8'::regtype FROM pg_proc WHERE oid = to_regproc({{ ((name | quoted) ~ ".hamming") | literal }})),
     EXISTS (SELECT FROM pg_extension WHERE extname = 'vector')
 
+-- name: forget_emptied_models
+-- A model that lost its weights with pgvector must not look whole once their column is back.
+WITH emptied AS (SELECT slot FROM ix.generations WHERE encodes_in_sql),
+    a AS (DELETE FROM ix.units_a WHERE 'a' IN (TABLE emptied))
+DELETE FROM ix.units_b WHERE 'b' IN (TABLE emptied)
+
 -- name: codes_width
 SELECT a.atttypmod FROM pg_attribute AS a WHERE a.attrelid = to_regclass({{ ((name | quoted) ~ ".codes") | literal }}) AND a.attname = 'code'
 

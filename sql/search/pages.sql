@@ -23,7 +23,7 @@ DECLARE
     nearer ix.hit[];
     place integer;
     missing integer;
-    doubt integer;
+    missing_before integer;
     last_candidate ix.hit[];
     newcomer ix.hit[] := '{}';
     spare_stages integer := CASE WHEN request.weights IS NULL OR request.exact AND NOT request.rerank THEN 0 ELSE 2 END;
@@ -67,10 +67,10 @@ BEGIN
             IF (cardinality(last_candidate) = 1 OR cardinality(nearer) < cardinality(stage)) AND (
                 shown IS NULL OR cardinality(nearer) >= greatest(1, k / 2) AND (
                     missing IN (1, place / k + 1)
-                    OR doubt > 1 AND (missing <= greatest(doubt, place / k + 1) OR missing = k)))
+                    OR missing_before > 1 AND (missing <= greatest(missing_before, place / k + 1) OR missing = k)))
             THEN
                 shown := place;
-                doubt := missing + cardinality(last_candidate);
+                missing_before := missing + cardinality(last_candidate);
                 newcomer := last_candidate;
             END IF;
         END IF;

@@ -69,7 +69,8 @@ $$;
 -- kind are made here only until four have worked, and again after any DDL.
 CREATE OR REPLACE FUNCTION ix.attempt(change ix.change) RETURNS ix.change[] LANGUAGE plpgsql AS $$
 DECLARE
-    -- The name of a setting, which holds a + for each of the first successes, and then the count of DDL.
+    -- A setting of this name counts the transaction's successes as '+', '++' and '+++'. From the fourth on, it holds
+    -- what ddl_count() was at the time.
     kind text := 'dvcsh.{{ trigger }}_' || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd' ELSE 'c' END;
     successes text := current_setting(kind, true);
 BEGIN
@@ -145,6 +146,7 @@ BEGIN
     -- Most writes concern one key and one generation. That is still the only one if no build has begun since.
     IF ({{ only }}).builds = pg_sequence_last_value({{ "builds" | own }})
         AND current_setting('session_replication_role') = 'origin' AND current_setting('row_security') = 'on'
+        AND (operation = 'INSERT' OR pg_index_has_property(({{ only }}).key_index, 'index_scan'))
     THEN
         IF operation = 'DELETE' THEN
             RETURN CASE WHEN ix.key_fits(ix.key_of(old_row)) THEN ix.attempt(ix.change_for(
@@ -160,6 +162,12 @@ BEGIN
     ELSIF operation = 'TRUNCATE' THEN
         PERFORM ix.truncated();
         RETURN NULL;
+    END IF;
+    -- Without a unique key, the code that this write removes or replaces may be another row's.
+    IF operation <> 'INSERT' AND EXISTS (
+        SELECT FROM ix.generations AS g WHERE g.state <> 'retired' AND pg_index_has_property(g.key_index, 'index_scan') IS NULL)
+    THEN
+        INSERT INTO ix.lapses (reason) SELECT 'the key was not unique' WHERE ix.key_index() IS NULL ON CONFLICT DO NOTHING;
     END IF;
     IF operation = 'DELETE' OR operation = 'UPDATE' AND NOT ix.same_key(ix.key_of(old_row), ix.key_of(new_row)) THEN
         changes := ix.changes(ix.key_of(old_row), NULL, NULL, false, false);

@@ -5,7 +5,7 @@ CREATE OR REPLACE FUNCTION ix.on_write() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    -- Its one field, f1, holds the changes that are still to be made.
+    -- The changes that are still to be made. A record wraps them, as its field f1, so that no type of ours is named here.
     unwritten record;
 BEGIN
     BEGIN

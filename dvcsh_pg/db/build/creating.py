@@ -96,7 +96,7 @@ def install(site: Site, coder: Coder | None, shards: Sequence[Site] = ()) -> Ope
     definition, source = site.definition, site.source
 
     def attempt() -> Operation[Coder | None]:
-        yield Query((yield from scripts_for(definition, source)).whole())
+        yield Query((yield from scripts_for(definition, source)).whole(coder.generation.n_bits if coder else None))
         yield from schemas.install_shared(if_allowed=True)
         if definition.coordinates:
             yield from coordinator.attach(definition, shards)

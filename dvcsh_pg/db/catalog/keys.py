@@ -56,8 +56,8 @@ class Key:
         """A part as the user's unique index compares it."""
         return self.field(key, part) + part.collate
 
-    def columns(self, key: str) -> str:
-        return ", ".join(self.column(key, part) for part in self.parts)
+    def columns(self, key: str, suffix: str = "") -> str:
+        return ", ".join(self.column(key, part) + suffix for part in self.parts)
 
     def equals(self, key: str) -> str:
         """The left side and the operator of a comparison that an index of our tables can serve."""

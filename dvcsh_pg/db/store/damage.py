@@ -48,8 +48,9 @@ def altered_objects(definition: Definition, source: Source) -> Operation[list[st
 def _names_in(ddl: str, definition: Definition) -> Counter[str]:
     """A function's name counts once for each of its signatures."""
     schema = re.escape(inert_ident(definition.name))
-    made = rf"(?m)^CREATE (?:OR REPLACE )?(?:FUNCTION|VIEW|TABLE|SEQUENCE|TYPE) {schema}\.(\w+)"
-    return Counter(re.findall(made, ddl))
+    made = rf"(?m)^CREATE (?:OR REPLACE )?(FUNCTION|VIEW|TABLE|SEQUENCE|TYPE) {schema}\.(\w+)"
+    counts = Counter(re.findall(made, ddl))
+    return Counter({name: count if kind == "FUNCTION" else 1 for (kind, name), count in counts.items()})
 
 
 def _some(names: Counter[str]) -> str:

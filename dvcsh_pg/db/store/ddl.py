@@ -22,8 +22,8 @@ class Scripts:
     source: Source
     pgvector: str | None
 
-    def whole(self) -> str:
-        """Everything, for a new index."""
+    def whole(self, n_bits: int | None = None) -> str:
+        """Everything, for a new index. `n_bits` is the width of its first codes, if a build is under way."""
         coordinates = self.definition.coordinates
         return self._joined(
             self.once("index/schema", "index/types"),
@@ -32,7 +32,7 @@ class Scripts:
             self.each_slot("index/slot_tables", "layouts/tables", "layouts/indexes"),
             self.pgvector_columns(),
             self.functions(),
-            self.codes_view(self.definition.default_bits),
+            self.codes_view(n_bits or self.definition.default_bits),
             "" if coordinates else self.once("writes/triggers"),
             self.privileges([]),
         )

@@ -10,7 +10,7 @@ from ...model.encoder import Encoder
 from ..catalog.definition import Definition
 from ..catalog.generation import Generation
 from ..client import wire
-from ..client.steps import Compute, Operation, Query
+from ..client.steps import Compute, Operation, Query, value
 
 
 class DamagedModelError(Error):
@@ -43,6 +43,10 @@ def store_encoder(definition: Definition, generation: Generation, encoder: Encod
 def load_encoder(definition: Definition, generation: Generation) -> Operation[Encoder | None]:
     if generation.model is None or generation.layers is None:
         return None
+    if generation.encodes_in_sql and not (yield from value(definition.sql("schema.uses_pgvector"))):
+        raise DamagedModelError(
+            f"The model of index {definition.schema} was dropped with pgvector.", hint="Rebuild the index."
+        )
     query = definition.sql("model.layers", slot=generation.slot, in_sql=generation.encodes_in_sql)
     rows = yield Query(query, binary=True)
     return (yield Compute(lambda: _unpacked(definition, generation, rows)))

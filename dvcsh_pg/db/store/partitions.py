@@ -20,6 +20,8 @@ class Partition(NamedTuple):
 class Changes(NamedTuple):
     present: list[Partition]
     attached: list[Partition]
+    # Truncated ones too.
+    rewritten: list[Partition]
 
 
 def present(definition: Definition) -> Operation[list[Partition]]:
@@ -33,7 +35,12 @@ def changes(definition: Definition, generation: Generation) -> Operation[Changes
     now = yield from present(definition)
     if generation.partitions == _files(now):
         return None
-    return Changes(now, [partition for partition in now if partition.trigger not in generation.partitions])
+    known = generation.partitions
+    return Changes(
+        now,
+        attached=[partition for partition in now if partition.trigger not in known],
+        rewritten=[partition for partition in now if known.get(partition.trigger, partition.file) != partition.file],
+    )
 
 
 def bounds(definition: Definition, partition: Partition) -> Operation[str | None]:

@@ -12,6 +12,7 @@ from .ddl import Scripts, scripts_for
 
 # In the order in which they can be dropped: policies depend on functions, and functions on tables and types.
 _KINDS = ("VIEW", "POLICY", "FUNCTION", "FOREIGN TABLE", "TABLE", "SEQUENCE", "TYPE")
+_ANY_WIDTH = -1
 
 
 def require_allowed_name(name: str) -> None:
@@ -51,6 +52,8 @@ def renew(definition: Definition, source: Source) -> Operation[None]:
     scripts, searchers = (yield from scripts_for(definition, source)), (yield from stored.searchers(definition.name))
     has_columns = yield from value(definition.sql("schema.uses_pgvector"))
     columns = "" if has_columns else scripts.pgvector_columns()
+    if columns:
+        yield Query(definition.sql("schema.forget_emptied_models"))
     yield Query(scripts.each_slot("index/renewing") + columns + scripts.functions())
     if n_bits := (yield from value(definition.sql("generations.current_bits"))):
         yield from fit_codes_view(definition, source, n_bits)
@@ -73,9 +76,14 @@ def set_searchers(definition: Definition, source: Source, searchers: Sequence[st
     yield Query(Scripts(definition, source, None).privileges(searchers))
 
 
+def codes_view_fits(definition: Definition, n_bits: int) -> Operation[bool]:
+    """An index that was made before the width of its codes could be known has a view for any width."""
+    return (yield from value(definition.sql("schema.codes_width"))) in (n_bits, _ANY_WIDTH)
+
+
 def fit_codes_view(definition: Definition, source: Source, n_bits: int) -> Operation[None]:
     """The view is made anew only when the width changes, so that a user's views on it outlive other rebuilds."""
-    if (yield from value(definition.sql("schema.codes_width"))) != n_bits:
+    if not (yield from codes_view_fits(definition, n_bits)):
         yield Query(definition.sql("schema.drop_codes_view"))
         yield Query(Scripts(definition, source, None).codes_view(n_bits))
         yield from set_searchers(definition, source, (yield from stored.searchers(definition.name)))

@@ -48,8 +48,7 @@ class Findings:
     may_add_partitions: bool = True
     partitions_changed: bool = False
     lags_behind_pgvector: bool = False
-    # The number of bits that the view `codes` declares.
-    codes_width: int | None = None
+    codes_view_fits: bool = True
 
     @property
     def growth(self) -> float:
@@ -76,6 +75,8 @@ def reasons_to_rebuild(index: Stored, found: Findings) -> list[str]:
     labelled = found.table.labelled if found.table else 0
     if generation.recipe and labelled >= max(_GROWTH_LIMIT * built["labelled"], _FEW):
         reasons.append(f"{labelled:,} rows have labels, and the model saw {built['labelled']:,}")
+    if found.health.fault or found.rows < _FEW:
+        return reasons
     if (found.drift or 0) >= _DRIFT_LIMIT:
         reasons.append("newer rows differ from those that the build saw")
     elif imbalance and built.get("imbalance") and imbalance >= _IMBALANCE_GROWTH_LIMIT * built["imbalance"]:
@@ -95,10 +96,10 @@ def advice_for(index: Stored, source: Source, found: Findings) -> list[str]:
     advice += _trigger_advice(source, found)
     if fault:
         advice.append(ADVICE[fault] + (f" The cause was: {found.lapse}." if fault == "lapse" else ""))
-    if index.current and found.codes_width not in (None, index.current.n_bits):
-        advice.append("Sync: the view codes has another width than the codes that a restore or a subscription brought.")
     if found.health.mirror and (fault or found.pending):
         advice.append("A subscription fills this index, so do that on the publisher, or wait for its copying to end.")
+    if not found.codes_view_fits:
+        advice.append("Sync: the view codes has another width than the codes that a restore or a subscription brought.")
     if found.pending:
         advice.append(f"Sync: {found.pending:,} rows are left out of searches until then.")
     if found.partitions_changed and not found.health.mirror:

@@ -121,7 +121,7 @@ def _examine(index: Stored, source: Source) -> Operation[Findings]:
     if generation:
         [(found.rows, found.pending)] = yield Query(definition.sql("status.codes", slot=generation.slot))
         found.balance = yield from layouts.balance(definition, generation)
-        found.codes_width = yield from value(definition.sql("schema.codes_width"))
+        found.codes_view_fits = yield from schemas.codes_view_fits(definition, generation.n_bits)
         found.partitions_changed = bool((yield from partitions.changes(definition, generation)))
     if not found.readable:
         return found

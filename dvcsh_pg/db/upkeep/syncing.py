@@ -36,7 +36,7 @@ def _turn(index: Stored, known: dict[int, Coder]) -> Operation[int]:
     definition, current = index.definition, index.current
     source = yield from stored.read_source(definition)
     may_commit = (yield ConnectionState).may_commit
-    if current and may_commit and (yield from value(definition.sql("schema.codes_width"))) != current.n_bits:
+    if current and may_commit and not (yield from schemas.codes_view_fits(definition, current.n_bits)):
         yield from with_brief_locks(lambda: schemas.as_owner(index, _fit_codes_view(index, source)), "the view codes")
     if (yield from value(definition.sql("checks.is_mirror"))):
         return 0

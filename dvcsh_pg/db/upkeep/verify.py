@@ -90,7 +90,8 @@ def compare_keys(coder: Coder) -> Operation[Verification]:
 def follow_partitions(coder: Coder, changes: partitions.Changes) -> Operation[Verification]:
     """Mend the codes of the partitions that came or went."""
     attached = []
-    for partition in changes.attached:
+    # SET EXPRESSION on one partition leaves no trace but the rewrite.
+    for partition in changes.attached + (changes.rewritten if coder.source.generated else []):
         bounds = yield from partitions.bounds(coder.definition, partition)
         attached.append(by_name(coder.definition, coder.source, bounds))
     result = yield from _compare(coder, attached, repair=True)

@@ -58,6 +58,17 @@ def test_writes_go_on_and_the_advice_mends(db, items, index, administrator, role
     follow_advice(db, administrator, items.index)
 
 
+@pytest.mark.parametrize("afterwards", ["SELECT", "CREATE EXTENSION vector"])
+def test_an_upgrade_does_not_hide_that_the_weights_went_with_pgvector(db, index, administrator, afterwards):
+    administrator.execute(f"DROP EXTENSION vector CASCADE; {afterwards}")
+    db.upgrade()
+    index = db.index("ix")
+    assert len(index.search(vector(1), 100)) == 60
+    assert advice(index)[0].startswith("Rebuild")
+    index.rebuild(model=model())
+    follow_advice(db, administrator)
+
+
 @pytest.mark.parametrize("queue", [False, True], ids=["at once", "queued"])
 def test_any_one_object_can_go(db, items, administrator, queue):
     items.index(queue=queue)

@@ -1,7 +1,7 @@
 """A write touches only its own partition."""
 
 import pytest
-from live_table import VECTOR, check, model
+from live_table import VECTOR, check, model, vector
 
 pytestmark = pytest.mark.pgvector
 
@@ -58,3 +58,9 @@ def test_a_new_owner_adds_partitions(db, index, administrator, make_role, sessio
         CREATE TABLE later PARTITION OF items FOR VALUES FROM (1000) TO (2000);
         INSERT INTO later VALUES (1000, {VECTOR}, 1000); GRANT SELECT ON items TO {owner}""")
     check(db, index)
+
+
+def test_searches_scan_while_one_partition_has_its_triggers_disabled(db, index):
+    rows = len(index.search(vector(1), 1000))
+    db.execute(f"ALTER TABLE day_9 DISABLE TRIGGER USER; INSERT INTO items VALUES (91, {VECTOR}, 91)")
+    assert len(index.search(vector(1), 1000)) == rows + 1

@@ -127,6 +127,25 @@ def test_a_dump_without_some_data(db, items, dump, restore, empty_database, sess
     follow_advice(copy, session(to=target))
 
 
+@pytest.mark.parametrize("head", ["UPDATE items SET v = NULL WHERE id < 30", "DELETE FROM items WHERE id < 30"])
+def test_new_rows_do_not_hide_that_a_dump_had_no_codes(db, index, dump, restore, empty_database, head):
+    copy, target = empty_database()
+    restore(dump("--exclude-table-data=ix.codes_*"), target)
+    copy.execute(head)
+    copy.execute("VACUUM items")
+    copy.execute(f"INSERT INTO items SELECT i, {VECTOR} FROM generate_series(100, 129) AS i")
+    assert len(copy.index("ix").search(vector(1), 100)) == 61
+
+
+def test_a_table_that_is_reloaded_without_its_triggers(db, index, dump, restore, superuser_dsn, administrator):
+    path = dump()
+    db.execute("TRUNCATE items")
+    assert index.search(vector(1)) == []
+    restore(path, superuser_dsn, "--data-only", "--table=items", "--disable-triggers")
+    assert len(index.search(vector(1), 100)) == 60
+    follow_advice(db, administrator)
+
+
 def test_a_rebuild_shows_in_no_schema_and_spoils_no_dump(
     db, items, index, dump, restore, run, empty_database, superuser_dsn, session, monkeypatch
 ):

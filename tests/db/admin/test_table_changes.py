@@ -51,6 +51,43 @@ def test_a_widened_key(db, items, index, administrator):
 
 
 @pytest.mark.pgvector
+@pytest.mark.parametrize("altered", ["items", "part"])
+def test_a_vector_that_is_generated_again_by_the_same_text(db, administrator, altered):
+    if administrator.info.server_version < 170000:
+        pytest.skip("The server is too old.")
+    function = "CREATE OR REPLACE FUNCTION half(raw real[]) RETURNS real[] IMMUTABLE RETURN raw[{}]"
+    db.execute(function.format(":8"))
+    table = "CREATE TABLE items (id int PRIMARY KEY, raw real[], v real[] GENERATED ALWAYS AS (half(raw)) STORED)"
+    db.execute(table + " PARTITION BY RANGE (id); CREATE TABLE part PARTITION OF items DEFAULT" * (altered == "part"))
+    db.execute(f"INSERT INTO items SELECT i, {VECTOR} || {VECTOR} FROM generate_series(1, 40) AS i")
+    index = db.create_index("ix", table="items", vector="v", model=model())
+    db.execute(function.format("9:") + f"; ALTER TABLE {altered} ALTER v SET EXPRESSION AS (half(raw))")
+    if altered == "items":
+        assert all(index.search(moved, 1)[0].id == key for key, moved in db.execute("SELECT id, v FROM items"))
+    assert advice(index)[0].startswith("Sync")
+    follow_advice(db, administrator)
+
+
+@pytest.mark.pgvector
+def test_twins_that_come_and_go_while_there_is_no_key(db, items, index, administrator):
+    items.insert(61, 62)
+    db.execute("ALTER TABLE items DROP CONSTRAINT items_pkey")
+    items.insert(30, 40)
+    db.execute("DELETE FROM items AS a USING items AS b WHERE a.id = b.id AND a.ctid > b.ctid")
+    db.execute("ALTER TABLE items ADD PRIMARY KEY (id)")
+    assert len(index.search(vector(1), 100)) == 62
+    assert "was not unique" in advice(index)[0]
+    follow_advice(db, administrator)
+
+
+@pytest.mark.pgvector
+def test_a_reindexed_key_needs_no_sync(db, index, session):
+    db.execute("REINDEX TABLE CONCURRENTLY items")
+    write_in_every_way(session())
+    check(db, index)
+
+
+@pytest.mark.pgvector
 def test_an_inheritance_child(db, items, index):
     index.search(vector(1))
     db.execute("CREATE TABLE child () INHERITS (items)")
@@ -128,3 +165,12 @@ def test_user_triggers_that_change_delete_or_bring_back_the_row(db, items, index
         connection.execute(f"SET default_transaction_isolation = '{level}'")
         write_in_every_way(connection, 1000 * number, rows=20)
         check(db, index)
+
+
+def test_a_view_on_the_codes_outlives_the_first_build_of_hex_codes(db):
+    db.execute("CREATE TABLE hashes (id int PRIMARY KEY, hash text)")
+    index = db.create_index("ix", table="hashes", code="hash")
+    db.execute("CREATE VIEW mine AS SELECT * FROM ix.codes; INSERT INTO hashes VALUES (1, '0f')")
+    index.rebuild()
+    assert db.execute("SELECT id, code::text FROM mine") == [(1, "00001111")]
+    assert advice(index) == []

@@ -165,9 +165,9 @@ ALTER TABLE "ix".filled_ranges ENABLE ROW LEVEL SECURITY;
 -- writers and standbys out.
 CREATE TABLE "ix".codes_a (
     id "pg_catalog"."int8" PRIMARY KEY,
+    code varbit NOT NULL,
     cell smallint,
     ring smallint,
-    code varbit NOT NULL,
     -- The row's weights as a query, where the database cannot work them out.
     weights varbit,
     -- A digest of the value that the code was made from, where writes are queued.
@@ -183,7 +183,7 @@ ALTER TABLE "ix".codes_a ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY
 -- entry is a time in microseconds, since a restore or a subscription can bring rows that a sequence does not know.
 CREATE TABLE "ix".pending_a (
     id "pg_catalog"."int8",
-    entry bigint DEFAULT extract(epoch FROM clock_timestamp()) * 1000000,
+    entry bigint DEFAULT date_part('epoch', clock_timestamp()) * 1000000,
     PRIMARY KEY (id, entry)
 ) WITH (
     autovacuum_vacuum_scale_factor = 0.002, autovacuum_vacuum_threshold = 200,
@@ -210,9 +210,9 @@ CREATE INDEX codes_a_by_cell ON "ix".codes_a (cell, ring) INCLUDE (id, code);
 -- writers and standbys out.
 CREATE TABLE "ix".codes_b (
     id "pg_catalog"."int8" PRIMARY KEY,
+    code varbit NOT NULL,
     cell smallint,
     ring smallint,
-    code varbit NOT NULL,
     -- The row's weights as a query, where the database cannot work them out.
     weights varbit,
     -- A digest of the value that the code was made from, where writes are queued.
@@ -228,7 +228,7 @@ ALTER TABLE "ix".codes_b ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY
 -- entry is a time in microseconds, since a restore or a subscription can bring rows that a sequence does not know.
 CREATE TABLE "ix".pending_b (
     id "pg_catalog"."int8",
-    entry bigint DEFAULT extract(epoch FROM clock_timestamp()) * 1000000,
+    entry bigint DEFAULT date_part('epoch', clock_timestamp()) * 1000000,
     PRIMARY KEY (id, entry)
 ) WITH (
     autovacuum_vacuum_scale_factor = 0.002, autovacuum_vacuum_threshold = 200,
@@ -372,7 +372,7 @@ BEGIN
 END
 $$;
 
--- Whether all four triggers fire, and may at least record a lapse.
+-- Whether all four triggers fire, and may at least write to the table `lapses`.
 CREATE OR REPLACE FUNCTION "ix".is_followed() RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN (
@@ -385,13 +385,6 @@ BEGIN
               SELECT DISTINCT r.srrelid FROM pg_catalog.pg_subscription_rel AS r WHERE r.srrelid IN (t.tgrelid, lapses.oid)))
           AND has_schema_privilege(p.proowner, p.pronamespace, 'USAGE') AND pg_has_role(p.proowner, lapses.relowner, 'USAGE')
           AND has_table_privilege(p.proowner, lapses.oid, 'INSERT') AND NOT lapses.relforcerowsecurity);
-END
-$$;
-
--- IMMUTABLE has this worked out once, as a search is planned. A change to a trigger or a grant discards that plan.
-CREATE OR REPLACE FUNCTION "ix".was_followed() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
-BEGIN
-    RETURN "ix".is_followed();
 END
 $$;
 
@@ -409,6 +402,8 @@ BEGIN
             AND (EXISTS (SELECT FROM "ix".units_b) OR NOT EXISTS (SELECT FROM unnest(g.layers) AS l WHERE l.rank > 0));
         codes := EXISTS (SELECT FROM "ix".codes_b);
     END IF;
+    -- Dropping pgvector takes the weights with it.
+    model := model AND (NOT g.encodes_in_sql OR to_regtype('"ix".floats') IS NOT NULL);
 END
 $$;
 
@@ -435,9 +430,17 @@ BEGIN
     ELSIF has.lapses THEN
         RETURN 'lapse';
     END IF;
-    -- Codes are lost all at once, so the first rows tell, even if later writes have brought some new ones.
+    -- Codes are lost all at once, so a few rows tell, even if later writes have brought some new ones.
     first_rows := CASE WHEN has.codes THEN 16 END;
     RETURN CASE WHEN CASE g.slot WHEN 'a' THEN "ix".lacks_codes_a(first_rows, g) ELSE "ix".lacks_codes_b(first_rows, g) END THEN 'codes' END;
+END
+$$;
+
+-- IMMUTABLE has this worked out once, as a search is planned. A change to a trigger or a grant discards that plan.
+CREATE OR REPLACE FUNCTION "ix".was_sound() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN "ix".is_followed()
+        AND NOT EXISTS (SELECT FROM "ix".generations AS g WHERE CASE g.state WHEN 'current' THEN "ix".fault(g) IN ('model', 'codes') END);
 END
 $$;
 
@@ -448,7 +451,7 @@ SELECT g AS current, NOT g.rows_can_vanish AND CASE g.slot
         WHEN 'a' THEN NOT EXISTS (SELECT FROM "ix".pending_a) ELSE NOT EXISTS (SELECT FROM "ix".pending_b) END AS settled
 FROM "ix".generations AS g
 WHERE g.state = 'current' AND g.files = "ix".files(g.slot) AND pg_index_has_property(g.key_index, 'index_scan')
-  AND "ix".was_followed()
+  AND "ix".was_sound()
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = "ix".source_table())
   AND NOT EXISTS (SELECT FROM "ix".lapses);
 
@@ -635,17 +638,24 @@ BEGIN
         FOR place IN 2 .. cardinality(step.inputs) LOOP
             signal := "ix".joined(signal, outputs[step.inputs[place] + 1]);
         END LOOP;
-        -- The layers of the default model come first, and take one pass each.
-        IF step.rank = 2 AND step.activation = 'identity' THEN
-            signal := ARRAY(
-                SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
-        ELSIF step.rank = 2 AND step.activation = 'relu' THEN
-            signal := ARRAY(
-                SELECT float8larger(u.bias - "ix".negative_dot(u.weights, signal), 0)
-                FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
-        ELSIF step.rank = 2 THEN
-            signal := "ix".activated(step.activation, ARRAY(
-                SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit));
+        IF step.rank = 2 THEN
+            -- The layers of the default model take one statement each.
+            CASE step.activation
+            WHEN 'identity' THEN
+                signal := ARRAY(
+                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
+            WHEN 'relu' THEN
+                signal := ARRAY(
+                    SELECT float8larger(u.bias - "ix".negative_dot(u.weights, signal), 0)
+                    FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
+            WHEN 'shifted_exp' THEN
+                signal := ARRAY(SELECT exp(float8larger(summed.x - max(summed.x) OVER (), -40.0)) FROM (
+                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit
+                ) AS summed (x));
+            ELSE
+                signal := "ix".activated(step.activation, ARRAY(
+                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit));
+            END CASE;
         ELSIF step.rank = 1 THEN
             sums := signal::real[];
             signal := "ix".activated(step.activation, ARRAY(
@@ -692,17 +702,24 @@ BEGIN
         FOR place IN 2 .. cardinality(step.inputs) LOOP
             signal := "ix".joined(signal, outputs[step.inputs[place] + 1]);
         END LOOP;
-        -- The layers of the default model come first, and take one pass each.
-        IF step.rank = 2 AND step.activation = 'identity' THEN
-            signal := ARRAY(
-                SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
-        ELSIF step.rank = 2 AND step.activation = 'relu' THEN
-            signal := ARRAY(
-                SELECT float8larger(u.bias - "ix".negative_dot(u.weights, signal), 0)
-                FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
-        ELSIF step.rank = 2 THEN
-            signal := "ix".activated(step.activation, ARRAY(
-                SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit));
+        IF step.rank = 2 THEN
+            -- The layers of the default model take one statement each.
+            CASE step.activation
+            WHEN 'identity' THEN
+                signal := ARRAY(
+                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
+            WHEN 'relu' THEN
+                signal := ARRAY(
+                    SELECT float8larger(u.bias - "ix".negative_dot(u.weights, signal), 0)
+                    FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
+            WHEN 'shifted_exp' THEN
+                signal := ARRAY(SELECT exp(float8larger(summed.x - max(summed.x) OVER (), -40.0)) FROM (
+                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit
+                ) AS summed (x));
+            ELSE
+                signal := "ix".activated(step.activation, ARRAY(
+                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit));
+            END CASE;
         ELSIF step.rank = 1 THEN
             sums := signal::real[];
             signal := "ix".activated(step.activation, ARRAY(
@@ -744,6 +761,18 @@ BEGIN
             MESSAGE = format('index %I has lost its cells', 'ix'), HINT = 'Rebuild it.';
     END IF;
     RETURN cells;
+END
+$$;
+
+-- For the triggers, which run as the owner already.
+CREATE OR REPLACE FUNCTION "ix".cell_and_ring_a(code varbit) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    nearest integer := (SELECT min("ix".hamming(c.centre, code)::integer * 65536 + c.cell) FROM "ix".centres_a AS c);
+BEGIN
+    IF nearest IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'the cells are gone';
+    END IF;
+    RETURN ARRAY[nearest & 65535, nearest >> 16];
 END
 $$;
 
@@ -855,15 +884,9 @@ $$;
 
 -- With weigh_near, these are all that the other functions know of how codes are arranged.
 
--- The values of the layout's columns for a new code: its cell, its ring, and then its parts.
-CREATE OR REPLACE FUNCTION "ix".place_a(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    nearest integer;
-BEGIN
-    nearest := ("ix".nearest_cells_a(code, 1, NULL))[1];
-    RETURN ARRAY[nearest & 65535, nearest >> 16];
-END
-$$;
+-- The values of the layout's columns for a new code: its cell, its ring, and then its parts. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".place_a(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE sql STABLE
+RETURN "ix".cell_and_ring_a(code);
 
 -- Exactly the `n` codes nearest to `code` within `radius`. It is inlined.
 CREATE OR REPLACE FUNCTION "ix".closest_a(code varbit, n bigint, radius integer, g "ix".generations) RETURNS "ix".hit[]
@@ -890,6 +913,18 @@ BEGIN
             MESSAGE = format('index %I has lost its cells', 'ix'), HINT = 'Rebuild it.';
     END IF;
     RETURN cells;
+END
+$$;
+
+-- For the triggers, which run as the owner already.
+CREATE OR REPLACE FUNCTION "ix".cell_and_ring_b(code varbit) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    nearest integer := (SELECT min("ix".hamming(c.centre, code)::integer * 65536 + c.cell) FROM "ix".centres_b AS c);
+BEGIN
+    IF nearest IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = 'the cells are gone';
+    END IF;
+    RETURN ARRAY[nearest & 65535, nearest >> 16];
 END
 $$;
 
@@ -1001,29 +1036,32 @@ $$;
 
 -- With weigh_near, these are all that the other functions know of how codes are arranged.
 
--- The values of the layout's columns for a new code: its cell, its ring, and then its parts.
-CREATE OR REPLACE FUNCTION "ix".place_b(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    nearest integer;
-BEGIN
-    nearest := ("ix".nearest_cells_b(code, 1, NULL))[1];
-    RETURN ARRAY[nearest & 65535, nearest >> 16];
-END
-$$;
+-- The values of the layout's columns for a new code: its cell, its ring, and then its parts. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".place_b(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE sql STABLE
+RETURN "ix".cell_and_ring_b(code);
 
 -- Exactly the `n` codes nearest to `code` within `radius`. It is inlined.
 CREATE OR REPLACE FUNCTION "ix".closest_b(code varbit, n bigint, radius integer, g "ix".generations) RETURNS "ix".hit[]
 LANGUAGE sql STABLE
 RETURN "ix".closest_in_cells_b(code, n, radius);
 
--- Whether one of the table's first `n` rows, or any if that is NULL, is neither coded nor queued.
+-- Whether one of the table's first `n` rows with a value, or any if that is NULL, is neither coded nor queued. After a
+-- restore, new rows may have taken the first places, so the lowest and the highest keys are tried too.
 CREATE OR REPLACE FUNCTION "ix".lacks_codes_a(n integer, g "ix".generations) RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     -- OFFSET 0 keeps each test a look-up for one row, and the values of the other rows unread.
     RETURN EXISTS (
         SELECT FROM (
-            SELECT t.id, t.value FROM (SELECT * FROM "ix".source() LIMIT n) AS t
+            SELECT t.id, t.value FROM (
+                (SELECT * FROM (SELECT * FROM "ix".source() LIMIT 64 * n) AS t WHERE t.value IS NOT NULL LIMIT n)
+                UNION ALL
+                (SELECT * FROM "ix".source() AS t WHERE n > 0 AND g.files[2] <> ("ix".files(g.slot))[2]
+                ORDER BY t.id ASC LIMIT n / 4)
+                UNION ALL
+                (SELECT * FROM "ix".source() AS t WHERE n > 0 AND g.files[2] <> ("ix".files(g.slot))[2]
+                ORDER BY t.id DESC LIMIT n / 4)
+            ) AS t
             WHERE t.value IS NOT NULL
               AND NOT EXISTS (SELECT FROM "ix".codes_a AS c WHERE "ix".same_key(c.id, t.id) OFFSET 0)
               AND NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, t.id) OFFSET 0)
@@ -1033,8 +1071,11 @@ BEGIN
 END
 $$;
 
+-- Statistics lag behind writes, and a plan made for a small table must serve it when it is large. So the functions that
+-- look keys up turn sequential scans off.
+
 -- Whether this transaction may have dealt with `key` already.
-CREATE OR REPLACE FUNCTION "ix".touched_a(key "pg_catalog"."int8") RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION "ix".touched_a(key "pg_catalog"."int8") RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, key))
         OR EXISTS (SELECT FROM "ix".codes_a AS c WHERE "ix".same_key(c.id, key) AND age(c.xmin) <= 0);
@@ -1044,7 +1085,7 @@ $$;
 -- Whether a row that a restore loads is to be left alone, because its code comes with the restore. Our tables may
 -- arrive in any order.
 CREATE OR REPLACE FUNCTION "ix".restored_a(key "pg_catalog"."int8", value "public"."vector", g "ix".generations) RETURNS boolean
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     -- The codes' COPY would fail on one of ours. If they never come, fault() notices.
     RETURN NOT EXISTS (SELECT FROM "ix".codes_a) OR EXISTS (
@@ -1061,26 +1102,29 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION "ix".apply_a(change "ix".change) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION "ix".queue_a(key "pg_catalog"."int8") RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO "ix".pending_a (id) VALUES (key);
+    RETURN true;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".store_a(change "ix".change) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     placeholder tid;
 BEGIN
-    IF NOT change.queued THEN
-        IF NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, change.id)) THEN
-            NULL;
-        ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+    IF NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, change.id)) THEN
+        NULL;
+    ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+        PERFORM "ix".unqueue_a(change.id);
+    ELSE
+        BEGIN
             PERFORM "ix".unqueue_a(change.id);
-        ELSE
-            BEGIN
-                PERFORM "ix".unqueue_a(change.id);
-            EXCEPTION WHEN serialization_failure THEN
-                change.queued := true;
-            END;
-        END IF;
+        EXCEPTION WHEN serialization_failure THEN
+            RETURN "ix".queue_a(change.id);
+        END;
     END IF;
-    IF change.queued THEN
-        INSERT INTO "ix".pending_a (id) VALUES (change.id);
-    ELSIF change.code IS NOT NULL THEN
+    IF change.code IS NOT NULL THEN
         INSERT INTO "ix".codes_a (id, code, cell, ring)
         VALUES (change.id, change.code, change.place[1], change.place[2])
         ON CONFLICT ON CONSTRAINT codes_a_pkey DO UPDATE
@@ -1102,14 +1146,23 @@ BEGIN
 END
 $$;
 
--- Whether one of the table's first `n` rows, or any if that is NULL, is neither coded nor queued.
+-- Whether one of the table's first `n` rows with a value, or any if that is NULL, is neither coded nor queued. After a
+-- restore, new rows may have taken the first places, so the lowest and the highest keys are tried too.
 CREATE OR REPLACE FUNCTION "ix".lacks_codes_b(n integer, g "ix".generations) RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     -- OFFSET 0 keeps each test a look-up for one row, and the values of the other rows unread.
     RETURN EXISTS (
         SELECT FROM (
-            SELECT t.id, t.value FROM (SELECT * FROM "ix".source() LIMIT n) AS t
+            SELECT t.id, t.value FROM (
+                (SELECT * FROM (SELECT * FROM "ix".source() LIMIT 64 * n) AS t WHERE t.value IS NOT NULL LIMIT n)
+                UNION ALL
+                (SELECT * FROM "ix".source() AS t WHERE n > 0 AND g.files[2] <> ("ix".files(g.slot))[2]
+                ORDER BY t.id ASC LIMIT n / 4)
+                UNION ALL
+                (SELECT * FROM "ix".source() AS t WHERE n > 0 AND g.files[2] <> ("ix".files(g.slot))[2]
+                ORDER BY t.id DESC LIMIT n / 4)
+            ) AS t
             WHERE t.value IS NOT NULL
               AND NOT EXISTS (SELECT FROM "ix".codes_b AS c WHERE "ix".same_key(c.id, t.id) OFFSET 0)
               AND NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, t.id) OFFSET 0)
@@ -1119,8 +1172,11 @@ BEGIN
 END
 $$;
 
+-- Statistics lag behind writes, and a plan made for a small table must serve it when it is large. So the functions that
+-- look keys up turn sequential scans off.
+
 -- Whether this transaction may have dealt with `key` already.
-CREATE OR REPLACE FUNCTION "ix".touched_b(key "pg_catalog"."int8") RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION "ix".touched_b(key "pg_catalog"."int8") RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
     RETURN EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, key))
         OR EXISTS (SELECT FROM "ix".codes_b AS c WHERE "ix".same_key(c.id, key) AND age(c.xmin) <= 0);
@@ -1130,7 +1186,7 @@ $$;
 -- Whether a row that a restore loads is to be left alone, because its code comes with the restore. Our tables may
 -- arrive in any order.
 CREATE OR REPLACE FUNCTION "ix".restored_b(key "pg_catalog"."int8", value "public"."vector", g "ix".generations) RETURNS boolean
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     -- The codes' COPY would fail on one of ours. If they never come, fault() notices.
     RETURN NOT EXISTS (SELECT FROM "ix".codes_b) OR EXISTS (
@@ -1147,26 +1203,29 @@ BEGIN
 END
 $$;
 
-CREATE OR REPLACE FUNCTION "ix".apply_b(change "ix".change) RETURNS boolean LANGUAGE plpgsql AS $$
+CREATE OR REPLACE FUNCTION "ix".queue_b(key "pg_catalog"."int8") RETURNS boolean LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO "ix".pending_b (id) VALUES (key);
+    RETURN true;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".store_b(change "ix".change) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     placeholder tid;
 BEGIN
-    IF NOT change.queued THEN
-        IF NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, change.id)) THEN
-            NULL;
-        ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+    IF NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, change.id)) THEN
+        NULL;
+    ELSIF current_setting('transaction_isolation') = 'read committed' THEN
+        PERFORM "ix".unqueue_b(change.id);
+    ELSE
+        BEGIN
             PERFORM "ix".unqueue_b(change.id);
-        ELSE
-            BEGIN
-                PERFORM "ix".unqueue_b(change.id);
-            EXCEPTION WHEN serialization_failure THEN
-                change.queued := true;
-            END;
-        END IF;
+        EXCEPTION WHEN serialization_failure THEN
+            RETURN "ix".queue_b(change.id);
+        END;
     END IF;
-    IF change.queued THEN
-        INSERT INTO "ix".pending_b (id) VALUES (change.id);
-    ELSIF change.code IS NOT NULL THEN
+    IF change.code IS NOT NULL THEN
         INSERT INTO "ix".codes_b (id, code, cell, ring)
         VALUES (change.id, change.code, change.place[1], change.place[2])
         ON CONFLICT ON CONSTRAINT codes_b_pkey DO UPDATE
@@ -1199,10 +1258,13 @@ BEGIN ATOMIC
     SELECT (t."id")::"pg_catalog"."int8", t."embedding" FROM "public"."tickets" AS t WHERE t.ctid = $1;
 END;
 
+CREATE OR REPLACE FUNCTION "ix".touched(key "pg_catalog"."int8", g "ix".generations) RETURNS boolean LANGUAGE sql
+RETURN CASE g.slot WHEN 'a' THEN "ix".touched_a(key) ELSE "ix".touched_b(key) END;
+
 -- The value that this transaction has left in the row `key`, which it once stored at `place`. `known` is false if the
 -- owner cannot read the row.
 CREATE OR REPLACE FUNCTION "ix".latest_value(key "pg_catalog"."int8", place tid, OUT known boolean, OUT value "public"."vector")
-LANGUAGE plpgsql AS $$
+LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
 BEGIN
     -- Under SERIALIZABLE, a look-up by key can make other writers fail, and one by place cannot.
     IF place IS NOT NULL THEN
@@ -1222,31 +1284,58 @@ $$;
 CREATE OR REPLACE FUNCTION "ix".encoded_row(key "pg_catalog"."int8", value "public"."vector", g "ix".generations) RETURNS "ix".change
 LANGUAGE plpgsql AS $$
 DECLARE
-    change "ix".change := ROW(g.slot, key, false, NULL, NULL);
+    code varbit;
 BEGIN
-    BEGIN
-        change.code := CASE g.slot
-            WHEN 'a' THEN "ix".encode_a(value::"ix".floats, false, g) ELSE "ix".encode_b(value::"ix".floats, false, g) END;
-    EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
-        -- Python can encode a usable row on which pgvector overflows.
-        change.queued := "ix".is_usable(value, g.dimensions);
-    END;
-    IF change.code IS NOT NULL THEN
-        change.place := CASE g.slot WHEN 'a' THEN "ix".place_a(change.code, g) ELSE "ix".place_b(change.code, g) END;
+    IF value IS NULL THEN
+        RETURN ROW(g.slot, key, false, NULL, NULL)::"ix".change;
+    ELSIF g.slot = 'a' THEN
+        code := "ix".encode_a(value::"ix".floats, false, g);
+        RETURN ROW('a', key, false, code, "ix".place_a(code, g))::"ix".change;
     END IF;
-    RETURN change;
+    code := "ix".encode_b(value::"ix".floats, false, g);
+    RETURN ROW('b', key, false, code, "ix".place_b(code, g))::"ix".change;
+EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
+    -- Python can encode a usable row on which pgvector overflows.
+    RETURN ROW(g.slot, key, "ix".is_usable(value, g.dimensions), NULL, NULL)::"ix".change;
 END
 $$;
 
--- The row `key` was stored at `place` with `value`. Both are NULL if it is gone. `is_latest` says that no later statement
--- has changed it again, as one in another trigger may have. `restoring` says that pg_restore may be loading it.
+-- The same for a row that a later statement may have changed again, as one in another trigger can. It was stored at
+-- `place` with `value`. Both are NULL if it was deleted.
+CREATE OR REPLACE FUNCTION "ix".reread_row(key "pg_catalog"."int8", value "public"."vector", place tid, g "ix".generations) RETURNS "ix".change
+LANGUAGE plpgsql AS $$
+DECLARE
+    latest record;
+BEGIN
+    latest := "ix".latest_value(key, place);
+    IF latest.known THEN
+        value := latest.value;
+    ELSIF place IS NOT NULL AND "ix".touched(key, g) THEN
+        RETURN ROW(g.slot, key, true, NULL, NULL)::"ix".change;
+    END IF;
+    RETURN "ix".encoded_row(key, value, g);
+END
+$$;
+
+-- What a write to the row `key` means for generation `g`. `is_latest` says that no later statement has changed the row.
+-- This is inlined, so where `g` is a constant only the branch for it is left.
+CREATE OR REPLACE FUNCTION "ix".change_for(key "pg_catalog"."int8", value "public"."vector", place tid, is_latest boolean, g "ix".generations)
+RETURNS "ix".change LANGUAGE sql
+RETURN CASE
+    -- An ingest names the generations that it will encode for itself, in batches, before it commits.
+    WHEN g.state = 'filling' OR NOT g.writes_at_once OR strpos(current_setting('dvcsh.batched', true), ' ' || g.generation::text || ' ') > 0
+        THEN ROW(g.slot, key, true, NULL, NULL)::"ix".change
+    -- A deleted row may be back. That matters only if we have followed its return already.
+    WHEN is_latest OR place IS NULL AND NOT "ix".touched(key, g) THEN "ix".encoded_row(key, value, g)
+    ELSE "ix".reread_row(key, value, place, g) END;
+
+-- The changes for every generation. `restoring` says that pg_restore may be loading the row.
 CREATE OR REPLACE FUNCTION "ix".changes(key "pg_catalog"."int8", value "public"."vector", place tid, is_latest boolean, restoring boolean)
 RETURNS "ix".change[] LANGUAGE plpgsql AS $$
 DECLARE
     live "ix".generations[];
     g "ix".generations;
     missed_builds bigint := 0;
-    latest record;
     changes "ix".change[] := '{}';
 BEGIN
     IF NOT "ix".key_fits(key) THEN
@@ -1267,25 +1356,7 @@ BEGIN
         IF restoring AND g.files IS DISTINCT FROM "ix".files(g.slot) THEN
             CONTINUE WHEN CASE g.slot WHEN 'a' THEN "ix".restored_a(key, value, g) ELSE "ix".restored_b(key, value, g) END;
         END IF;
-        -- An ingest names the generations that it will encode for itself, in batches, before it commits.
-        IF g.state = 'filling' OR NOT g.writes_at_once
-            OR strpos(current_setting('dvcsh.batched', true), ' ' || g.generation || ' ') > 0
-        THEN
-            changes := changes || ROW(g.slot, key, true, NULL, NULL)::"ix".change;
-            CONTINUE;
-        END IF;
-        -- A deleted row may be back. That matters only if we have followed its return already.
-        IF NOT is_latest AND (place IS NOT NULL OR CASE g.slot WHEN 'a' THEN "ix".touched_a(key) ELSE "ix".touched_b(key) END) THEN
-            latest := "ix".latest_value(key, place);
-            IF latest.known THEN
-                value := latest.value;
-                is_latest := true;
-            ELSIF place IS NOT NULL AND (CASE g.slot WHEN 'a' THEN "ix".touched_a(key) ELSE "ix".touched_b(key) END) THEN
-                changes := changes || ROW(g.slot, key, true, NULL, NULL)::"ix".change;
-                CONTINUE;
-            END IF;
-        END IF;
-        changes := changes || "ix".encoded_row(key, value, g);
+        changes := changes || "ix".change_for(key, value, place, is_latest, g);
     END LOOP;
     RETURN changes;
 END
@@ -1293,18 +1364,19 @@ $$;
 
 -- What the trigger does about a write. It calls these inside an EXCEPTION block.
 
--- NULL if there was nothing to do. An assignment is quicker than PERFORM.
-CREATE OR REPLACE FUNCTION "ix".apply(changes "ix".change[]) RETURNS boolean LANGUAGE plpgsql AS $$
+-- It is inlined. It returns a value because an assignment is quicker than PERFORM.
+CREATE OR REPLACE FUNCTION "ix".apply(change "ix".change) RETURNS boolean LANGUAGE sql
+RETURN CASE
+    WHEN change.queued THEN CASE change.slot WHEN 'a' THEN "ix".queue_a(change.id) ELSE "ix".queue_b(change.id) END
+    ELSE CASE change.slot WHEN 'a' THEN "ix".store_a(change) ELSE "ix".store_b(change) END END;
+
+CREATE OR REPLACE FUNCTION "ix".apply_all(changes "ix".change[]) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
     change "ix".change;
     done boolean;
 BEGIN
     FOREACH change IN ARRAY changes LOOP
-        IF change.slot = 'a' THEN
-            done := "ix".apply_a(change);
-        ELSE
-            done := "ix".apply_b(change);
-        END IF;
+        done := "ix".apply(change);
     END LOOP;
     RETURN done;
 END
@@ -1346,44 +1418,48 @@ RETURN pg_stat_get_xact_tuples_inserted('pg_catalog.pg_depend'::regclass)
     + pg_stat_get_xact_tuples_updated('pg_catalog.pg_proc'::regclass)
     + pg_stat_get_xact_tuples_updated('pg_catalog.pg_namespace'::regclass);
 
--- Whether changes like these, which have just worked, could fail for another row.
-CREATE OR REPLACE FUNCTION "ix".may_be_refused(changes "ix".change[]) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+-- Whether a change like this one, which has just worked, could fail for another row.
+CREATE OR REPLACE FUNCTION "ix".may_be_refused(change "ix".change) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    RETURN EXISTS (SELECT FROM "ix".additions() AS a WHERE a.relation LIKE 'pending%' OR false IN (SELECT queued FROM unnest(changes)))
+    RETURN EXISTS (SELECT FROM "ix".additions() AS a WHERE a.relation LIKE 'pending%' OR NOT change.queued)
         OR false IN (
             SELECT has_table_privilege(queue, needed)
             FROM unnest(ARRAY['"ix".pending_a'::regclass, '"ix".pending_b'::regclass]) AS queue, unnest('{INSERT, UPDATE, DELETE}'::text[]) AS needed);
 END
 $$;
 
--- Makes the changes and returns NULL, or returns them for the trigger to make outside its EXCEPTION block. A write
--- inside one takes a subtransaction id, and one a row would slow the whole server down. So a transaction's changes
--- of one kind are made here only until four have worked, and again after any DDL.
-CREATE OR REPLACE FUNCTION "ix".attempt(changes "ix".change[]) RETURNS "ix".change[] LANGUAGE plpgsql AS $$
+-- Makes the change and returns NULL, or returns it for the trigger to make outside its EXCEPTION block. A write inside
+-- one takes a subtransaction id, and one a row would slow the whole server down. So a transaction's changes of one
+-- kind are made here only until four have worked, and again after any DDL.
+CREATE OR REPLACE FUNCTION "ix".attempt(change "ix".change) RETURNS "ix".change[] LANGUAGE plpgsql AS $$
 DECLARE
-    change "ix".change;
-    -- The name of a setting, which holds a + for each of the first successes, and then the count of DDL.
-    kind text := 'dvcsh.dvcsh_ed171375d0bf81ea_';
-    successes text;
+    -- A setting of this name counts the transaction's successes as '+', '++' and '+++'. From the fourth on, it holds
+    -- what ddl_count() was at the time.
+    kind text := 'dvcsh.dvcsh_ed171375d0bf81ea_' || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd' ELSE 'c' END;
+    successes text := current_setting(kind, true);
 BEGIN
-    FOREACH change IN ARRAY changes LOOP
-        kind := kind || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd' ELSE 'c' END;
-    END LOOP;
-    successes := current_setting(kind, true);
-    IF successes <> '' THEN
-        -- A key that is long only in its binary form may still be too long for our indexes.
-        IF successes = "ix".ddl_count()::text AND pg_column_size(changes) < 2500 THEN
-            RETURN changes;
-        END IF;
-    END IF;
-    IF "ix".apply(changes) IS NULL THEN
-        RETURN NULL;
-    ELSIF coalesce(successes, '') IN ('', '+', '++') THEN
-        successes := set_config(kind, concat(successes, '+'), true);
-    ELSIF NOT "ix".may_be_refused(changes) THEN
+    IF successes IS NULL OR successes IN ('', '+', '++') THEN
+        successes := set_config(kind, concat(successes, '+'), "ix".apply(change));
+    -- A key that is long only in its binary form may still be too long for our indexes.
+    ELSIF successes = "ix".ddl_count()::text AND pg_column_size(change.id) < 2000 THEN
+        RETURN ARRAY[change];
+    -- This tries the very function that the trigger will call.
+    ELSIF "ix".apply_all(ARRAY[change]) AND NOT "ix".may_be_refused(change) THEN
         successes := set_config(kind, "ix".ddl_count()::text, true);
     END IF;
     RETURN NULL;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".attempt_all(changes "ix".change[]) RETURNS "ix".change[] LANGUAGE plpgsql AS $$
+DECLARE
+    change "ix".change;
+    unwritten "ix".change[];
+BEGIN
+    FOREACH change IN ARRAY changes LOOP
+        unwritten := unwritten || "ix".attempt(change);
+    END LOOP;
+    RETURN unwritten;
 END
 $$;
 
@@ -1409,6 +1485,16 @@ $$;
 CREATE OR REPLACE FUNCTION "ix".is_own_trigger(fired_on oid, fired name, operation text) RETURNS boolean LANGUAGE sql STABLE
 RETURN fired = 'dvcsh_ed171375d0bf81ea_' || lower(operation COLLATE "C") AND (fired_on = "ix".source_table());
 
+-- The one generation that writers keep in step, or NULL if there is none or a second. IMMUTABLE has this worked out only
+-- as a caller is planned, which it is again when one of the tables `renewed_by` changes. So it may be out of date.
+CREATE OR REPLACE FUNCTION "ix".only_generation(renewed_by regclass[]) RETURNS "ix".generations LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (
+        SELECT g FROM "ix".generations AS g WHERE g.state IN ('ready', 'current')
+        AND NOT EXISTS (SELECT FROM "ix".generations AS other WHERE other.slot <> g.slot AND other.state <> 'retired'));
+END
+$$;
+
 -- Deals with one firing of a trigger, and returns what `attempt` returns. The new row is stored at `place`, and its
 -- `xmax` is 0 unless it has been changed or locked since.
 CREATE OR REPLACE FUNCTION "ix".follow(
@@ -1417,30 +1503,53 @@ CREATE OR REPLACE FUNCTION "ix".follow(
 DECLARE
     changes "ix".change[];
 BEGIN
+    -- Most writes concern one key and one generation. That is still the only one if no build has begun since.
+    IF ("ix".only_generation(ARRAY['"ix".generations'::regclass, '"ix".codes_a'::regclass, '"ix".codes_b'::regclass])).builds = pg_sequence_last_value('"ix".builds'::regclass)
+        AND current_setting('session_replication_role') = 'origin' AND current_setting('row_security') = 'on'
+        AND (operation = 'INSERT' OR pg_index_has_property(("ix".only_generation(ARRAY['"ix".generations'::regclass, '"ix".codes_a'::regclass, '"ix".codes_b'::regclass])).key_index, 'index_scan'))
+    THEN
+        IF operation = 'DELETE' THEN
+            RETURN CASE WHEN "ix".key_fits("ix".key_of(old_row)) THEN "ix".attempt("ix".change_for(
+                "ix".key_of(old_row), NULL, NULL, false, "ix".only_generation(ARRAY['"ix".generations'::regclass, '"ix".codes_a'::regclass, '"ix".codes_b'::regclass]))) END;
+        ELSIF operation = 'INSERT' OR "ix".same_key("ix".key_of(old_row), "ix".key_of(new_row)) AND operation = 'UPDATE' THEN
+            RETURN CASE WHEN "ix".key_fits("ix".key_of(new_row)) THEN "ix".attempt("ix".change_for(
+                "ix".key_of(new_row), "ix".value_of(new_row), place, xmax = '0', "ix".only_generation(ARRAY['"ix".generations'::regclass, '"ix".codes_a'::regclass, '"ix".codes_b'::regclass]))) END;
+        END IF;
+    END IF;
+
     IF current_setting('session_replication_role') = 'replica' AND "ix".is_mirror() THEN
         RETURN NULL;
     ELSIF operation = 'TRUNCATE' THEN
         PERFORM "ix".truncated();
         RETURN NULL;
     END IF;
-    BEGIN
-        IF operation = 'DELETE' OR operation = 'UPDATE' AND NOT "ix".same_key("ix".key_of(old_row), "ix".key_of(new_row)) THEN
-            changes := "ix".changes("ix".key_of(old_row), NULL, NULL, false, false);
-        END IF;
-        IF operation <> 'DELETE' THEN
-            -- pg_dump's scripts turn row_security off.
-            changes := changes || "ix".changes("ix".key_of(new_row), "ix".value_of(new_row), place, xmax = '0',
-                operation = 'INSERT' AND current_setting('row_security') = 'off');
-        END IF;
-        RETURN "ix".attempt(changes);
-    EXCEPTION WHEN OTHERS OR assert_failure THEN
-        -- A sync can make up for it.
-        RETURN "ix".attempt(ARRAY(
-            SELECT ROW(slot, written.id, true, NULL, NULL)::"ix".change
-            FROM (SELECT "ix".key_of(old_row) WHERE operation <> 'INSERT' UNION SELECT "ix".key_of(new_row) WHERE operation <> 'DELETE')
-                AS written (id), unnest('{a, b}'::text[]) AS slot
-            WHERE "ix".key_fits(written.id)));
-    END;
+    -- Without a unique key, the code that this write removes or replaces may be another row's.
+    IF operation <> 'INSERT' AND EXISTS (
+        SELECT FROM "ix".generations AS g WHERE g.state <> 'retired' AND pg_index_has_property(g.key_index, 'index_scan') IS NULL)
+    THEN
+        INSERT INTO "ix".lapses (reason) SELECT 'the key was not unique' WHERE "ix".key_index() IS NULL ON CONFLICT DO NOTHING;
+    END IF;
+    IF operation = 'DELETE' OR operation = 'UPDATE' AND NOT "ix".same_key("ix".key_of(old_row), "ix".key_of(new_row)) THEN
+        changes := "ix".changes("ix".key_of(old_row), NULL, NULL, false, false);
+    END IF;
+    IF operation <> 'DELETE' THEN
+        -- pg_dump's scripts turn row_security off.
+        changes := changes || "ix".changes("ix".key_of(new_row), "ix".value_of(new_row), place, xmax = '0',
+            operation = 'INSERT' AND current_setting('row_security') = 'off');
+    END IF;
+    RETURN "ix".attempt_all(changes);
+END
+$$;
+
+-- For a write that could not be followed. A sync makes up for it.
+CREATE OR REPLACE FUNCTION "ix".queue_keys(operation text, old_row "public"."tickets", new_row "public"."tickets")
+RETURNS "ix".change[] LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN "ix".attempt_all(ARRAY(
+        SELECT ROW(slot, written.id, true, NULL, NULL)::"ix".change
+        FROM (SELECT "ix".key_of(old_row) WHERE operation <> 'INSERT' UNION SELECT "ix".key_of(new_row) WHERE operation <> 'DELETE')
+            AS written (id), unnest('{a, b}'::text[]) AS slot
+        WHERE "ix".key_fits(written.id)));
 END
 $$;
 
@@ -1449,9 +1558,9 @@ $$;
 -- compiles it anew for each partition.
 CREATE OR REPLACE FUNCTION "ix".on_write() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    -- Its one field, f1, holds the changes that are still to be made.
+    -- The changes that are still to be made. A record wraps them, as its field f1, so that no type of ours is named here.
     unwritten record;
 BEGIN
     BEGIN
@@ -1466,21 +1575,28 @@ BEGIN
         unwritten := ROW("ix".follow(TG_OP, OLD, NEW, NEW.xmax, NEW.ctid));
     EXCEPTION WHEN OTHERS OR assert_failure THEN
         BEGIN
-            EXECUTE (
-                SELECT format('INSERT INTO %s.lapses (reason) VALUES ($1) ON CONFLICT DO NOTHING', p.pronamespace::regnamespace)
-                FROM pg_trigger AS t JOIN pg_proc AS p ON p.oid = t.tgfoid WHERE t.tgrelid = TG_RELID AND t.tgname = TG_NAME
-            ) USING SQLERRM;
-        EXCEPTION WHEN OTHERS OR assert_failure THEN
-            IF current_setting('dvcsh.dvcsh_ed171375d0bf81ea_warned', true) IS DISTINCT FROM 'on' THEN
-                PERFORM set_config('dvcsh.dvcsh_ed171375d0bf81ea_warned', 'on', true);
-                RAISE WARNING 'index % could not follow a write to %: %', 'ix', TG_TABLE_NAME, SQLERRM
-                    USING HINT = 'Its owner should look at its status.';
+            IF NOT FOUND OR TG_OP = 'TRUNCATE' THEN
+                RAISE;
             END IF;
+            unwritten := ROW("ix".queue_keys(TG_OP, OLD, NEW));
+        EXCEPTION WHEN OTHERS OR assert_failure THEN
+            BEGIN
+                EXECUTE (
+                    SELECT format('INSERT INTO %s.lapses (reason) VALUES ($1) ON CONFLICT DO NOTHING', p.pronamespace::regnamespace)
+                    FROM pg_trigger AS t JOIN pg_proc AS p ON p.oid = t.tgfoid WHERE t.tgrelid = TG_RELID AND t.tgname = TG_NAME
+                ) USING SQLERRM;
+            EXCEPTION WHEN OTHERS OR assert_failure THEN
+                IF current_setting('dvcsh.dvcsh_ed171375d0bf81ea_warned', true) IS DISTINCT FROM 'on' THEN
+                    PERFORM set_config('dvcsh.dvcsh_ed171375d0bf81ea_warned', 'on', true);
+                    RAISE WARNING 'index % could not follow a write to %: %', 'ix', TG_TABLE_NAME, SQLERRM
+                        USING HINT = 'Its owner should look at its status.';
+                END IF;
+            END;
+            RETURN NULL;
         END;
-        RETURN NULL;
     END;
     IF unwritten.f1 IS NOT NULL THEN
-        RETURN CASE WHEN "ix".apply(unwritten.f1) THEN NULL END;
+        RETURN CASE WHEN "ix".apply_all(unwritten.f1) THEN NULL END;
     END IF;
     RETURN NULL;
 END
@@ -2193,7 +2309,7 @@ DECLARE
     nearer "ix".hit[];
     place integer;
     missing integer;
-    doubt integer;
+    missing_before integer;
     last_candidate "ix".hit[];
     newcomer "ix".hit[] := '{}';
     spare_stages integer := CASE WHEN request.weights IS NULL OR request.exact AND NOT request.rerank THEN 0 ELSE 2 END;
@@ -2235,10 +2351,10 @@ BEGIN
             IF (cardinality(last_candidate) = 1 OR cardinality(nearer) < cardinality(stage)) AND (
                 shown IS NULL OR cardinality(nearer) >= greatest(1, k / 2) AND (
                     missing IN (1, place / k + 1)
-                    OR doubt > 1 AND (missing <= greatest(doubt, place / k + 1) OR missing = k)))
+                    OR missing_before > 1 AND (missing <= greatest(missing_before, place / k + 1) OR missing = k)))
             THEN
                 shown := place;
-                doubt := missing + cardinality(last_candidate);
+                missing_before := missing + cardinality(last_candidate);
                 newcomer := last_candidate;
             END IF;
         END IF;
@@ -3104,10 +3220,10 @@ JOIN (VALUES
     ('FUNCTION', true, '{
         definition, source_table, key_of, value_of, source, same_row, same_key, among, key_fits, columns_of,
         width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
-        files, key_index, expression, is_followed, was_followed, contents, lacks_codes_*, fault, current_generation, require_codes,
+        files, key_index, expression, is_followed, was_sound, contents, lacks_codes_*, fault, current_generation, require_codes,
         dimensions, signs, unit_length, joined, plus, minus, times, negative_dot,
         fetched, activated, weight_planes, encode_*, encoded, hamming, score, widening,
-        nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_values, part_flips, scan_codes_*,
+        nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_value, part_values, part_flips, scan_codes_*,
         look_up_*, closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
         reranked, whole_distance, scan, first_hits, page,
@@ -3123,7 +3239,8 @@ JOIN (VALUES
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
         on_truncate, is_own_trigger, follow, attempt, ddl_count, may_be_refused, additions,
-        row_at, unqueue_*, touched_*, restored_*, apply_*, place_*}'),
+        row_at, unqueue_*, touched_*, restored_*, queue_*, store_*, place_*, cell_and_ring_*,
+        touched, reread_row, change_for, apply_all, attempt_all, only_generation, queue_keys}'),
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
     ('VIEW', true, '{intact, codes, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),

@@ -110,7 +110,7 @@ def test_a_rebuild_changes_no_schema_and_a_schema_alone_can_be_rebuilt(nodes, he
             search()
     assert "shard 1 does not have the coordinator's generation" in index.status().advice[0]
     index.rebuild()
-    assert len(index.knn("0" * 32, ROWS)) == ROWS and not index.status().needs_rebuild
+    assert len(index.knn("0" * 32, ROWS)) == ROWS and index.status().advice == []
 
 
 def test_a_shard_that_is_out_of_step_gives_no_wrong_answer(head, shards):
