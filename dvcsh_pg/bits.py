@@ -19,6 +19,8 @@ from .vectors import from_tensor
 
 Codes = NDArray[np.uint8]
 
+HEX_MARKS = ("0x", "0X", "\\x", "\\X", "x", "X")
+
 _BLOCK_VALUES = 1 << 22
 
 
@@ -64,17 +66,13 @@ def as_array(codes: Any) -> NDArray[Any]:
         raise InputError("The rows have different lengths.") from None
 
 
-def as_code(code: Any, n_bits: int, hexadecimal: bool = False) -> Codes:
-    """Pack one code given as a packed array, its bits, bytes, a 0/1 string or an int. Nothing is padded or cut.
+def as_code(code: Any, n_bits: int, hexadecimal: bool = False, decimal: bool = False) -> Codes:
+    """Pack one code given as a packed array, its bits, bytes, text or an int. Nothing is padded or cut.
 
-    With `hexadecimal`, a string that is a quarter as long is read as hex.
+    Text is a 0/1 string, or hex after 0x. With `hexadecimal`, hex needs no mark. With `decimal`, it may be a number.
     """
     if isinstance(code, str):
-        if hexadecimal and 4 * len(code) == n_bits:
-            return from_hex(code)
-        if len(code) != n_bits:
-            raise InputError(f"Expected a code of {n_bits} bits, got a string of {len(code)} characters.")
-        return from_string(code)
+        return _text_code(code, n_bits, hexadecimal, decimal)
     if isinstance(code, Integral) and not isinstance(code, bool):
         return from_int(int(code), n_bits)
     return _one_code(code, n_bits)[0]
@@ -97,6 +95,11 @@ def from_hex(text: str) -> Codes:
     if not isinstance(text, str) or not re.fullmatch("[0-9a-fA-F]+", text):
         raise InputError(f"A hex code holds only 0-9 and a-f, got {text!r:.80}.")
     return np.frombuffer(bytes.fromhex(text + "0" * (len(text) % 2)), np.uint8)
+
+
+def without_hex_mark(text: str) -> str:
+    """The digits of hex that may begin with a mark such as 0x."""
+    return text[1 if text[0] in "xX" else 2 :] if text.startswith(HEX_MARKS) else text
 
 
 def to_hex(code: ArrayLike, n_bits: int | None = None) -> str:
@@ -163,6 +166,27 @@ def weighted_hamming(queries: ArrayLike, codes: ArrayLike, weights: ArrayLike) -
         else:  # with fractions, that shorter form leaves equal codes a rounding error apart
             distances[:, start : start + step] = on_zeros @ row_bits + on_ones @ (1 - row_bits)
     return distances
+
+
+def _text_code(text: str, n_bits: int, hexadecimal: bool, decimal: bool) -> Codes:
+    """`text_code` in sql/search/code_forms.sql follows the same rules."""
+    if text.startswith(HEX_MARKS):
+        digits = without_hex_mark(text)
+        if 4 * len(digits) != n_bits:
+            raise InputError(f"Expected a code of {n_bits} bits, got {4 * len(digits)}.")
+        return from_hex(digits)
+    if len(text) == n_bits or (len(text) == n_bits + 1 and text[0] in "bB"):
+        return from_string(text[-n_bits:])
+    if decimal and re.fullmatch(r"\s*[+-]?[0-9]{1,99}\s*", text, re.ASCII):
+        # Below 10, hex and decimal agree.
+        if len(text) == 16 and text.isdigit() and int(text) > 9:
+            raise InputError(
+                f"The code {text} could be hex or decimal.", hint=f"Write 0x{text} for hex, or +{text} for decimal."
+            )
+        return from_int(int(text), n_bits)
+    if hexadecimal and 4 * len(text) == n_bits:
+        return from_hex(text)
+    raise InputError(f"Expected a code of {n_bits} bits, got a string of {len(text)} characters.")
 
 
 def _packed(codes: Any, n_bits: int | None) -> tuple[Codes, int | None]:

@@ -90,6 +90,7 @@ class Checker:
     def __init__(self) -> None:
         self.rows = 0
         self.n_bits: int | None = None
+        self.codes_may_be_decimal = False
         self._dimensions: int | None = None
         self._has_ids: bool | None = None
         self._lists_are_matrix: bool | None = None
@@ -141,7 +142,7 @@ class Checker:
                     0, f"has {table.shape[1]} dimensions, but earlier rows have {self._dimensions}."
                 )
         if batch.codes is not None:
-            codes, self.n_bits = packed(batch.codes, batch.n_bits, self.n_bits)
+            codes, self.n_bits = packed(batch.codes, batch.n_bits, self.n_bits, self.codes_may_be_decimal)
         return table, codes, plain
 
     def _labels(self, labels: Any) -> Any:

@@ -1,5 +1,6 @@
 """Codes in any of their forms, packed."""
 
+import re
 from numbers import Integral
 from typing import Any
 
@@ -13,12 +14,16 @@ from ..vectors import from_tensor
 
 # The forms that hold a code in one value, and not in a value for each bit or byte.
 _WHOLE_CODES = str | bytes | bytearray | memoryview | Integral | None
+_HEX_WITH_A_LETTER = re.compile("(?![bB][01]{64}$)[0-9]*[a-fA-F][0-9a-fA-F]*")
 
 
-def packed(codes: Any, n_bits: int | None, expected_bits: int | None = None) -> tuple[Codes, int]:
+def packed(
+    codes: Any, n_bits: int | None, expected_bits: int | None = None, decimal: bool = False
+) -> tuple[Codes, int]:
     """One packed code a row, and the number of bits.
 
     The user's `n_bits` sets that number, or else `expected_bits`, from the table or earlier rows, or else the form.
+    With `decimal`, which is for a `bigint` column, text may be a number.
     """
     is_stated = n_bits is not None
     n_bits = whole_number("n_bits", n_bits, 1, MAX_BITS) if is_stated else expected_bits
@@ -39,16 +44,20 @@ def packed(codes: Any, n_bits: int | None, expected_bits: int | None = None) -> 
         forms = {(row.shape, row.dtype) if isinstance(row, np.ndarray) else None for row in rows}
         if len(forms) == 1 and np.ndim(first) == 1 and first.dtype.kind in "biuf":
             return _from_matrix(np.array(rows), n_bits, is_stated)
-    hexadecimal = isinstance(first, str) and (
-        4 * len(first) == n_bits if n_bits else any(isinstance(row, str) and row.strip("01") for row in rows)
-    )
+    texts = [row for row in rows if isinstance(row, str)]
+    # Among 0/1 strings, a short one is a mistake and not hex.
+    is_binary = isinstance(first, str) and n_bits in (None, len(first)) and not any(text.strip("01") for text in texts)
+    hexadecimal = not is_binary
+    # One 64-bit hash in 2,000 has no letter. As in a text file, the other rows show that it is hex.
+    digits_are_hex = decimal and any(map(_HEX_WITH_A_LETTER.fullmatch, texts))
     n_bits = n_bits or _checked_width(_width_of(first, hexadecimal))
     result = np.empty((len(rows), (n_bits + 7) // 8), np.uint8)
     for number, code in enumerate(rows):
         if code is None:
             raise InputError.in_row(number, "has no code.")
+        is_hex = digits_are_hex and isinstance(code, str) and code.isdigit()
         try:
-            result[number] = bits.as_code(code, n_bits, hexadecimal)
+            result[number] = bits.as_code(code, n_bits, hexadecimal, decimal and hexadecimal and not is_hex)
         except InputError as error:
             raise InputError.in_row(number, f": {error}") from None
     return result, n_bits
@@ -62,7 +71,7 @@ def _as_array(code: Any) -> Any:
 
 def _width_of(code: Any, hexadecimal: bool) -> int:
     if isinstance(code, str):
-        return len(code) * (4 if hexadecimal else 1)
+        return len(bits.without_hex_mark(code)) * (4 if hexadecimal else 1)
     if isinstance(code, np.ndarray):
         return code.size * (8 if code.dtype == np.uint8 else 1)
     return 8 * len(code) if isinstance(code, bytes | bytearray | memoryview) else 64

@@ -22,7 +22,7 @@ END
 $$;
 {% endif %}
 
--- Python's text_code follows the same rules.
+-- Python's bits.as_code follows the same rules.
 CREATE OR REPLACE FUNCTION ix.text_code(code text, n_bits integer) RETURNS varbit
 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 DECLARE

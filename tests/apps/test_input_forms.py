@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from imagehash import ImageHash
 
 import dvcsh_pg as dv
+from dvcsh_pg import files
 from dvcsh_pg.sqlalchemy import Code, SearchIndex
 
 pytestmark = pytest.mark.no_pgvector
@@ -20,11 +21,13 @@ CODE_FORMS = [
     FLAGS * 2 - 1,
     FLAGS * 2.0 - 1,
     [ImageHash(row.reshape(8, 8)) for row in FLAGS],
+    *([mark + dv.bits.to_hex(row) for row in FLAGS] for mark in ("", "0x", "0X", "\\x", "x")),
+    ["b" + dv.bits.to_string(row) for row in FLAGS],
 ]
 
 
 def test_every_search_takes_every_form_of_a_code(db):
-    db.ingest("t", codes=[str(code) for code in CODE_FORMS[-1]])
+    db.ingest("t", codes=["0x" + dv.bits.to_hex(row) for row in FLAGS])
     index = db.create_index("idx", table="t", code="code")
     for codes in CODE_FORMS:
         assert index.knn(codes[3], 1) == index.within(codes[3], 0) == index.search(codes[3], 1) == [(3, 0)]
@@ -43,6 +46,33 @@ def test_sqlalchemy_takes_every_form_of_a_code(db, dsn):
             assert connection.scalar(sa.select(SearchIndex("idx", table).knn(code, 1).c.id)) == 3
             for condition in (table.c.phash == code, table.c.phash.hamming_distance(code) == 0):
                 assert connection.scalar(sa.select(table.c.id).where(condition)) == 3
+
+
+def test_a_text_means_one_code_in_a_load_and_in_a_search(db, tmp_path):
+    digits, path = "1234567890123456", tmp_path / "codes.csv"
+    db.execute("CREATE TABLE t (id int PRIMARY KEY, code bigint)")
+    index = db.create_index("idx", table="t", code="code")
+
+    def in_a_list(texts):
+        db.ingest("t", codes=texts, ids=range(len(texts)))
+
+    def in_a_file(texts):
+        path.write_text("id,code\n" + "".join(f"{key},{text}\n" for key, text in enumerate(texts)))
+        db.ingest("t", files.read(path, codes="code"))
+
+    meanings = {"-42": -42, f"+{digits}": int(digits), f"+{2**64 - 1}": -1, "f" * 16: -1, f"{5:064b}": 5}
+    meanings |= {mark + digits: int(digits, 16) for mark in ("0x", "0X", "\\x", "x")}
+    for load in (in_a_list, in_a_file):
+        for text, number in meanings.items():
+            load([text])
+            assert db.execute("SELECT code FROM t WHERE id = 0") == [(number,)]
+            assert index.knn(text, 1) == [(0, 0)]
+        with pytest.raises(dv.InputError, match=r"hex or decimal|base is not clear"):
+            load([digits])
+        with pytest.raises(dv.InputError, match="64 bits"):
+            load(["f" * 16, "123"])
+        load([digits, "f" * 16])
+        assert db.execute("SELECT code FROM t ORDER BY id") == [(int(digits, 16),), (-1,)]
 
 
 @pytest.mark.tools

@@ -73,6 +73,9 @@ class Destination:
     def code_bits(self, batch: Batch) -> Operation[int | None]:
         return (yield from self._width(self._column_for(CODE, batch), CODE_KINDS))
 
+    def holds_codes_as_numbers(self, batch: Batch) -> bool:
+        return self._column_for(CODE, batch).kind(CODE_KINDS) == "int8"
+
     def targets(self, block: Block) -> Operation[Targets]:
         yield from self._widen(block)
         vector = code = None

@@ -52,6 +52,7 @@ def _load(name: TableName, batches: Iterator[Batch], writer: Writer | None) -> O
                 checked_name("a column", column)
             if writer and batch.codes is not None and not checker.n_bits:
                 checker.n_bits = yield from writer.destination.code_bits(batch)
+                checker.codes_may_be_decimal = writer.destination.holds_codes_as_numbers(batch)
             blocks = checker.blocks(batch)
             while (block := (yield Compute(partial(next, blocks, None)))) is not None:
                 writer = writer or Writer((yield from Destination.create(name, block)), row_security=False)

@@ -15,7 +15,6 @@ from ...vectors import as_vector
 from ..catalog.definition import Definition
 from ..client import wire
 from .cache import CachedIndex
-from .code_text import text_code
 from .filters import filter_json
 from .keys import key_text, key_texts
 
@@ -137,5 +136,5 @@ def listed(values: Any) -> Any:
 
 
 def packed(index: CachedIndex, code: Any) -> bits.Codes:
-    n_bits = index.version.n_bits or 0
-    return text_code(code, n_bits, index.definition) if isinstance(code, str) else bits.as_code(code, n_bits)
+    definition = index.definition
+    return bits.as_code(code, index.version.n_bits or 0, not definition.learned, definition.value_kind == "int8")

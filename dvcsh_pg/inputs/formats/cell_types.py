@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from ...bits import without_hex_mark
 from ...errors import InputError
 from ..batches import CODE, KEY, LABEL
 
@@ -27,7 +28,7 @@ def patterns(role: str | None, decimal: str) -> dict[str, str]:
         # pandas writes whole numbers beside a gap as 1.0. Other decimals stay text, since 1.1 and 1.10 differ as keys.
         return {"bigint": rf"{_WHOLE}({point}0+)?"}
     if role == CODE:
-        return {"bits": "[01]+", "int": _WHOLE, "hex": r"(0x|\\x)?[0-9a-f]+"}
+        return {"bits": "[01]+", "int": rf"{_WHOLE}|\+\d+", "hex": r"([0\\]?x)?[0-9a-f]+"}
     return {
         "bigint": _WHOLE,
         "numeric": _WHOLE,
@@ -82,7 +83,7 @@ class CellType:
     def codes(self, cells: list[str], n_bits: int | None) -> tuple[list[Any], int | None]:
         """The cells as codes, and the number of bits."""
         possible, length = self._possible, max(self._lengths, default=0)
-        if "int" in possible and length <= _MAX_INT_DIGITS:
+        if "int" in possible and length <= _MAX_INT_DIGITS + ("hex" not in possible):  # and a sign
             could_be_text = len(self._lengths) == 1 and "hex" in possible and length <= 16
             if not could_be_text or n_bits not in (None, length, 4 * length):
                 return [None if cell.lower() in MISSING else int(cell) for cell in cells], n_bits
@@ -92,8 +93,10 @@ class CellType:
                     hint=f"Give --bits (n_bits= in Python): {4 * length} for hexadecimal, {length} for binary, "
                     "and any other number for decimal.",
                 )
-        digits = [re.sub(r"^(0x|\\x)", "", cell, flags=re.IGNORECASE) or None for cell in cells]
-        return digits, n_bits or (None if "bits" in possible else 4 * len(digits[0] or "0"))
+        if "hex" not in possible or ("bits" in possible and n_bits != 4 * length):
+            return [cell or None for cell in cells], n_bits
+        # The whole column has shown itself to be hex. With a mark, no cell of it can pass for a number.
+        return [f"0x{without_hex_mark(cell)}" if cell else None for cell in cells], n_bits
 
     def _whole(self, cell: str) -> int:
         return int(cell.partition(self._decimal)[0])
