@@ -183,3 +183,18 @@ def test_targets_that_cannot_work_are_named():
         dv.connect_async(create_async_engine("postgresql+asyncpg://"))
     with pytest.raises(dv.InputError, match="not a int"):
         dv.connect_async(5)
+
+
+@pytest.mark.parametrize("kind", ["dsn", "connection"])
+def test_a_handle_serves_one_event_loop_after_another(db, dsn, model, kind):
+    db.ingest("items", X)
+    expected = db.create_index("items_idx", table="items", vector="embedding", model=model).search_many(X[:30], 3)
+    target = dsn if kind == "dsn" else asyncio.run(psycopg.AsyncConnection.connect(dsn, autocommit=True))
+    handle = dv.connect_async(target)
+    index = asyncio.run(handle.index("items_idx"))
+
+    async def searches():
+        return await asyncio.gather(*(index.search(query, 3) for query in X[:30]))
+
+    assert asyncio.run(searches()) == asyncio.run(searches()) == expected
+    asyncio.run((handle if kind == "dsn" else target).close())

@@ -13,6 +13,7 @@ from ...errors import Error
 from . import forks, targets
 from .async_driver import AsyncSession, Connection
 from .failures import translate
+from .loops import PerLoop
 from .session import is_idle, keep_session, kept_session
 from .steps import Operation, Stream, T
 
@@ -78,13 +79,11 @@ class Own(AsyncConnections):
         super().__init__(dsn)
         self._options = targets.connection_options(dsn)
         self._idle_by_process: defaultdict[int, list[AsyncSession]] = defaultdict(list)
-        self._turns_by_process: defaultdict[int, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(MAX_OWN_OPERATIONS)
-        )
+        self._turns = PerLoop(lambda: asyncio.Semaphore(MAX_OWN_OPERATIONS))
 
     async def run(self, operation: Operation[T]) -> T:
         # Streams take no turn: their readers may search between two items.
-        async with self._turns_by_process[getpid()]:
+        async with self._turns.get():
             return await super().run(operation)
 
     @asynccontextmanager

@@ -9,6 +9,7 @@ from psycopg.rows import tuple_row
 
 from .adapters import AsyncCursor
 from .failures import has_several_statements, not_in_a_pipeline, translate
+from .loops import PerLoop
 from .prepared import STALE, PreparedStatements
 from .session import BACKEND_PID, NOTHING, READ_COMMITTED, SENT, BaseSession, is_idle, may_repeat
 from .steps import Atomic, Compute, Copy, Operation, Query, Sleep, Step, T
@@ -23,7 +24,7 @@ class AsyncSession(BaseSession):
     connection: Connection
 
     def __init__(self, reconnect: Reconnect | None = None) -> None:
-        self._lock = asyncio.Lock()
+        self._lock = PerLoop(asyncio.Lock)
         self._reconnect = reconnect
 
     async def attach(self, connection: Connection) -> Self:
@@ -34,7 +35,7 @@ class AsyncSession(BaseSession):
         return self
 
     async def run(self, operation: Operation[T], may_reconnect: bool = False) -> T:
-        async with self._lock:
+        async with self._lock.get():
             return await self._drive(operation, may_reconnect)
 
     async def _drive(self, operation: Operation[T], may_reconnect: bool = False) -> T:
