@@ -148,3 +148,20 @@ def test_a_schema_made_beforehand_for_a_role_that_cannot_create_one(superuser_ds
             assert db.indexes() == []
             db.execute("DELETE FROM t")
             admin.execute(f"REVOKE USAGE ON SCHEMA ix FROM {reader}")
+
+
+@pytest.mark.pgvector
+@pytest.mark.parametrize("if_not_exists", [False, True])
+def test_the_script_says_when_pgvector_is_elsewhere(db, superuser_dsn, if_not_exists):
+    db.execute(f"{TABLE}; {ROWS}")
+    script = db.index_sql("ix", **ARGUMENTS, if_not_exists=if_not_exists)
+    with dv.connect(superuser_dsn) as admin:
+        admin.execute("CREATE SCHEMA extensions; GRANT USAGE ON SCHEMA extensions TO PUBLIC")
+        admin.execute("DROP EXTENSION vector")
+        with pytest.raises(dv.Error, match=r"needs pgvector in schema .* not installed"):
+            db.execute(script)
+        admin.execute("CREATE EXTENSION vector SCHEMA extensions")
+    with pytest.raises(dv.Error, match="here it is in schema extensions"):
+        db.execute(script)
+    db.execute(db.index_sql("ix", **ARGUMENTS, if_not_exists=if_not_exists))
+    assert nearest(db) == 4

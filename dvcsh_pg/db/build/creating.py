@@ -15,7 +15,7 @@ from ..client.steps import ConnectionState, Operation, Query, atomic, require_ow
 from ..shards import coordinator
 from ..store import generations, schemas
 from ..store.coder import Coder, for_site
-from ..store.ddl import scripts_for
+from ..store.ddl import Scripts, scripts_for
 from ..store.locks import building_alone, with_brief_locks
 from ..store.rows import require_every_row
 from ..store.sites import Site
@@ -50,13 +50,24 @@ class NewIndex:
 
 
 def ddl(new: NewIndex) -> Operation[str]:
-    """The statements that make the index, untrained. They hold nothing that is particular to this database."""
+    """The statements that make the index, untrained. Of this database, they hold only where it has pgvector."""
     definition, source = define(new.name, (yield from existing_table(new.table)), new.arguments)
     schemas.require_allowed_name(new.name)
-    statements = (yield from scripts_for(definition, source)).whole()
-    check = "" if new.subscribers_ready else schemas.publication_check(new.name) + "\n"
+    scripts = yield from scripts_for(definition, source)
+    checks = [_pgvector_check(scripts), "" if new.subscribers_ready else schemas.publication_check(new.name)]
+    statements = "\n".join([*filter(None, checks), scripts.whole()])
+    return definition.script("index/migration", source=source, statements=statements, if_not_exists=new.if_not_exists)
+
+
+def _pgvector_check(scripts: Scripts) -> str:
+    """A statement that fails if pgvector is not where the scripts name it."""
+    definition = scripts.definition
+    # A pgvector that is too old to encode is still named as the type of a column.
+    wanted = scripts.pgvector or (definition.value_kind in ("vector", "halfvec") and definition.value_type[0])
+    if not wanted:
+        return ""
     return definition.script(
-        "index/migration", source=source, statements=check + statements, if_not_exists=new.if_not_exists
+        "index/same_pgvector", wanted=wanted, encodes=bool(scripts.pgvector), find_pgvector=sql("catalog.pgvector")
     )
 
 
