@@ -105,7 +105,9 @@ CREATE OR REPLACE FUNCTION ix.stored_query_x(key {{ key }}, g ix.generations) RE
 BEGIN
     {% if index.learned and pgvector %}
     IF g.encodes_in_sql THEN
-        RETURN (SELECT ix.encode_x(t.value::ix.floats, true, g) FROM ix.source() AS t WHERE ix.same_row(t.id, key));
+        RETURN (
+            SELECT ix.encode_x(t.value::ix.floats, true, g) FROM ix.source() AS t
+            WHERE ix.same_row(t.id, key) AND ix.is_usable(t.value, g.dimensions));
     END IF;
     {% endif %}
     RETURN (

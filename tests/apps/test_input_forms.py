@@ -96,3 +96,18 @@ def test_tensors_give_what_their_values_give(db, dtype):
         db.ingest(f"t{number}", form, labels=labels, ids=list(torch.arange(20)), codes=tensor.sign())
         found = db.execute(f"SELECT embedding::float8[], label, code::text FROM t{number} ORDER BY id")
         assert found == list(zip(X.tolist(), y.tolist(), map(dv.bits.to_string, X > 0), strict=True))
+
+
+@pytest.mark.tools
+def test_a_key_may_be_a_tensor_or_an_array(db):
+    import torch
+
+    db.execute("CREATE TABLE t (id int UNIQUE NOT NULL, part int, code bit(8), PRIMARY KEY (id, part))")
+    db.execute("INSERT INTO t SELECT n, 7, n::bit(8) FROM generate_series(0, 9) AS n")
+    db.execute("CREATE TABLE u (id int PRIMARY KEY, code bit(8)); INSERT INTO u SELECT id, code FROM t")
+    pairs, single = (db.create_index(f"{table}_idx", table=table, code="code") for table in "tu")
+    for form in (torch.tensor, np.array):
+        assert single.neighbors(form(1), 2) == [(0, 1), (3, 1)]
+        assert single.neighbors(1, 1, after=(form(0), form(1))) == [(3, 1)]
+        for key in (form([1, 7]), (form(1), form(7))):
+            assert pairs.neighbors(key, 1) == pairs.knn(1, 1, ids=[form([0, 7])]) == [((0, 7), 1)]

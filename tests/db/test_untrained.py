@@ -275,3 +275,17 @@ def test_a_trained_model_works_from_the_first_row(db):
     codes = model.transform(X)
     assert index.search(Q[0], 200) == oracle.ranked(model.distances(Q[:1], codes)[0])
     assert index.knn(codes[5], 1)[0].distance == 0
+
+
+def test_a_refused_row_has_no_neighbors_before_or_after_training(db):
+    db.execute("CREATE TABLE odd (id int PRIMARY KEY, embedding float8[])")
+    index = db.create_index("odd_idx", table="odd", vector="embedding", n_bits=16)
+    db.ingest("odd", np.random.default_rng(0).normal(size=(50, 3)), ids=range(50))
+    refused = dict(enumerate(["{1e300,1,1}", "{NaN,1,1}", "{1,NULL,1}", "{1,1}", "{{1,1,1}}", "{}"], 50))
+    for key, value in refused.items():
+        db.execute("INSERT INTO odd VALUES ($1, $2::text::float8[])", key, value)
+    for step in (index.status, index.rebuild):
+        step()
+        for key in refused:
+            with pytest.raises(dv.Error, match=f"no row with key {key}"):
+                index.neighbors(key)

@@ -23,6 +23,7 @@ class NoSuchKeyError(InputError):
 def key_text(key: Key, value: Any) -> str:
     if not key.composite:
         return wire.literal(key_part(key.parts[0].type[1], value))
+    value = _plain(value)
     if isinstance(value, tuple | list) and len(value) == len(key.parts):
         value = [key_part(part.type[1], item) for part, item in zip(key.parts, value, strict=True)]
     return wire.literal(tuple(value) if isinstance(value, list) else value)
@@ -43,8 +44,7 @@ def key_texts(key: Key, values: Iterable[Any]) -> list[str]:
 
 def key_part(type_name: str, value: Any) -> Any:
     """`value` for a column of the given type, unless the type would change it."""
-    if isinstance(value, np.generic):
-        value = native(value)
+    value = _plain(value)
     if bound := _INTEGER_BOUNDS.get(type_name):
         if isinstance(value, int | float | Decimal | np.floating) and not isinstance(value, bool) and value == value:
             if not -bound <= value < bound or value != int(value):
@@ -64,3 +64,8 @@ def key_part(type_name: str, value: Any) -> Any:
                 raise NoSuchKeyError(f"No row has the key {value}, since its type is date.")
             return moment.date()
     return value
+
+
+def _plain(value: Any) -> Any:
+    """A tensor, an array or a NumPy scalar as Python's values."""
+    return native(value) if hasattr(value, "tolist") else value

@@ -15,7 +15,7 @@ from ...vectors import as_vector
 from ..catalog.definition import Definition
 from ..client import wire
 from .cache import CachedIndex
-from .filters import filter_json
+from .filters import filter_json, native
 from .keys import key_text, key_texts
 
 Where = Mapping[str, Any] | Composable | None
@@ -121,7 +121,8 @@ class Request(NamedTuple):
         after = self.after
         if after is None:
             return {}
-        if not isinstance(after, tuple | list) or len(after) != 2 or after[0] is None or not isinstance(after[1], Real):
+        is_pair = isinstance(after, tuple | list) and len(after) == 2
+        if not is_pair or after[0] is None or not isinstance(native(after[1]), Real):
             raise InputError(f"after must be the last hit of the page before, not {str(after)[:80]}.")
         return {"after_id": key_text(definition.key, after[0]), "after_distance": float(after[1])}
 
