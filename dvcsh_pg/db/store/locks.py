@@ -64,17 +64,19 @@ def building_alone(name: str, operation: Operation[T], *, wait: bool = False) ->
     connection = yield ConnectionState
     if connection.may_commit and not connection.direct:
         return (yield from operation)
-    # Even without `wait`, the session of a build that was just killed takes a moment to end.
-    for tries in count(1):
-        if (yield from value(sql("locks.lock_build"), name, connection.may_commit)):
-            break
-        if tries >= _BUILD_LOCK_TRIES and not wait:
-            raise Error(f"Another session is building index {ident(name)}.", sqlstate="55006")
-        yield Sleep(0.1)
+    may_hold = False
     try:
+        # Even without `wait`, the session of a build that was just killed takes a moment to end.
+        for tries in count(1):
+            may_hold = True  # a cancellation can arrive after the server has granted the lock
+            if may_hold := (yield from value(sql("locks.lock_build"), name, connection.may_commit)):
+                break
+            if tries >= _BUILD_LOCK_TRIES and not wait:
+                raise Error(f"Another session is building index {ident(name)}.", sqlstate="55006")
+            yield Sleep(0.1)
         return (yield from operation)
     finally:
-        if connection.may_commit:
+        if may_hold and connection.may_commit:
             with suppress(Error):  # a lost connection has given the lock up already
                 yield from value(sql("locks.unlock_build"), name)
 
