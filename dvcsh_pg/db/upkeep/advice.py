@@ -14,6 +14,7 @@ _IMBALANCE_GROWTH_LIMIT = 2.0
 _DRIFT_LIMIT = 1.25
 # Below this many rows, or labels, a rebuild gains nothing.
 _FEW = 100
+_TOO_FEW_TO_AVERAGE = 30
 _TRIGGERS = 4
 
 
@@ -75,7 +76,7 @@ def reasons_to_rebuild(index: Stored, found: Findings) -> list[str]:
     labelled = found.table.labelled if found.table else 0
     if generation.recipe and labelled >= max(_GROWTH_LIMIT * built["labelled"], _FEW):
         reasons.append(f"{labelled:,} rows have labels, and the model saw {built['labelled']:,}")
-    if found.health.fault or found.rows < _FEW:
+    if found.health.fault or found.rows < _TOO_FEW_TO_AVERAGE:
         return reasons
     if (found.drift or 0) >= _DRIFT_LIMIT:
         reasons.append("newer rows differ from those that the build saw")

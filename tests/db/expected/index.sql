@@ -1,5 +1,29 @@
 -- The dvcsh_pg index "ix". It starts untrained, and scans the table until "dvcsh index rebuild" has run.
 
+-- This script names pgvector's schema as the database that it was made on has it.
+DO $$
+DECLARE
+    home name;
+    can_encode boolean;
+    fault text;
+BEGIN
+    SELECT * INTO home, can_encode FROM (SELECT n.nspname, ARRAY(SELECT p.proname FROM pg_proc AS p WHERE p.pronamespace = n.oid AND p.proname = ANY (needed)) @> needed
+FROM pg_extension AS e JOIN pg_namespace AS n ON n.oid = e.extnamespace,
+    CAST('{binary_quantize, hamming_distance, l2_normalize, vector_concat}' AS name[]) AS needed
+WHERE e.extname = 'vector' AND has_schema_privilege(n.oid, 'USAGE')) AS installed;
+    fault := CASE
+        WHEN home IS NULL THEN 'it is not installed here, or its schema may not be used'
+        WHEN home <> 'public' THEN format('here it is in schema %I', home)
+        WHEN NOT can_encode THEN 'here it is older than 0.7'
+    END;
+    IF fault IS NOT NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('this script needs pgvector in schema %I, but %s', 'public', fault),
+            HINT = 'Run "dvcsh index sql" again on a database that has pgvector as this one does, or use create_index here.';
+    END IF;
+END
+$$;
+
 -- A publication can take in new tables by itself, and a subscriber that lacks one of them stops for good.
 DO $$
 DECLARE
@@ -1639,7 +1663,7 @@ END
 $$;
 
 
--- Python's text_code follows the same rules.
+-- Python's bits.as_code follows the same rules.
 CREATE OR REPLACE FUNCTION "ix".text_code(code text, n_bits integer) RETURNS varbit
 LANGUAGE plpgsql IMMUTABLE STRICT AS $$
 DECLARE
@@ -2065,7 +2089,9 @@ CREATE OR REPLACE FUNCTION "ix".stored_query_a(key "pg_catalog"."int8", g "ix".g
 #variable_conflict use_variable
 BEGIN
     IF g.encodes_in_sql THEN
-        RETURN (SELECT "ix".encode_a(t.value::"ix".floats, true, g) FROM "ix".source() AS t WHERE "ix".same_row(t.id, key));
+        RETURN (
+            SELECT "ix".encode_a(t.value::"ix".floats, true, g) FROM "ix".source() AS t
+            WHERE "ix".same_row(t.id, key) AND "ix".is_usable(t.value, g.dimensions));
     END IF;
     RETURN (
         SELECT c.code || coalesce(c.weights, B'') FROM "ix".codes_a AS c
@@ -2190,7 +2216,9 @@ CREATE OR REPLACE FUNCTION "ix".stored_query_b(key "pg_catalog"."int8", g "ix".g
 #variable_conflict use_variable
 BEGIN
     IF g.encodes_in_sql THEN
-        RETURN (SELECT "ix".encode_b(t.value::"ix".floats, true, g) FROM "ix".source() AS t WHERE "ix".same_row(t.id, key));
+        RETURN (
+            SELECT "ix".encode_b(t.value::"ix".floats, true, g) FROM "ix".source() AS t
+            WHERE "ix".same_row(t.id, key) AND "ix".is_usable(t.value, g.dimensions));
     END IF;
     RETURN (
         SELECT c.code || coalesce(c.weights, B'') FROM "ix".codes_b AS c
