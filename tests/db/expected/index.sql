@@ -1823,6 +1823,7 @@ DECLARE
     operator text;
     given regtype;
     operand record;
+    value_text text;
     literal text;
     lists text;
 BEGIN
@@ -1880,11 +1881,22 @@ BEGIN
                 IF operator = 'has' AND described.element <> 0 THEN
                     compared_type := "ix".base_type(described.element);
                 END IF;
-                operand := "ix".filter_operand(name, compared_type, given, value);
-                literal := concat(quote_literal(operand.literal), "ix".filter_cast(name, compared_type, operand.type));
+                -- The usual values need no type of their own, and working one out would add a tenth to the search.
+                IF given IS NULL AND (CASE
+                    WHEN compared_type IN ('int4'::regtype, 'int8'::regtype)
+                        THEN length(value::text) < 10 AND ltrim(value::text, '-0123456789') = ''
+                    WHEN compared_type IN ('text'::regtype, 'varchar'::regtype, 'uuid'::regtype) THEN jsonb_typeof(value) = 'string' END)
+                THEN
+                    value_text := value #>> '{}';
+                    literal := quote_literal(value_text);
+                ELSE
+                    operand := "ix".filter_operand(name, compared_type, given, value);
+                    value_text := operand.literal;
+                    literal := concat(quote_literal(value_text), "ix".filter_cast(name, compared_type, operand.type));
+                END IF;
                 matching := matching || CASE
                     WHEN operator <> 'has' THEN format(' AND t.%I %s %s', name, operators ->> operator, literal)
-                    WHEN described.stands_in AND described.element <> 0 THEN format(' AND t.%I @> %L', name, ARRAY[operand.literal])
+                    WHEN described.stands_in AND described.element <> 0 THEN format(' AND t.%I @> %L', name, ARRAY[value_text])
                     ELSE format(' AND %s = ANY (t.%I)', literal, name) END;
             ELSE
                 RAISE invalid_parameter_value USING
