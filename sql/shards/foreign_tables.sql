@@ -13,7 +13,7 @@ DECLARE
     wanted record;
 BEGIN
     FOR wanted IN
-        SELECT format('ix.shard_%s_%s', shard.number, views.name) AS name, views.columns, shard.number
+        SELECT format('shard_%s_%s', shard.number, views.name) AS name, views.columns, shard.number
         FROM ix.shards AS shard, (
             SELECT 'once', ''
             UNION ALL
@@ -21,8 +21,8 @@ BEGIN
             FROM unnest('{by_code, by_key}' || ix.layout_views()) AS kind, unnest('{a, b}'::text[]) AS slot
         ) AS views (name, columns)
     LOOP
-        CONTINUE WHEN to_regclass(wanted.name) IS NOT NULL;
-        EXECUTE format('CREATE FOREIGN TABLE %s (%s) SERVER {{ trigger }}_%s', wanted.name, wanted.columns, wanted.number);
+        CONTINUE WHEN to_regclass({{ name | quoted | literal }} || '.' || wanted.name) IS NOT NULL;
+        EXECUTE format('CREATE FOREIGN TABLE {{ schema }}.%s (%s) SERVER {{ trigger }}_%s', wanted.name, wanted.columns, wanted.number);
     END LOOP;
 END
 $$;

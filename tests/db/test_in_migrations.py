@@ -10,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
+from oracle import pgvector_version
 
 import dvcsh_pg as dv
 
@@ -153,6 +154,8 @@ def test_a_schema_made_beforehand_for_a_role_that_cannot_create_one(superuser_ds
 @pytest.mark.pgvector
 @pytest.mark.parametrize("if_not_exists", [False, True])
 def test_the_script_says_when_pgvector_is_elsewhere(db, superuser_dsn, if_not_exists):
+    if pgvector_version(db) < (0, 7):
+        pytest.skip("An index does not use this pgvector.")
     db.execute(f"{TABLE}; {ROWS}")
     script = db.index_sql("ix", **ARGUMENTS, if_not_exists=if_not_exists)
     with dv.connect(superuser_dsn) as admin:

@@ -60,6 +60,8 @@ def test_writes_go_on_and_the_advice_mends(db, items, index, administrator, role
 
 @pytest.mark.parametrize("afterwards", ["SELECT", "CREATE EXTENSION vector"])
 def test_an_upgrade_does_not_hide_that_the_weights_went_with_pgvector(db, index, administrator, afterwards):
+    if index.status().encoding != "database":
+        pytest.skip("This pgvector is too old to hold the weights.")
     administrator.execute(f"DROP EXTENSION vector CASCADE; {afterwards}")
     db.upgrade()
     index = db.index("ix")

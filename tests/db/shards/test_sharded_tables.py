@@ -59,6 +59,7 @@ def test_names_keys_and_code_columns(head, shards, name, key_type, key, column, 
     assert index.neighbors(keys[0], 5) == [hit for hit in best if hit[0] != keys[0]][:5]
     assert len(list(index.duplicates(3))) == len(oracle.near_pairs(CODES, 3))
     index.rebuild()
+    assert head.upgrade() == [name]
     assert index.knn(text, 60) == best
     index.drop()
     assert not head.indexes()
