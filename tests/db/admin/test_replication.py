@@ -31,6 +31,9 @@ def servers(tmp_path_factory):
         Server(tmp_path_factory.mktemp("publisher"), settings=SETTINGS) as publisher,
         Server(tmp_path_factory.mktemp("subscriber"), settings=SETTINGS) as subscriber,
     ):
+        with dv.connect(publisher.dsn) as db:
+            if not db.execute("SELECT FROM pg_available_extensions WHERE name = 'vector'"):
+                pytest.skip("This server has no pgvector.")
         yield publisher, subscriber
 
 
