@@ -73,7 +73,7 @@ BEGIN
     END IF;
     {% if index.learned %}
     -- Dropping pgvector takes the weights with it.
-    model := model AND (NOT g.encodes_in_sql OR to_regtype({{ ((name | quoted) ~ ".floats") | literal }}) IS NOT NULL);
+    model := model AND (NOT g.encodes_in_sql OR to_regtype({{ "floats" | own_name }}) IS NOT NULL);
     {% endif %}
 END
 $$;

@@ -15,4 +15,4 @@ FROM (SELECT count(*) AS size, sum(c.ring) AS rings FROM ix.codes_x AS c WHERE c
 DROP INDEX IF EXISTS ix.codes_x_by_cell{% for part in places.parts %}, ix.codes_x_by_{{ part }}{% endfor %}
 
 -- name: has_indexes
-SELECT to_regclass({{ (name | quoted ~ ".codes_" ~ slot ~ "_by_cell") | literal }}) IS NOT NULL
+SELECT to_regclass({{ ("codes_" ~ slot ~ "_by_cell") | own_name }}) IS NOT NULL

@@ -32,12 +32,9 @@ DROP FUNCTION IF EXISTS ix.on_write, ix.on_truncate CASCADE;
 DROP STATISTICS IF EXISTS ix.labels
 
 -- name: drop_policies
-DROP POLICY IF EXISTS readable_rows ON ix.codes_a;
-DROP POLICY IF EXISTS readable_rows ON ix.codes_b;
-DROP POLICY IF EXISTS readable_rows ON ix.pending_a;
-DROP POLICY IF EXISTS readable_rows ON ix.pending_b;
-DROP POLICY IF EXISTS readable_rows ON ix.units_a;
-DROP POLICY IF EXISTS readable_rows ON ix.units_b
+DROP POLICY IF EXISTS readable_rows ON ix.codes_x;
+DROP POLICY IF EXISTS readable_rows ON ix.pending_x;
+DROP POLICY IF EXISTS readable_rows ON ix.units_x;
 
 -- name: drop_codes_view
 DROP VIEW IF EXISTS ix.codes
@@ -50,11 +47,11 @@ SELECT FROM ix.source() WHERE false
 LOCK TABLE ix.generations IN SHARE ROW EXCLUSIVE MODE
 
 -- name: uses_pgvector
-SELECT to_regtype({{ ((name | quoted) ~ ".floats") | literal }}) IS NOT NULL
+SELECT to_regtype({{ "floats" | own_name }}) IS NOT NULL
 
 -- name: pgvector_in_use
 -- Whether the index's functions call pgvector, or NULL if they were dropped with it; and whether it is installed.
-SELECT (SELECT prorettype = 'float8'::regtype FROM pg_proc WHERE oid = to_regproc({{ ((name | quoted) ~ ".hamming") | literal }})),
+SELECT (SELECT prorettype = 'float8'::regtype FROM pg_proc WHERE oid = to_regproc({{ "hamming" | own_name }})),
     EXISTS (SELECT FROM pg_extension WHERE extname = 'vector')
 
 -- name: forget_emptied_models
@@ -64,7 +61,7 @@ WITH emptied AS (SELECT slot FROM ix.generations WHERE encodes_in_sql),
 DELETE FROM ix.units_b WHERE 'b' IN (TABLE emptied)
 
 -- name: codes_width
-SELECT a.atttypmod FROM pg_attribute AS a WHERE a.attrelid = to_regclass({{ ((name | quoted) ~ ".codes") | literal }}) AND a.attname = 'code'
+SELECT a.atttypmod FROM pg_attribute AS a WHERE a.attrelid = to_regclass({{ "codes" | own_name }}) AND a.attname = 'code'
 
 -- name: may_create
 SELECT has_schema_privilege({{ name | literal }}, 'CREATE')

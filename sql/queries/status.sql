@@ -14,7 +14,7 @@ SELECT (
         -- A partition's copy of a trigger can be disabled by itself.
         SELECT coalesce(jsonb_object_agg(t.name, t.state), '{}') FROM (
             SELECT tgname, coalesce(min(NULLIF(tgenabled::text, 'A')), 'A') FROM pg_trigger
-            WHERE tgfoid = to_regproc({{ (name | quoted ~ ".on_write") | literal }})
+            WHERE tgfoid = to_regproc({{ "on_write" | own_name }})
               AND starts_with(tgname, '{{ trigger }}') AND (tgrelid = c.oid OR pg_partition_root(tgrelid) = pg_partition_root(c.oid))
             GROUP BY 1
         ) AS t (name, state)),
@@ -27,7 +27,7 @@ FROM unnest((ix.columns_of('key_of') || ix.columns_of('value_of'))::text[]) AS u
 
 -- name: owner_may_add_partitions
 -- A new partition copies the triggers, which needs the right to their function.
-SELECT c.relkind <> 'p' OR has_function_privilege(c.relowner, to_regproc({{ (name | quoted ~ ".on_write") | literal }}), 'EXECUTE') IS NOT FALSE
+SELECT c.relkind <> 'p' OR has_function_privilege(c.relowner, to_regproc({{ "on_write" | own_name }}), 'EXECUTE') IS NOT FALSE
 FROM pg_class AS c WHERE c.oid = ix.source_table()
 
 -- name: usual_width

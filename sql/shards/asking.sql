@@ -45,10 +45,7 @@ DECLARE
     hint text;
 BEGIN
     PERFORM ix.reach_shards();
-EXCEPTION WHEN query_canceled OR OTHERS THEN
-    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT, detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
-    PERFORM ix.blame_shard(SQLSTATE, SQLERRM, context, detail, hint);
-    RAISE;
+{% include "shards/handler.sql" %}
 END
 $$;
 
@@ -165,9 +162,6 @@ BEGIN
             CASE WHEN ids IS NULL THEN 'by_code' ELSE 'by_key' END, NULL, condition, NULL, g
         ) || format('SELECT {{ whole_key }}, c.%s, %s FROM answers AS c', code_column, coalesce('c.' || vector_column, 'NULL::real[]'));
     END LOOP;
-EXCEPTION WHEN query_canceled OR OTHERS THEN
-    GET STACKED DIAGNOSTICS context = PG_EXCEPTION_CONTEXT, detail = PG_EXCEPTION_DETAIL, hint = PG_EXCEPTION_HINT;
-    PERFORM ix.blame_shard(SQLSTATE, SQLERRM, context, detail, hint);
-    RAISE;
+{% include "shards/handler.sql" %}
 END
 $$;

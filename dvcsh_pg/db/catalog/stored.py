@@ -103,13 +103,13 @@ def read(name: str, *, to_maintain: bool = False) -> Operation[Stored]:
 
 def require_index(name: str) -> Operation[None]:
     """The check for a handle. An older or damaged index gets one too, so that its owner can drop it."""
-    found = yield from find_schemas(checked_name("an index", name))
-    is_own = bool(found and found[0].is_index and found[0].may_maintain)
     try:
         if not (yield from find_index(name)).is_format_1:
             yield from atomic(read(name))
     except Error as error:
-        if not (is_own and (isinstance(error, DamagedError) or error.sqlstate == "42501")):
+        if not (isinstance(error, DamagedError) or error.sqlstate == "42501"):
+            raise
+        if not any(found.is_index and found.may_maintain for found in (yield from find_schemas(name))):
             raise
 
 

@@ -77,9 +77,15 @@ def _source(template: str) -> str:
 
 
 @jinja2.pass_context
+def _own_name(context: Any, name: str) -> str:
+    """The full name of an object in the index's schema, as a literal for to_regclass and its kin."""
+    return literal(ident(context["name"]) + "." + name)
+
+
+@jinja2.pass_context
 def _own(context: Any, name: str, kind: str = "regclass") -> str:
     """The oid of an object in the index's schema."""
-    return f"{literal(ident(context['name']) + '.' + name)}::{kind}"
+    return f"{_own_name(context, name)}::{kind}"
 
 
 def _array(values: Iterable[Any]) -> str:
@@ -96,7 +102,9 @@ def _environment() -> jinja2.Environment:
         keep_trailing_newline=True,
         auto_reload=False,
     )
-    environment.filters.update(ident=inert_ident, quoted=ident, literal=literal, own=_own, array=_array)
+    environment.filters.update(
+        ident=inert_ident, quoted=ident, literal=literal, own=_own, own_name=_own_name, array=_array
+    )
     environment.globals.update(
         EXPONENT_LIMIT=layers.EXPONENT_LIMIT,
         DEPTHS=limits.DEPTHS,

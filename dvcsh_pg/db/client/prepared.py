@@ -8,12 +8,13 @@ import psycopg
 from psycopg import abc, adapt
 from psycopg.errors import InternalError_, error_from_result
 from psycopg.generators import execute, fetch_many, send
-from psycopg.pq import ExecStatus, Format, TransactionStatus
+from psycopg.pq import ExecStatus, Format
 from psycopg.pq.abc import PGresult
 
+from .session import IDLE
 from .steps import Query
 
-_IDLE, _FAILED = int(TransactionStatus.IDLE), int(ExecStatus.FATAL_ERROR)
+_FAILED = int(ExecStatus.FATAL_ERROR)
 # What a stale statement can raise. psycopg deallocates all statements after a DROP or a ROLLBACK. And if an index is
 # made again with another type of key, the types of the result and of the parameters no longer fit, or no longer exist.
 STALE = (psycopg.ProgrammingError, psycopg.NotSupportedError, psycopg.DataError, InternalError_)
@@ -41,7 +42,7 @@ class PreparedStatements:
             types, formats = transformer.types or (), transformer.formats
         result = name = None
         if may_prepare and (name := self._names.get((text, types)) or (yield from self._prepare(text, types))):
-            in_transaction = pgconn.transaction_status != _IDLE
+            in_transaction = pgconn.transaction_status != IDLE
             try:
                 if in_transaction:
                     result = yield from self._in_savepoint(name, values, formats, query.binary)

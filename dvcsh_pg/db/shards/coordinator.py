@@ -149,7 +149,7 @@ def attach(head: Definition, shards: Sequence[Site]) -> Operation[None]:
     yield from add_columns(head, shards)
     source = yield from stored.read_source(head)
     yield Query(Scripts(head, source, None).once("shards/foreign_tables"))
-    yield from schemas.set_searchers(head, source, (yield from stored.searchers(head.name)))
+    yield from schemas.renew_privileges(head, source)
 
 
 def add_columns(head: Definition, shards: Sequence[Site]) -> Operation[None]:

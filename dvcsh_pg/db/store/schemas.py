@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ...errors import Error, InputError
 from ..catalog import stored, templates
 from ..catalog.definition import Definition, Source, names_of
+from ..catalog.generation import SLOTS
 from ..catalog.stored import Stored
 from ..catalog.templates import SQL_FOLDER, ident, sql
 from ..client.steps import Operation, Query, T, atomic, value
@@ -76,6 +77,11 @@ def set_searchers(definition: Definition, source: Source, searchers: Sequence[st
     yield Query(Scripts(definition, source, None).privileges(searchers))
 
 
+def renew_privileges(definition: Definition, source: Source) -> Operation[None]:
+    """Close new objects to all but the roles that may search already."""
+    yield from set_searchers(definition, source, (yield from stored.searchers(definition.name)))
+
+
 def codes_view_fits(definition: Definition, n_bits: int) -> Operation[bool]:
     """An index that was made before the width of its codes could be known has a view for any width."""
     return (yield from value(definition.sql("schema.codes_width"))) in (n_bits, _ANY_WIDTH)
@@ -86,7 +92,7 @@ def fit_codes_view(definition: Definition, source: Source, n_bits: int) -> Opera
     if not (yield from codes_view_fits(definition, n_bits)):
         yield Query(definition.sql("schema.drop_codes_view"))
         yield Query(Scripts(definition, source, None).codes_view(n_bits))
-        yield from set_searchers(definition, source, (yield from stored.searchers(definition.name)))
+        yield from renew_privileges(definition, source)
 
 
 def remove(name: str) -> Operation[None]:
@@ -105,7 +111,8 @@ def remove(name: str) -> Operation[None]:
     objects = yield Query(templates.script("index/objects", **names_of(name)))
     for kind in _KINDS:
         if kind == "POLICY":
-            yield Query(sql("schema.drop_policies", **names_of(name)))
+            for slot in SLOTS:
+                yield Query(sql("schema.drop_policies", slot=slot, **names_of(name)))
         elif names := [found_name for found_kind, found_name, *_ in objects if found_kind == kind]:
             yield Query(f"DROP {kind} {', '.join(names)}")
     yield from _drop_if_empty(name)

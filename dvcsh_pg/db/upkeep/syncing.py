@@ -58,8 +58,7 @@ def _turn(index: Stored, known: dict[int, Coder]) -> Operation[int]:
     if current and may_commit:
         done += yield from _mend(coders[0], found)
     if definition.partitioned and not (yield from value(definition.sql("status.owner_may_add_partitions"))):
-        searchers = yield from stored.searchers(definition.name)
-        yield from schemas.as_owner(index, schemas.set_searchers(definition, source, searchers))
+        yield from schemas.as_owner(index, schemas.renew_privileges(definition, source))
     yield Query(definition.sql("generations.clear_idle_queues"))
     yield from discard_old(index)
     return done
