@@ -79,13 +79,14 @@ class Corpus:
             yield ids, vectors
 
     def load(self, arena: Arena) -> None:
-        """Fill the table, with a column `lot` from 0 to 999 to filter on, and a table of the queries."""
+        """Fill the table, with the columns `lot` and `tenant` to filter on, and a table of the queries."""
 
         def fill() -> None:
             for ids, vectors in self.blocks():
                 labels = [int(self.labels[row]) if row < self.labelled else None for row in ids]
-                arena.db.ingest(self.table, vectors, labels=labels, columns={"lot": self.lots[ids]})
-            arena.db.execute(f"CREATE INDEX ON {self.table} (lot)")
+                columns = {"lot": self.lots[ids], "tenant": tenant_of(self.lots[ids])}
+                arena.db.ingest(self.table, vectors, labels=labels, columns=columns)
+            arena.db.execute(f"CREATE INDEX ON {self.table} (lot); CREATE INDEX ON {self.table} (tenant)")
             arena.db.execute(
                 f"CREATE TABLE {self.table}_queries (id integer PRIMARY KEY, embedding vector STORAGE PLAIN)"
             )
@@ -101,6 +102,7 @@ class Corpus:
 
     @cached_property
     def lots(self) -> np.ndarray:
+        """A random number from 0 to 999 for each row."""
         return np.random.default_rng(1).permutation(self.size) % 1000
 
     @cached_property
@@ -129,6 +131,11 @@ class Corpus:
             for rows, true in zip(results, self.neighbours.tolist(), strict=False)
         ]
         return float(np.mean(found)) / K
+
+
+def tenant_of(lots: np.ndarray) -> np.ndarray:
+    """A tenant is named by its first lot. Those below 100 have one lot, those below 400 ten, and the rest a hundred."""
+    return lots - lots % np.select([lots < 100, lots < 400], [1, 10], 100)
 
 
 def add_arguments(parser: Any) -> None:
