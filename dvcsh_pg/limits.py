@@ -9,6 +9,8 @@ MAX_BITS = 4096
 MAX_K = 1_000_000
 # A build tunes one route through the cells for each of these numbers of results.
 DEPTHS = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000, MAX_K)
+# On each level of the tree of cells, a row chooses among the children of this many nodes.
+BEAM = 4
 MAX_BATCH = 10_000
 MAX_BATCH_HITS = 10_000_000
 MAX_MODEL_BYTES = 1 << 30

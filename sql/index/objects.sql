@@ -19,7 +19,8 @@ JOIN (VALUES
         files, key_index, expression, is_followed, was_sound, contents, lacks_codes_*, fault, current_generation, require_codes,
         dimensions, signs, unit_length, joined, plus, minus, times, negative_dot,
         fetched, activated, weight_planes, encode_*, encoded, hamming, score, widening,
-        nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_value, part_values, part_flips, scan_codes_*,
+        ranked, cell_of, distance_of, lost_cells, cells_to_hold, cells_within_*,
+        closest_in_cells_*, route_*, weigh_near_*, flips, part_value, part_values, part_flips, scan_codes_*,
         look_up_*, closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
         reranked, whole_distance, scan, first_hits, page,
@@ -30,7 +31,7 @@ JOIN (VALUES
         reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
         distance_expression, best_of_shards, read_shards, gathered, layout_views, within_view, scanning_radius_*,
         within_condition_*, nearby_condition_*, route_condition_*,
-        served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*, cell_count_*,
+        served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,

@@ -17,8 +17,11 @@ CREATE TABLE ix.generations (
     encodes_in_sql boolean NOT NULL,
     writes_at_once boolean NOT NULL,
 
-    -- The layout: cells, or else parts.
+    -- The layout: a tree with this many leaves and levels, or else parts.
     cells integer NOT NULL,
+    levels integer NOT NULL,
+    -- Each code lies below one of this many tops that are nearest to it. 0 promises nothing.
+    top_choices integer NOT NULL,
     -- For up to 10, 30, 100, 300... results: a search reads at most probes[i] cells, none whose centre is more than
     -- reaches[i] times as far as the nearest, and weighs no row more than slacks[i] bits farther than that centre.
     probes integer[],

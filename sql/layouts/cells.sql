@@ -1,111 +1,123 @@
--- Codes that cluster are kept in cells. Every code lies in the cell of its nearest centre.
+-- Codes that cluster are kept in the leaves of a tree. A code's ring is its distance from the centre of its leaf. One
+-- that came after the build and lies outside the leaf's radius is a stray, and has its ring negated.
 
--- The nearest `n` cells within `farthest`, nearest first, each as distance * 65536 + cell.
-CREATE OR REPLACE FUNCTION ix.nearest_cells_x(code varbit, n integer, farthest integer) RETURNS integer[]
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- The cell and the ring of a new code. This is for the triggers, which run as the owner already.
+CREATE OR REPLACE FUNCTION ix.cell_and_ring_x(code varbit, g ix.generations) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    cells integer[];
+    beam integer := {{ BEAM }};
+    parents integer[] := '{-1}';
+    -- The radius rides in the lowest 13 bits.
+    nearest bigint;
+    ring integer;
 BEGIN
-    IF farthest IS NULL THEN
-        cells := ARRAY(SELECT ix.hamming(c.centre, code)::integer * 65536 + c.cell FROM ix.centres_x AS c ORDER BY 1 LIMIT n);
-    ELSE
-        cells := ARRAY(
-            SELECT ix.hamming(c.centre, code)::integer * 65536 + c.cell
-            FROM ix.centres_x AS c WHERE ix.hamming(c.centre, code) <= farthest::{{ bit_count }} ORDER BY 1 LIMIT n);
-    END IF;
-    IF cells[1] IS NULL THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('index %I has lost its cells', {{ name | literal }}), HINT = 'Rebuild it.';
-    END IF;
-    RETURN cells;
-END
-$$;
-
--- For the triggers, which run as the owner already.
-CREATE OR REPLACE FUNCTION ix.cell_and_ring_x(code varbit) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    nearest integer := (SELECT min(ix.hamming(c.centre, code)::integer * 65536 + c.cell) FROM ix.centres_x AS c);
-BEGIN
+{% include "layouts/descent.sql" %}
+    nearest := (SELECT min((ix.ranked(c.centre, code, c.cell) << 13) + c.radius) FROM ix.centres_x AS c WHERE c.parent = ANY (parents));
     IF nearest IS NULL THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = 'the cells are gone';
+        PERFORM ix.lost_cells();
     END IF;
-    RETURN ARRAY[nearest & 65535, nearest >> 16];
+    ring := ix.distance_of(nearest >> 13);
+    RETURN ARRAY[ix.cell_of(nearest >> 13), CASE WHEN ring > nearest & 8191 THEN -ring ELSE ring END];
 END
 $$;
-
--- Exactly the `n` codes nearest to `code` within `radius`.
-CREATE OR REPLACE FUNCTION ix.closest_in_cells_x(code varbit, n bigint, radius integer) RETURNS ix.hit[]
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
-#variable_conflict use_variable
-DECLARE
-    cells integer[] := ix.nearest_cells_x(code, 16, NULL);
-    listed_all boolean := cardinality(cells) < 16;
-    nearest integer := cells[1] >> 16;
-    done integer := 0;
-    upto integer := CASE WHEN n > {{ MAX_K }} THEN 16 ELSE 1 END;
-    bound {{ bit_count }} := radius;
-    hits ix.hit[] := '{}';
-BEGIN
-    LOOP
-        -- Take a row within `radius`. Its ring is at least its centre's distance less `radius`, by the triangle
-        -- inequality. It is at most nearest + radius, or the row would belong to the nearest centre.
-        hits := ARRAY(SELECT ROW(best.id, best.distance)::ix.hit FROM (
-            SELECT h.id, h.distance FROM (
-                SELECT earlier.id, earlier.distance FROM unnest(hits) AS earlier
-                UNION ALL
-                SELECT near.id, near.distance
-                FROM unnest(cells[done + 1 : upto]) AS chosen (cell), LATERAL (
-                    SELECT c.id, ix.hamming(c.code, code) AS distance
-                    FROM ix.codes_x AS c
-                    WHERE c.cell = (chosen.cell & 65535)::smallint
-                      AND c.ring BETWEEN ((chosen.cell >> 16) - radius)::smallint AND (nearest + radius)::smallint
-                      AND ix.hamming(c.code, code) <= bound
-                    OFFSET 0
-                ) AS near
-                WHERE chosen.cell >> 16 <= nearest + 2 * radius
-            ) AS h
-            ORDER BY h.distance, {{ by_key("h.id") }} LIMIT n) AS best);
-        IF cardinality(hits) = n THEN
-            radius := (hits[n]).distance;
-            bound := radius;
-        END IF;
-        done := least(upto, cardinality(cells));
-        IF done = cardinality(cells) AND NOT listed_all AND cells[done] >> 16 <= nearest + 2 * radius THEN
-            cells := ix.nearest_cells_x(code, NULL, nearest + 2 * radius);
-            listed_all := true;
-        END IF;
-        EXIT WHEN done >= cardinality(cells) OR cells[done + 1] >> 16 > nearest + 2 * radius;
-        -- The rounds grow, and each tightens the radius for the next.
-        upto := CASE WHEN n > {{ MAX_K }} THEN cardinality(cells) ELSE upto * 4 END;
-    END LOOP;
-    RETURN hits;
-END
-$$;
-{% if index.learned %}
 
 -- Where a search for `depth` results looks: first a Hamming distance past which rows are not worth weighing, then the
--- cells. The build has tuned both, unless the caller sets the number of cells with `probes`. When the caller asks for
--- at least the default number, or gives no depth, every row in the cells is weighed. Cells are ranked as rows were
--- assigned to them, so a stored row finds itself.
-CREATE OR REPLACE FUNCTION ix.route_x(code varbit, depth float8, probes integer, g ix.generations) RETURNS smallint[]
+-- leaves, nearest first. The build has tuned both, unless the caller sets the number of leaves with `probes`. When the
+-- caller asks for at least the default number, or gives no depth, every row in them is weighed. The tree is descended
+-- as for a new code, so a stored row finds itself. There may be fewer leaves than `probes`, unless that covers all.
+CREATE OR REPLACE FUNCTION ix.route_x(code varbit, depth float8, probes integer, g ix.generations) RETURNS integer[]
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tier integer := width_bucket(depth - 0.001::float8, '{{ DEPTHS | array }}'::float8[]) + 1;
-    ranked integer[] := ARRAY(
-        SELECT ix.hamming(c.centre, code)::integer * 65536 + c.cell FROM ix.centres_x AS c
-        ORDER BY 1 LIMIT coalesce(probes, g.probes[tier]));
-    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * ((ranked[1] >> 16) + 1) END;
-    route smallint[] := ARRAY[coalesce(
-        (ranked[1] >> 16) + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
-    cell integer;
+    wanted integer := coalesce(probes, g.probes[tier], g.cells);
+    beam integer := CASE WHEN wanted < g.cells THEN greatest({{ BEAM }}, wanted / {{ BEAM }}) END;
+    parents integer[] := '{-1}';
+    leaves bigint[];
+    leaf bigint;
+    reach float8;
+    route integer[];
 BEGIN
-    FOREACH cell IN ARRAY ranked LOOP
-        EXIT WHEN cell >> 16 > reach;
-        route := route || (cell & 65535)::smallint;
+{% include "layouts/descent.sql" %}
+    leaves := ARRAY(
+        SELECT ix.ranked(c.centre, code, c.cell) FROM ix.centres_x AS c WHERE c.parent = ANY (parents) ORDER BY 1 LIMIT wanted);
+    IF leaves[1] IS NULL THEN
+        PERFORM ix.lost_cells();
+    END IF;
+    reach := CASE WHEN probes IS NULL THEN g.reaches[tier] * (ix.distance_of(leaves[1]) + 1) END;
+    route := ARRAY[coalesce(
+        ix.distance_of(leaves[1]) + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)];
+    FOREACH leaf IN ARRAY leaves LOOP
+        EXIT WHEN ix.distance_of(leaf) > reach;
+        route := route || ix.cell_of(leaf);
     END LOOP;
     RETURN route;
 END
 $$;
+
+-- Ranked but in no order, the leaves that can hold a code within `radius`, strays aside.
+CREATE OR REPLACE FUNCTION ix.cells_within_x(code varbit, radius integer, g ix.generations) RETURNS bigint[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    bound {{ bit_count }} := radius;
+    -- A code lies below one of its own nearest tops, and those are at most `radius` nearer to it than to the query.
+    farthest {{ bit_count }} := coalesce(2 * radius + (
+        SELECT ix.hamming(c.centre, code) FROM ix.centres_x AS c WHERE c.parent = -1 AND g.top_choices > 0
+        ORDER BY 1 OFFSET g.top_choices - 1 LIMIT 1), g.n_bits);
+    nodes bigint[] := ARRAY(
+        SELECT ix.ranked(c.centre, code, c.cell) FROM ix.centres_x AS c
+        WHERE c.parent = -1 AND ix.hamming(c.centre, code) <= least(farthest, c.radius + bound));
+BEGIN
+    -- The other bounds follow from the triangle inequality.
+    FOR level IN 2 .. g.levels LOOP
+        nodes := ARRAY(SELECT near.ranked FROM (SELECT unnest(nodes)) AS above (node), LATERAL (
+            SELECT ix.ranked(c.centre, code, c.cell) FROM ix.centres_x AS c
+            WHERE c.parent = ix.cell_of(above.node) AND c.extent >= (ix.distance_of(above.node) - radius)::smallint
+              AND ix.hamming(c.centre, code) <= c.radius + bound
+            OFFSET 0) AS near (ranked));
+    END LOOP;
+    IF cardinality(nodes) = 0 THEN
+        PERFORM ix.lost_cells() WHERE NOT EXISTS (SELECT FROM ix.centres_x);
+    END IF;
+    RETURN nodes;
+END
+$$;
+
+-- Exactly the `n` codes nearest to `code` within `radius`.
+CREATE OR REPLACE FUNCTION ix.closest_in_cells_x(code varbit, n bigint, radius integer, g ix.generations) RETURNS ix.hit[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    probes bigint := ix.cells_to_hold(n);
+    cells integer[];
+    last_distance integer;
+    leaves bigint[];
+    bound {{ bit_count }};
+BEGIN
+    -- Any n codes bound the answer, and those of the nearest leaves do so closely.
+    WHILE n <= {{ MAX_K }} AND probes < g.cells AND last_distance IS NULL LOOP
+        cells := (ix.route_x(code, NULL, probes::integer, g))[2:];
+        last_distance := (
+            SELECT ix.hamming(c.code, code) FROM ix.codes_x AS c WHERE c.cell = ANY (cells) ORDER BY 1 OFFSET n - 1 LIMIT 1);
+        probes := probes * 8;
+    END LOOP;
+    radius := least(radius, last_distance);
+    bound := radius;
+    leaves := ix.cells_within_x(code, radius, g);
+    RETURN ARRAY(SELECT ROW(best.id, best.distance)::ix.hit FROM (
+        SELECT h.id, h.distance FROM (
+            SELECT near.id, near.distance FROM (SELECT unnest(leaves)) AS chosen (leaf), LATERAL (
+                SELECT c.id, ix.hamming(c.code, code) AS distance FROM ix.codes_x AS c
+                WHERE c.cell = ix.cell_of(chosen.leaf) AND ix.hamming(c.code, code) <= bound
+                  AND c.ring BETWEEN greatest(0, ix.distance_of(chosen.leaf) - radius)::smallint
+                      AND (ix.distance_of(chosen.leaf) + radius)::smallint
+                OFFSET 0) AS near
+            UNION ALL
+            SELECT c.id, ix.hamming(c.code, code) FROM ix.codes_x AS c WHERE c.ring < 0 AND ix.hamming(c.code, code) <= bound
+        ) AS h
+        ORDER BY h.distance, {{ by_key("h.id") }} LIMIT n) AS best);
+END
+$$;
+{% if index.learned %}
 
 -- The best `n` rows by weighted distance, among those that a search for `depth` results reads. It reads on until it
 -- has `needed` rows.
@@ -115,7 +127,7 @@ CREATE OR REPLACE FUNCTION ix.weigh_near_x(
 #variable_conflict use_variable
 DECLARE
 {% include "search/weights.sql" %}
-    route smallint[] := ix.route_x(code, depth, probes, g);
+    route integer[] := ix.route_x(code, depth, probes, g);
     farthest {{ bit_count }};
     hits ix.hit[];
 BEGIN
@@ -125,12 +137,9 @@ BEGIN
             SELECT c.id, ix.score(c.code, code, flipped_1, flipped_2, flipped_4) FROM ix.codes_x AS c
             WHERE c.cell = ANY (route[2:]) AND ix.hamming(c.code, code) <= farthest
             ORDER BY 2, {{ by_key("c.id") }} LIMIT n) AS best (id, score));
-        EXIT WHEN cardinality(hits) >= needed;
-        -- This fails if the centres are gone.
-        PERFORM ix.nearest_cells_x(code, 1, NULL) WHERE cardinality(route) = 1;
-        EXIT WHEN farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
-        probes := greatest(probes, cardinality(route) - 1)
-            * CASE WHEN farthest < g.n_bits THEN 2 ELSE ix.widening(needed, cardinality(hits)) END;
+        EXIT WHEN cardinality(hits) >= needed OR farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
+        probes := least(g.cells, greatest(probes, cardinality(route) - 1)::bigint
+            * CASE WHEN farthest < g.n_bits THEN 2 ELSE ix.widening(needed, cardinality(hits)) END);
         route := ix.route_x(code, NULL, probes, g);
     END LOOP;
     RETURN hits;

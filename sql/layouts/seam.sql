@@ -3,20 +3,20 @@
 -- The values of the layout's columns for a new code: its cell, its ring, and then its parts. It is inlined.
 CREATE OR REPLACE FUNCTION ix.place_x(code varbit, g ix.generations) RETURNS integer[] LANGUAGE sql STABLE
 {% if places.parts %}
-RETURN CASE WHEN g.cells > 0 THEN ix.cell_and_ring_x(code) ELSE ARRAY[NULL, NULL
+RETURN CASE WHEN g.cells > 0 THEN ix.cell_and_ring_x(code, g) ELSE ARRAY[NULL, NULL
     {% for _ in places.parts %}
     , ix.part_value(code, g.parts[{{ loop.index }}], g.part_bits)
     {% endfor %}
 ] END;
 {% else %}
-RETURN ix.cell_and_ring_x(code);
+RETURN ix.cell_and_ring_x(code, g);
 {% endif %}
 
 -- Exactly the `n` codes nearest to `code` within `radius`. It is inlined.
 CREATE OR REPLACE FUNCTION ix.closest_x(code varbit, n bigint, radius integer, g ix.generations) RETURNS ix.hit[]
 LANGUAGE sql STABLE
 {% if places.parts %}
-RETURN CASE g.cells WHEN 0 THEN ix.closest_by_parts_x(code, n, radius, g) ELSE ix.closest_in_cells_x(code, n, radius) END;
+RETURN CASE g.cells WHEN 0 THEN ix.closest_by_parts_x(code, n, radius, g) ELSE ix.closest_in_cells_x(code, n, radius, g) END;
 {% else %}
-RETURN ix.closest_in_cells_x(code, n, radius);
+RETURN ix.closest_in_cells_x(code, n, radius, g);
 {% endif %}

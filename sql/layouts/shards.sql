@@ -2,18 +2,16 @@
 -- condition on a row c of one of the shard's views. The functions here are all that sql/shards knows of the layout.
 {% if index.shard %}
 
--- Driven by the list of cells, so that each can have its own range of rings.
-CREATE OR REPLACE FUNCTION ix.cell_count_x() RETURNS integer LANGUAGE plpgsql STABLE AS $$
-BEGIN
-    RETURN coalesce((SELECT g.cells FROM ix.generations AS g WHERE g.slot = '{{ slot }}'), 0);
-END
-$$;
-
+{% set keys %}{% for _ in index.key.parts %}c.key_{{ loop.index }}, c.tie_{{ loop.index }}, {% endfor %}{% endset %}
+{% set rest %}{% for part in places.parts %}c.{{ part }}, {% endfor %}c.code, c.generation{% endset %}
+-- Each code appears with every ring up to its own, so that a condition can choose the rings of each cell, and the index
+-- serve it. Rings stop at {{ places.sent_rings }}. The strays appear once, in ring 0 of cell -1.
 CREATE OR REPLACE VIEW ix.shard_{{ index.shard }}_by_cell_x AS
-SELECT {% for _ in index.key.parts %}c.key_{{ loop.index }}, c.tie_{{ loop.index }}, {% endfor %}cells.cell,
-    c.{{ places.columns | reject("eq", "cell") | join(", c.") }}, c.code, c.generation
-FROM (SELECT generate_series(0, ix.cell_count_x() - 1)::smallint) AS cells (cell)
-JOIN ix.shard_{{ index.shard }}_by_code_x AS c ON c.cell = cells.cell;
+SELECT {{ keys }}c.cell, rings.ring, {{ rest }}
+FROM (SELECT generate_series(0, {{ places.sent_rings }})::smallint) AS rings (ring)
+JOIN ix.shard_{{ index.shard }}_by_code_x AS c ON c.ring >= rings.ring
+UNION ALL
+SELECT {{ keys }}-1, 0::smallint, {{ rest }} FROM ix.shard_{{ index.shard }}_by_code_x AS c WHERE c.ring < 0;
 {% else %}
 
 -- The views that this file adds to each shard. They have the columns of by_code.
@@ -39,11 +37,11 @@ END
 $$;
 {% endif %}
 
--- A condition that every code within `radius` meets. cells.sql and part_functions.sql explain the bounds.
-CREATE OR REPLACE FUNCTION ix.within_condition_x(code varbit, radius integer, g ix.generations) RETURNS text
+-- A condition that every code within `radius` meets once in `view`. cells.sql and part_functions.sql explain the bounds.
+CREATE OR REPLACE FUNCTION ix.within_condition_x(code varbit, radius integer, view text, g ix.generations) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    nearest integer;
+    leaves bigint[];
 BEGIN
     {% if places.parts %}
     IF g.cells = 0 AND radius >= ix.scanning_radius_x() THEN
@@ -55,29 +53,34 @@ BEGIN
             FROM unnest(ix.part_values(code, g)) WITH ORDINALITY AS part (own, j) WHERE part.j <= radius + 1);
     END IF;
     {% endif %}
-    nearest := (ix.nearest_cells_x(code, 1, NULL))[1] >> 16;
+    leaves := ix.cells_within_x(code, radius, g);
+    IF view <> 'by_cell' THEN
+        RETURN format('(c.ring < 0 OR c.cell = ANY (%L))', ARRAY(SELECT ix.cell_of(unnest(leaves))));
+    END IF;
+    -- The cells are listed by their first ring, and each ring takes its stretch of the list.
     RETURN (
-        SELECT format('c.cell = ANY (%1$L::smallint[]) AND c.ring <= %2$s '
-            'AND c.ring >= (%3$L::smallint[])[array_position(%1$L::smallint[], c.cell)]',
-            array_agg(cell & 65535), nearest + radius, array_agg((cell >> 16) - radius))
-        FROM unnest(ix.nearest_cells_x(code, NULL, nearest + 2 * radius)) AS cell);
+        WITH wanted (cell, ring) AS (
+            SELECT ix.cell_of(leaf), least(greatest(0, ix.distance_of(leaf) - radius), {{ places.sent_rings }}) FROM unnest(leaves) AS leaf
+            UNION ALL SELECT -1, 0
+        ), rings (ring, size, last) AS (
+            SELECT w.ring, count(*), sum(count(*)) OVER (ORDER BY w.ring) FROM wanted AS w GROUP BY w.ring)
+        SELECT format('c.ring = ANY (%1$L::smallint[]) AND c.cell = ANY ((%2$L::integer[])'
+            '[(%3$L::integer[])[array_position(%1$L::smallint[], c.ring)] : (%4$L::integer[])[array_position(%1$L::smallint[], c.ring)]])',
+            array_agg(r.ring), ARRAY(SELECT w.cell FROM wanted AS w ORDER BY w.ring), array_agg(r.last - r.size + 1), array_agg(r.last))
+        FROM rings AS r);
 END
 $$;
 
 -- A condition that few codes meet, but probably `n` near ones. Their distances then bound the exact answer.
 CREATE OR REPLACE FUNCTION ix.nearby_condition_x(code varbit, n bigint, g ix.generations) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    -- A build makes about the square root of the rows' number of cells, or three times that for an index that reranks.
-    rows_a_cell integer := greatest(8, g.cells{{ " / 9" if index.reranks }});
 BEGIN
     {% if places.parts %}
     IF g.cells = 0 THEN
-        RETURN ix.within_condition_x(code, 2 * cardinality(g.parts) - 1, g);
+        RETURN ix.within_condition_x(code, 2 * cardinality(g.parts) - 1, 'by_code', g);
     END IF;
     {% endif %}
-    RETURN format('c.cell = ANY (%L)', ARRAY(
-        SELECT cell & 65535 FROM unnest(ix.nearest_cells_x(code, (2 + 2 * n / rows_a_cell)::integer, NULL)) AS cell));
+    RETURN format('c.cell = ANY (%L)', (ix.route_x(code, NULL, ix.cells_to_hold(n)::integer, g))[2:]);
 END
 $$;
 {% if index.learned %}
@@ -88,10 +91,11 @@ CREATE OR REPLACE FUNCTION ix.route_condition_x(
     code varbit, depth float8, probes integer, g ix.generations, OUT condition text, OUT more_probes integer
 ) LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    cells smallint[] := (ix.route_x(code, depth, probes, g))[2:];
+    cells integer[] := (ix.route_x(code, depth, probes, g))[2:];
 BEGIN
     condition := format('c.cell = ANY (%L)', cells);
-    more_probes := CASE WHEN cardinality(cells) < g.cells THEN 4 * (cardinality(cells) + 1) END;
+    more_probes := CASE WHEN cardinality(cells) < g.cells AND (probes >= g.cells) IS NOT TRUE
+        THEN 4 * greatest(probes, cardinality(cells)) END;
 END
 $$;
 {% endif %}

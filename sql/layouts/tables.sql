@@ -1,3 +1,12 @@
+-- The tree of cells. The leaves are numbered from 0, and the nodes above them follow. The top level has parent -1.
+-- No code below a node, strays aside, is farther than `radius` from its centre, or than `extent` from its parent's.
 -- A centre can equal the code of a row that the caller may not read, so only the owner's functions read centres.
-CREATE TABLE ix.centres_x (cell smallint PRIMARY KEY, centre varbit NOT NULL);
+CREATE TABLE ix.centres_x (
+    parent integer,
+    cell integer,
+    extent smallint,
+    radius smallint NOT NULL,
+    centre varbit NOT NULL,
+    PRIMARY KEY (parent, extent, cell) INCLUDE (radius, centre)
+) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0);
 ALTER TABLE ix.centres_x ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;

@@ -187,6 +187,8 @@ BEGIN
             encodes_in_sql boolean NOT NULL,
             writes_at_once boolean NOT NULL,
             cells integer NOT NULL,
+            levels integer NOT NULL,
+            top_choices integer NOT NULL,
             probes integer[],
             reaches float8[],
             slacks integer[],
@@ -220,7 +222,7 @@ BEGIN
     FOREACH slot IN ARRAY '{a, b}'::text[] LOOP
         EXECUTE format($$
             CREATE TABLE %1$s.codes_%2$s (
-                id %3$s NOT NULL, code varbit NOT NULL, cell smallint, ring smallint, %5$s weights varbit, digest bigint
+                id %3$s NOT NULL, code varbit NOT NULL, cell integer, ring smallint, %5$s weights varbit, digest bigint
             ) WITH (%4$s);
             ALTER TABLE %1$s.codes_%2$s ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
             CREATE TABLE %1$s.pending_%2$s (
@@ -230,7 +232,10 @@ BEGIN
             CREATE TABLE %1$s.units_%2$s (layer smallint, unit integer, bias real NOT NULL, reals real[], PRIMARY KEY (layer, unit))
             WITH (toast_tuple_target = 8160);
             ALTER TABLE %1$s.units_%2$s ALTER reals SET STORAGE EXTERNAL;
-            CREATE TABLE %1$s.centres_%2$s (cell smallint PRIMARY KEY, centre varbit NOT NULL);
+            CREATE TABLE %1$s.centres_%2$s (
+                parent integer, cell integer, extent smallint, radius smallint NOT NULL, centre varbit NOT NULL,
+                PRIMARY KEY (parent, extent, cell) INCLUDE (radius, centre)
+            ) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0);
             ALTER TABLE %1$s.centres_%2$s ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY$$,
             ix, slot, concat(key_type, key_collation), vacuumed_often,
             (SELECT string_agg(format('part_%s integer, ', j), '') FROM generate_series(1, part_columns) AS j));
@@ -265,6 +270,9 @@ BEGIN
             'slot', 'a',
             'state', CASE WHEN is_finished THEN 'current' ELSE 'filling' END,
             'builds', 1,
+            -- Format 1's cells become a tree of one level.
+            'levels', least(1, (layout -> 'cells')::integer),
+            'top_choices', least(1, (layout -> 'cells')::integer),
             'model', CASE WHEN learned THEN (g.definition -> 'model') - 'layers' - 'ranks' END,
             'layers', CASE WHEN learned THEN (
                 SELECT jsonb_agg(l.layer || jsonb_build_object('rank', g.definition #> '{model, ranks}' -> l.place::integer - 1) ORDER BY l.place)
@@ -287,7 +295,9 @@ BEGIN
         EXECUTE format($$
             INSERT INTO %1$s.codes_a (%3$s) SELECT %3$s FROM %1$s.codes_%2$s;
             INSERT INTO %1$s.pending_a SELECT id, entry FROM %1$s.pending_%2$s;
-            INSERT INTO %1$s.centres_a SELECT cell, centre FROM %1$s.centres_%2$s ORDER BY cell$$,
+            INSERT INTO %1$s.centres_a SELECT -1, cell, 0, coalesce(filled.radius, length(centre)), centre
+            FROM %1$s.centres_%2$s LEFT JOIN (SELECT cell, max(ring) AS radius FROM %1$s.codes_a GROUP BY cell) AS filled USING (cell)
+            ORDER BY cell$$,
             ix, g.generation, (
                 SELECT string_agg(a.attname, ', ') FROM pg_attribute AS a
                 WHERE a.attrelid = format('%s.codes_%s', ix, g.generation)::regclass AND a.attname ~ '^(id|cell|ring|part_\d+|code|weights)$'));
@@ -305,7 +315,8 @@ BEGIN
             ALTER TABLE %1$s.codes_%2$s ADD PRIMARY KEY (id);
             ALTER TABLE %1$s.pending_%2$s ADD PRIMARY KEY (id, entry);
             CREATE INDEX pending_%2$s_by_entry ON %1$s.pending_%2$s (entry);
-            CREATE INDEX codes_%2$s_by_cell ON %1$s.codes_%2$s (cell, ring) INCLUDE (id, code) %3$s$$,
+            CREATE INDEX codes_%2$s_by_cell ON %1$s.codes_%2$s (cell, ring) INCLUDE (id, code) %3$s;
+            CREATE INDEX codes_%2$s_strays ON %1$s.codes_%2$s (ring) INCLUDE (id, code) WHERE ring < 0$$,
             ix, slot, CASE WHEN NOT learned THEN 'WHERE cell IS NOT NULL' END);
         FOR j IN 1 .. part_columns LOOP
             EXECUTE format('CREATE INDEX codes_%2$s_by_part_%3$s ON %1$s.codes_%2$s (part_%3$s) %4$s WHERE part_%3$s IS NOT NULL',

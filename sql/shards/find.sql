@@ -49,9 +49,9 @@ BEGIN
                 distance, view, joined_on, condition || ' AND ' || ix.nearby_condition_x(request.code, n, g), n, g);
             radius := least(radius, (hits[n]).distance);
         END IF;
-        condition := concat_ws(' AND ', condition, distance || ' <= ' || radius,
-            CASE WHEN many THEN ix.within_condition_x(request.code, radius, g) END);
         view := CASE view WHEN 'by_code' THEN ix.within_view(g) ELSE view END;
+        condition := concat_ws(' AND ', condition, distance || ' <= ' || radius,
+            CASE WHEN many THEN ix.within_condition_x(request.code, radius, view, g) END);
         RETURN ix.best_of_shards(distance, view, joined_on, condition, n, g);
     END IF;
     {% if index.learned %}

@@ -8,7 +8,7 @@ mixes two.
 import json
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from threading import Event
 from typing import Any
 
@@ -51,12 +51,16 @@ def fill_and_serve(
     yield from fill(fillings, plan.counts, plan.trial, workers)
     with progress("Indexing the codes"):
         tuning = yield from _tune(fillings, plan.trial)
+        surveys = yield from on_each(
+            (filling.node, plan.coder.layout.survey(filling.coder.definition, generation.slot)) for filling in fillings
+        )
+        layout = plan.coder.layout.completed(surveys)
         yield from on_each(
-            (filling.node, make_ready(filling.coder, counts, tuning, live=live))
+            (filling.node, make_ready(replace(filling.coder, layout=layout), counts, tuning, live=live))
             for filling, counts in zip(fillings, plan.counts, strict=True)
         )
     for _, coder in pairs[len(fillings) :]:
-        yield from make_ready(coder, total(plan.counts), tuning, live=live)
+        yield from make_ready(replace(coder, layout=layout), total(plan.counts), tuning, live=live)
         yield from set_state(name, generation, "current")
         # This waits for the searches that still ask the shards for the old generation.
         yield from discard(name)
@@ -93,7 +97,7 @@ def fill(
 
 
 def make_ready(coder: Coder, counts: Counts, tuning: Tuning, *, live: bool) -> Operation[None]:
-    """Record the tuning, and catch up with the writers."""
+    """Record the layout and the tuning, and catch up with the writers."""
     definition, generation = coder.definition, coder.generation
     yield from slot_indexes.finish(definition, generation.slot)
     balance = yield from layouts.balance(definition, generation)
@@ -102,6 +106,7 @@ def make_ready(coder: Coder, counts: Counts, tuning: Tuning, *, live: bool) -> O
         coder.sql("generations.save_tuning", columns=list(tuning.settings)),
         (generation.number, json.dumps(tuning.settings), json.dumps(report)),
     )
+    yield from atomic(holding(coder, coder.layout.store(definition, generation.slot)))
     yield from atomic(holding(coder, run(save)))
     yield from queue.drain(coder)
     yield from set_state(definition.name, generation, "ready")

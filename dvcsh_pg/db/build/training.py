@@ -185,7 +185,7 @@ def _held_back(tried: Ints, labels: list[Any], trained: bool) -> Ints:
 
 def _arrange(sampler: _Sampler, encoder: Encoder | None, n_bits: int) -> Operation[Layout]:
     definition, rows = sampler.sites[0].definition, sampler.counts.rows
-    share = layouts.sample_share(definition, rows)
+    share = layouts.sample_share(rows)
     parts: list[Any] = [np.empty((0, (n_bits + 7) // 8), np.uint8)]
     if rows:
         yield from sampler.each_batch(

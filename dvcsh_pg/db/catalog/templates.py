@@ -107,6 +107,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         EXPONENT_LIMIT=layers.EXPONENT_LIMIT,
+        BEAM=limits.BEAM,
         DEPTHS=limits.DEPTHS,
         MAX_K=limits.MAX_K,
         MAX_KEY_BYTES=MAX_KEY_BYTES,

@@ -1,6 +1,7 @@
 """Chooses a layout for new codes, and finds out which one a generation has."""
 
 from dataclasses import dataclass
+from math import isqrt
 from typing import NamedTuple
 
 from ... import bits
@@ -10,13 +11,13 @@ from ..catalog.generation import Generation
 from ..client.steps import Operation
 from . import cells
 from .cells import Cells
+from .clustering import k_majority
 from .layout import Balance, Layout, distinct
 from .parts import PartColumns, Parts
+from .tree import LEAF_ROWS
 
 # Codes count as clustered if they lie this much nearer to their centre than to each other.
 _CLUSTERED = 0.4
-# True neighbours spread over more cells than rows of one label do, so smaller cells pay.
-_UNLABELLED_CELLS_PER_ROOT = 3.0
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class Places:
     covering: list[str]
     # The numbers of parts for which there is a statement of look-ups.
     branch_counts: list[int]
+    leaf_rows = LEAF_ROWS
+    # The highest ring by which a coordinator narrows down a shard's cells.
+    sent_rings = 127
 
     @classmethod
     def of(cls, definition: Definition) -> "Places":
@@ -37,11 +41,11 @@ class Places:
 
     @property
     def columns(self) -> dict[str, str]:
-        return {"cell": "smallint", "ring": "smallint", **dict.fromkeys(self.parts, "integer")}
+        return {"cell": "integer", "ring": "smallint", **dict.fromkeys(self.parts, "integer")}
 
     @property
     def shared_scripts(self) -> list[str]:
-        return ["layouts/part_functions"] if self.parts else []
+        return ["layouts/ranks", *(["layouts/part_functions"] if self.parts else [])]
 
     @property
     def slot_scripts(self) -> list[str]:
@@ -57,19 +61,18 @@ class Figures(NamedTuple):
     candidates: int | None = None
 
 
-def sample_share(definition: Definition, rows: int) -> float:
+def sample_share(rows: int) -> float:
     """The share of the table's codes that `fit` wants to see."""
-    return min(1.0, cells.SAMPLE_PER_CELL * max(_cell_count(definition, rows), 100) / max(rows, 1))
+    return min(1.0, cells.sample_size(rows) / max(rows, 1))
 
 
 def fit(definition: Definition, sample: Codes, n_bits: int, rows: int) -> Layout:
-    count = _cell_count(definition, rows)
     if not definition.learned:
-        different = distinct(sample)
+        different, count = distinct(sample), max(1, min(isqrt(rows), rows // 8))
         parts = Parts.fit(different, n_bits, PartColumns(definition.n_bits))
         if parts and (not rows or (len(different) > 2 * count and not _cluster(different, count))):
             return parts
-    return Cells.fit(sample, n_bits, count)
+    return Cells.fit(sample, n_bits, rows)
 
 
 def load(definition: Definition, generation: Generation) -> Operation[Layout]:
@@ -90,12 +93,8 @@ def figures(generation: Generation) -> Figures:
     return Figures(settings["cells"], len(settings["parts"]), (settings["probes"] or [None])[0], settings["candidates"])
 
 
-def _cell_count(definition: Definition, rows: int) -> int:
-    return cells.cell_count(rows, _UNLABELLED_CELLS_PER_ROOT if definition.reranks else 1.0)
-
-
 def _cluster(different: Codes, count: int) -> bool:
     """A quick clustering, judged on codes that it has not seen."""
-    centres = cells.k_majority(different[:-1:2][:8000], min(count, 256))
-    _, rings = cells.nearest_centres(different[1::2][:2000], centres)
+    centres, _ = k_majority(different[:-1:2][:8000], min(count, 256))
+    rings = bits.hamming(different[1::2][:2000], centres).min(axis=1)
     return bool(rings.mean() <= _CLUSTERED * bits.hamming(different[:200], different[-200:]).mean())

@@ -13,12 +13,12 @@ from ...vectors import Floats
 from .routes import REACHES, Mask, Route, Routes, first
 
 # How many of a query's nearest cells the trial follows. A table that needs more keeps the route that finds most codes.
-NEAR_CELLS = 12
+NEAR_CELLS = 32
 
 _PRECISION_KEPT = 0.985
 _DISTANCE_ADDED = 0.03
-# Near copies of a query that lies between cells are spread over them.
-_MIN_PROBES = 3
+# Never fewer than three, since the near copies of a query that lies between cells are spread over them.
+_PROBES = (3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, NEAR_CELLS)
 _MIN_LABELLED_QUERIES = 20
 
 
@@ -57,14 +57,19 @@ class Labels(NamedTuple):
         return float(np.nanmean(shares)) if np.isfinite(shares).sum() >= _MIN_LABELLED_QUERIES else None
 
 
-def options(routes: Routes, near: Entries, k: int, rows_at_most: float) -> Iterator[tuple[Route, Mask]]:
-    """The routes that read fewer rows than `rows_at_most`, the cheapest first, each with the entries that it finds."""
-    grid = [Route(probes, reach) for probes in range(_MIN_PROBES, NEAR_CELLS + 1) for reach in REACHES]
-    costs = {routes.rows_read(route): route for route in reversed(grid)}
-    for rows in sorted(cost for cost in costs if cost < rows_at_most):
-        read = _read(routes, near, costs[rows], k)
-        route = costs[rows]._replace(slack=routes.slack(read, [first(read, k)], k, k))
+def options(routes: Routes, near: Entries, k: int, cost_at_most: float) -> Iterator[tuple[Route, Mask]]:
+    """The routes that cost less than `cost_at_most`, the cheapest first, each with the entries that it finds."""
+    grid = [Route(probes, reach) for probes in _PROBES for reach in REACHES]
+    costs = {routes.cost(route): route for route in grid}
+    for cost in sorted(cost for cost in costs if cost < cost_at_most):
+        read = _read(routes, near, costs[cost], k)
+        route = costs[cost]._replace(slack=routes.slack(read, [first(read, k)], k, k))
         yield route, first(_read(routes, near, route, k), k)
+
+
+def findable(routes: Routes, near: Entries, k: int) -> Mask:
+    """The entries that some route finds."""
+    return np.logical_or.reduce([first(near.real & routes.read(Route(probes)), k) for probes in (1, 2, *_PROBES)])
 
 
 def _read(routes: Routes, near: Entries, route: Route, k: int) -> Mask:

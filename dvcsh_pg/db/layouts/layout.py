@@ -1,6 +1,7 @@
 """What every way of arranging codes can do."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,7 +26,15 @@ class Layout(ABC):
 
     def settings(self) -> dict[str, Any]:
         """The layout's columns of `generations`."""
-        return {"cells": 0, "parts": [], "part_bits": 0, "break_even_pages": []}
+        return {"cells": 0, "levels": 0, "top_choices": 0, "parts": [], "part_bits": 0, "break_even_pages": []}
+
+    def survey(self, definition: Definition, slot: str) -> Operation[Any]:
+        """What `completed` has to know of one server's codes, once a build has written them."""
+        yield from ()
+
+    def completed(self, surveys: Sequence[Any]) -> "Layout":
+        """The layout as it is stored, and as it places all later codes."""
+        return self
 
     def store(self, definition: Definition, slot: str) -> Operation[None]:
         """Write whatever else the database needs to place a code."""

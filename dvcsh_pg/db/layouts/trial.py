@@ -15,11 +15,12 @@ from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..catalog.definition import Definition
 from . import effort
-from .cells import MAX_CELLS, Cells
+from .cells import Cells
 from .effort import NEAR_CELLS, Entries
 from .layout import Ints, Layout
-from .routes import Mask, Routes, first, route_settings
+from .routes import FOLLOWED_LEAVES, Mask, Routes, first, reading_order, route_settings
 from .shortlist import Shortlist
+from .tree import NO_NODE, node_of
 
 TRIAL_ROWS = 600
 
@@ -61,8 +62,10 @@ class Trial:
         vectors: Floats,
         labels: list[Any],
     ) -> None:
+        from scipy import sparse
+
         assert isinstance(layout, Cells)
-        self.labels, self._centres = labels, layout.centres
+        self.labels, self._tree = labels, layout.tree
         self._definition, self._metric, self._reranks = definition, definition.metric, definition.reranks
         # Reranking many candidates would undo what a supervised model has learned.
         self._seeks_neighbours = self._reranks and not encoder.supervised
@@ -73,10 +76,11 @@ class Trial:
         self._origin = vectors.mean(axis=0, dtype=np.float64).astype(np.float32) * (self._metric == "l2")
         self._scale = np.abs(vectors).max() or np.float32(1)
         self._vectors = self._comparable(vectors)
-        # Each cell's rank among a query's nearest, from 0, or NEAR_CELLS if it is farther.
-        nearest_cells = np.argsort(bits.hamming(self._codes, self._centres), axis=1, kind="stable")[:, :NEAR_CELLS]
-        self._ranks = np.full((len(keys), len(self._centres)), NEAR_CELLS, np.uint8)
-        np.put_along_axis(self._ranks, nearest_cells, np.arange(nearest_cells.shape[1], dtype=np.uint8), axis=1)
+        # For each cell, the queries that have it among their nearest, and 1 for the nearest, 2 for the next and so on.
+        order = reading_order(self._tree, self._codes, NEAR_CELLS)
+        queries, turns = np.nonzero(order != NO_NODE)
+        shape = (self._tree.leaves, len(keys))
+        self._readers = sparse.csr_array((turns + 1, (node_of(order[queries, turns]), queries)), shape)
         self._forget()
 
     def blank(self) -> "Trial":
@@ -108,10 +112,10 @@ class Trial:
             key_array = np.array(keys[part], object)
             self._by_code.add(distances, cells[part], true, key_array, whole_codes)
             if not self._reranks:
-                ranks = self._ranks.take(cells[part], axis=1)
-                queries, near = np.divmod(np.flatnonzero(ranks < NEAR_CELLS), ranks.shape[1])
+                readers = self._readers[cells[part]].tocoo()
+                near, queries = readers.row, readers.col
                 self._by_cell.add_entries(
-                    queries * NEAR_CELLS + ranks[queries, near],
+                    queries * NEAR_CELLS + readers.data - 1,
                     distances[queries, near],
                     cells[part][near],
                     true[queries, near],
@@ -119,7 +123,7 @@ class Trial:
                     whole_codes[near],
                 )
             self._by_vector.add(true)
-        self._cell_sizes += np.bincount(cells, minlength=MAX_CELLS)
+        self._cell_sizes += np.bincount(cells, minlength=self._tree.leaves)
 
     def keys_found(self) -> list[str]:
         """The rows whose labels `tuning` needs: those that any search for a labelled query could return."""
@@ -129,8 +133,8 @@ class Trial:
         distances, _, _, keys, _ = self._by_code.tables()
         found = set(keys[labelled, : self._most_reranked][np.isfinite(distances)[labelled, : self._most_reranked]])
         if not self._reranks:
-            near = self._near_entries()[0]
-            found.update(near.keys[labelled][near.real[labelled]])
+            near, routes = self._near_entries()
+            found.update(near.keys[labelled][effort.findable(routes, near, _K)[labelled]])
         return list(found)
 
     def tuning(self, labels_by_key: Mapping[str, Sequence[str]]) -> Tuning:
@@ -157,7 +161,7 @@ class Trial:
         enough = (count for count in _CANDIDATES if recall(first(real, count)) >= _CANDIDATE_RECALL)
         candidates = next(enough, _CANDIDATES[-1]) if self._seeks_neighbours else _LABELLED_CANDIDATES
         chosen = []
-        for depth in _DEPTHS:
+        for depth in _DEPTHS if self._reranks else [_K]:
             wanted = [real & (distances <= distances[:, depth - 1 : depth])]
             if not self._reranks:
                 slack = routes.slack(real, wanted, depth, depth)
@@ -167,18 +171,16 @@ class Trial:
             else:
                 slack = np.inf  # such searches rerank more rows than the trial has kept
             chosen.append(routes.cheapest(wanted, depth, slack))
-        chosen += [routes.deeper(chosen[-1], _DEPTHS[-1], depth) for depth in DEPTHS[len(_DEPTHS) :]]
 
-        results = {
-            "": (best, first(real & routes.read(chosen[0]), _K)),
-            "_reranked": (best, reranked(real & routes.read(chosen[0 if self._reranks else 2]), candidates)),
-        }
+        results = {"": (best, first(real & routes.read(chosen[0]), _K))}
         if not self._reranks:
             near, near_routes = self._near_entries()
-            for route, found in effort.options(near_routes, near, _K, routes.rows_read(chosen[0])):
+            for route, found in effort.options(near_routes, near, _K, routes.cost(chosen[0])):
                 if effort.is_enough(near, found, best, first(real, _K), labels):
                     chosen[0], results[""] = route, (near, found)
                     break
+        chosen += [routes.deeper(chosen[-1], DEPTHS[len(chosen) - 1], depth) for depth in DEPTHS[len(chosen) :]]
+        results["_reranked"] = (best, reranked(real & routes.read(chosen[0 if self._reranks else 2]), candidates))
         report: dict[str, Any] = {"trial_queries": len(keys)}
         for suffix, (entries, found) in results.items():
             report[f"neighbour_recall{suffix}"] = recall(found, entries)
@@ -190,17 +192,16 @@ class Trial:
     def _most_reranked(self) -> int:
         return _CANDIDATES[-1] if self._seeks_neighbours else _LABELLED_CANDIDATES
 
-    def _routes(self, cells: Ints, codes: Any) -> Routes:
-        return Routes(
-            self._codes, self._centres, self._cell_sizes, cells, codes.view(np.uint8).reshape(*cells.shape, -1)
-        )
+    def _routes(self, cells: Ints, codes: Any, leaves: int = FOLLOWED_LEAVES) -> Routes:
+        order = reading_order(self._tree, self._codes, leaves)
+        return Routes(self._codes, order, self._cell_sizes, cells, codes.view(np.uint8).reshape(*cells.shape, -1))
 
     def _near_entries(self) -> tuple[Entries, Routes]:
         """The best rows in each of a query's nearest cells."""
         tables = [table.reshape(len(self._codes), -1) for table in self._by_cell.tables()]
         order = np.argsort(tables[0], axis=1, kind="stable")
         distances, cells, true, keys, codes = (np.take_along_axis(table, order, axis=1) for table in tables)
-        return Entries(keys, self._true_distances(true), np.isfinite(distances)), self._routes(cells, codes)
+        return Entries(keys, self._true_distances(true), np.isfinite(distances)), self._routes(cells, codes, NEAR_CELLS)
 
     def _true_distances(self, scores: Floats) -> Floats:
         """The metric's distances, on the trial's scale, from the scores that `see` ranks by."""
@@ -228,7 +229,7 @@ class Trial:
         self._by_code = Shortlist(len(self._codes), _DEPTHS[-1])
         self._by_cell = Shortlist(len(self._codes) * NEAR_CELLS, _K)
         self._by_vector = Shortlist(len(self._codes), _COPY_RANK if self._drops_copies else _K)
-        self._cell_sizes = np.zeros(MAX_CELLS, np.int64)
+        self._cell_sizes = np.zeros(self._tree.leaves, np.int64)
 
     def _comparable(self, vectors: Floats) -> Floats:
         return unit_length(vectors) if self._metric == "cosine" else (vectors - self._origin) / self._scale

@@ -55,7 +55,6 @@ def open_slot(coder: Coder, *, live: bool) -> Operation[health.Observation]:
         if used and not truncated:
             yield Query(coder.sql("generations.delete_slot"))
         yield Query(coder.sql("generations.clear_queue"))
-        yield from coder.layout.store(definition, generation.slot)
         if coder.encoder:
             yield from store_encoder(definition, generation, coder.encoder)
         yield from partitions.record(coder, (yield from partitions.present(definition)))
