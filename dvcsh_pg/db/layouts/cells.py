@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -73,7 +74,8 @@ class Cells(Layout):
 
 
 def leaf_count(rows: int) -> int:
-    return max(1, round(rows / LEAF_ROWS))
+    """A small table gets smaller leaves, which tell better when its rows drift."""
+    return max(1, round(rows / LEAF_ROWS), min(isqrt(rows), rows // 8))
 
 
 def sample_size(rows: int) -> int:

@@ -68,7 +68,7 @@ def sample_share(rows: int) -> float:
 
 def fit(definition: Definition, sample: Codes, n_bits: int, rows: int) -> Layout:
     if not definition.learned:
-        different, count = distinct(sample), max(1, min(isqrt(rows), rows // 8))
+        different, count = distinct(sample), min(cells.leaf_count(rows), isqrt(rows))
         parts = Parts.fit(different, n_bits, PartColumns(definition.n_bits))
         if parts and (not rows or (len(different) > 2 * count and not _cluster(different, count))):
             return parts

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ...bits import Codes
 from ...limits import BEAM
 from .layout import Ints
-from .tree import LEAF_ROWS, NO_NODE, Tree, distance_of, node_of
+from .tree import NO_NODE, Tree, distance_of, node_of
 
 Mask = NDArray[np.bool_]
 
@@ -63,7 +63,7 @@ class Routes:
     """Takes each query's shortlisted entries, as their cells and codes: shape (queries, entries)."""
 
     def __init__(self, codes: Codes, order: NDArray[np.int64], sizes: Ints, cells: Ints, entry_codes: Codes) -> None:
-        self._leaves = len(sizes)
+        self._leaves, self._leaf_rows = len(sizes), sizes.mean()
         self._distances = distance_of(order)
         self._rows_read = np.where(order == NO_NODE, 0, sizes.take(node_of(order), mode="clip")).cumsum(axis=1)
         self._turns = turns_in(order, cells, len(sizes))
@@ -112,7 +112,7 @@ class Routes:
     def deeper(self, route: Route, depth: int, new_depth: int) -> Route:
         """A route for more results, from the one for `depth`."""
         scaled = min(route.probes, self._cells(route).mean()) * (new_depth / depth) ** 0.6
-        probes = max(np.inf if route == Route(self._leaves) else scaled, _ROWS_A_RESULT * new_depth / LEAF_ROWS)
+        probes = max(np.inf if route == Route(self._leaves) else scaled, _ROWS_A_RESULT * new_depth / self._leaf_rows)
         return Route(int(np.ceil(min(self._leaves, probes))))
 
     def _cells(self, route: Route) -> Ints:

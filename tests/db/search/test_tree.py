@@ -27,7 +27,8 @@ def test_exact_search_also_finds_rows_that_came_later_and_lie_far_from_every_cel
     index, rows = site.of_codes(built), np.vstack([built, later])
     assert shape(index)[0] == levels
     site.db.execute(
-        f"INSERT INTO {index.table} (id, code) SELECT 4999 + n, code FROM unnest($1::varbit[]) WITH ORDINALITY AS r (code, n)",
+        f"INSERT INTO {index.table} (id, code) "
+        "SELECT 4999 + n, code FROM unnest($1::varbit[]) WITH ORDINALITY AS r (code, n)",
         list(map(oracle.bit_text, later)),
     )
     assert index.index.verify().ok
@@ -40,8 +41,9 @@ def test_exact_search_also_finds_rows_that_came_later_and_lie_far_from_every_cel
 
 def test_a_stored_row_finds_itself_and_enough_probes_read_everything(site, levels):
     X, y = oracle.labelled_vectors(5200, spread=1.5)
-    index = site.of_vectors(X[:5000], y[:5000], labels="label", model="itq", n_bits=16).index
-    site.db.ingest(f"{index.status().table.split('.')[1]}", X[5000:], ids=range(5000, 5200))
+    built = site.of_vectors(X[:5000], y[:5000], labels="label", model="itq", n_bits=16)
+    index = built.index
+    site.db.ingest(built.table, X[5000:], ids=range(5000, 5200))
     index.sync()
     for probes in (None, 1):
         assert {hits[0].distance for hits in index.search_many(X[::7], 1, probes=probes)} == {0}
