@@ -29,6 +29,10 @@ Shards = Annotated[
 Table = Annotated[str, typer.Option(metavar="NAME", help="The table to index.")]
 Vector = Annotated[str | None, typer.Option(metavar="COLUMN", help="By default 'embedding', or the only one.")]
 Labels = Annotated[str | None, typer.Option(metavar="COLUMN", help="The labels to learn from.")]
+Scope = Annotated[
+    str | None, typer.Option(metavar="COLUMN", help="Such as the tenant: rows and labels belong to one value.")
+]
+Include = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="A column to copy for filters. Repeatable.")]
 Code = Annotated[str | None, typer.Option(metavar="COLUMN", help="Ready codes, instead of vectors.")]
 Key = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="By default the primary key.")]
 Metric = Annotated[str, typer.Option(metavar="NAME", help="The true distance: cosine, l2 or ip.")]
@@ -42,6 +46,8 @@ def create(
     table: Table,
     vector: Vector = None,
     labels: Labels = None,
+    scope: Scope = None,
+    include: Include = None,
     code: Code = None,
     key: Key = None,
     n_bits: Bits = None,
@@ -67,6 +73,8 @@ def create(
             table=table,
             vector=vector,
             labels=labels,
+            scope=scope,
+            include=include,
             code=code,
             key=key or None,
             n_bits=n_bits,
@@ -90,6 +98,8 @@ def sql(
     table: Table,
     vector: Vector = None,
     labels: Labels = None,
+    scope: Scope = None,
+    include: Include = None,
     code: Code = None,
     key: Key = None,
     n_bits: Bits = None,
@@ -110,6 +120,8 @@ def sql(
             table=table,
             vector=vector,
             labels=labels,
+            scope=scope,
+            include=include,
             code=code,
             key=key or None,
             n_bits=n_bits,

@@ -21,6 +21,8 @@ def print_status(status: "Status", as_json: bool) -> None:
     codes = f"{status.n_bits} bits, " + (f"by {status.method}" if status.method else "ready-made")
     rows = [
         ("Table", status.table),
+        *([("Scope", status.scope)] if status.scope else []),
+        *([("Includes", ", ".join(status.include))] if status.include else []),
         ("Codes", codes if status.trained else "untrained: searches scan the table"),
         ("Rows with a code" if status.trained else "Rows", f"{status.rows:,}"),
         ("Waiting for sync", f"{status.pending:,}"),

@@ -65,6 +65,8 @@ class DatabaseOperations(Generic[AnIndex]):
         table: TableName,
         vector: str | None = None,
         labels: str | None = None,
+        scope: str | None = None,
+        include: str | Sequence[str] | None = None,
         code: str | None = None,
         model: Any = None,
         n_bits: int | None = None,
@@ -79,6 +81,9 @@ class DatabaseOperations(Generic[AnIndex]):
     ) -> Operation[AnIndex]:
         """Index the column `vector`, learning from the column `labels`, or index the ready codes in `code`.
 
+        Rows and their labels belong to one value of the column `scope`, and a search that is filtered on it reads only
+        that value's codes. The columns in `include` are copied beside the codes, so that filters on them read no row.
+
         `model` is a trained model, or an estimator or method name to train. On an empty table the index stays untrained
         until `rebuild`. With `queue`, writers leave the encoding to `sync` even where the database could do it.
         `subscribers_ready` says that the subscribers of a publication of all tables have the index already.
@@ -86,7 +91,7 @@ class DatabaseOperations(Generic[AnIndex]):
         With `shards`, the table is on those servers, and this one coordinates them. `workers` encodes on Dask: a
         number of local processes, a scheduler's address or a client.
         """
-        arguments = Arguments(vector, code, labels, key, metric, queue)
+        arguments = Arguments(vector, code, labels, key, metric, queue, scope, include)
         new = NewIndex.asked(name, table, arguments, model, n_bits, if_not_exists, subscribers_ready)
         options = BuildOptions(node_of(self._connections), model, n_bits, workers)
         yield from creating.create(new, options, shards, shard_timeout)
@@ -100,6 +105,8 @@ class DatabaseOperations(Generic[AnIndex]):
         table: TableName,
         vector: str | None = None,
         labels: str | None = None,
+        scope: str | None = None,
+        include: str | Sequence[str] | None = None,
         code: str | None = None,
         model: Any = None,
         n_bits: int | None = None,
@@ -113,7 +120,7 @@ class DatabaseOperations(Generic[AnIndex]):
 
         A trained `model` only sets the number of bits: give it to `rebuild` afterwards.
         """
-        arguments = Arguments(vector, code, labels, key, metric, queue)
+        arguments = Arguments(vector, code, labels, key, metric, queue, scope, include)
         return creating.ddl(NewIndex.asked(name, table, arguments, model, n_bits, if_not_exists, subscribers_ready))
 
     @operation

@@ -21,13 +21,15 @@ BEGIN
 END
 $$;
 
--- The expression that generates the indexed column, or NULLs. Its text depends on the search_path.
+-- The expressions that generate the indexed column and the copied ones, or NULLs. A new one has the highest id. Their
+-- text depends on the search_path.
 CREATE OR REPLACE FUNCTION ix.expression(OUT id oid, OUT digest text)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    SELECT d.oid, encode(sha256(textsend(pg_get_expr(d.adbin, d.adrelid))), 'hex') INTO id, digest
+    SELECT max(d.oid), encode(sha256(textsend(string_agg(pg_get_expr(d.adbin, d.adrelid), ', ' ORDER BY d.adnum))), 'hex') INTO id, digest
     FROM pg_attrdef AS d JOIN pg_attribute AS a ON a.attrelid = d.adrelid AND a.attnum = d.adnum
-    WHERE d.adrelid = ix.source_table() AND a.attgenerated <> '' AND a.attname = (ix.columns_of('value_of'))[1];
+    WHERE d.adrelid = ix.source_table() AND a.attgenerated <> ''
+      AND (a.attname = (ix.columns_of('value_of'))[1]{% if index.copies %} OR a.attnum = ANY (ix.copied_columns()){% endif %});
 END
 $$;
 
@@ -122,7 +124,7 @@ $$;
 CREATE OR REPLACE FUNCTION ix.was_sound() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN ix.is_followed()
-        AND NOT EXISTS (SELECT FROM ix.generations AS g WHERE CASE g.state WHEN 'current' THEN ix.fault(g) IN ('model', 'codes') END);
+        AND NOT EXISTS (SELECT FROM ix.generations AS g WHERE CASE g.state WHEN 'current' THEN ix.fault(g) IN ('model', 'codes', 'expression') END);
 END
 $$;
 

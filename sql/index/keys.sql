@@ -20,7 +20,7 @@ RETURN octet_length(concat(id)) <= {{ MAX_KEY_BYTES }};
 RETURN true;
 {% endif %}
 
--- Today's names of the table's columns that key_of or value_of reads.
+-- Today's names of the table's columns that key_of, value_of or one of copied_1, copied_2... reads.
 CREATE OR REPLACE FUNCTION ix.columns_of(accessor name) RETURNS name[] LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN ARRAY(

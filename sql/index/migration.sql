@@ -3,6 +3,8 @@
 DO $index$
 DECLARE
     difference text;
+    asked jsonb := jsonb_build_array({{ index.include | map("literal") | join(", ") }});
+    included jsonb;
 BEGIN
 -- The lock that a build takes. Of several sessions, one makes the index, and the others then find it.
 PERFORM pg_advisory_xact_lock(hashtextextended('dvcsh_pg build ' || {{ name | literal }}, 0));
@@ -10,10 +12,13 @@ IF EXISTS (
     SELECT FROM pg_catalog.pg_proc AS p JOIN pg_catalog.pg_namespace AS n ON n.oid = p.pronamespace
     WHERE n.nspname = {{ name | literal }} AND p.proname = 'checked_code'
 ) THEN
+    included := coalesce(ix.definition() -> 'include', '[]');
     difference := CASE
         WHEN ix.source_table() <> {{ source.described.sql | literal }}::regclass THEN 'table'
         WHEN ix.columns_of('value_of') <> ARRAY[{{ source.value | literal }}::name] THEN 'column'
         WHEN ix.definition() ->> 'labels' IS DISTINCT FROM {{ source.labels | literal if source.labels else "NULL" }} THEN 'label column'
+        WHEN ix.definition() ->> 'scope' IS DISTINCT FROM {{ index.scope | literal if index.scope else "NULL" }} THEN 'scope'
+        WHEN NOT (included @> asked AND included <@ asked) THEN 'set of included columns'
         WHEN ix.definition() ->> 'metric' <> {{ index.metric | literal }} THEN 'metric'
     END;
     IF difference IS NOT NULL THEN

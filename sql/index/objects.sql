@@ -1,5 +1,5 @@
 -- Everything of ours in the index's schema, where a user may keep other things: its kind, its name, its privileges,
--- and whether a searcher needs it. In the lists, * stands for a slot and # for the number of a shard.
+-- and whether a searcher needs it. In the lists, * stands for a slot and # for the number of a shard or a copy.
 SELECT found.kind, found.name, found.acl, ours.for_search
 FROM (
     SELECT 'FUNCTION', p.oid::regprocedure::text, p.proacl, p.proname, p.pronamespace FROM pg_catalog.pg_proc AS p
@@ -27,6 +27,7 @@ JOIN (VALUES
         answer, exact_answer,
         listed_ids, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
         filtered_rows, filter_statements,
+        copied_columns, may_read_copy, first_long_*,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
         reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
         distance_expression, best_of_shards, read_shards, gathered, layout_views, within_view, scanning_radius_*,
@@ -37,13 +38,14 @@ JOIN (VALUES
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
         on_truncate, is_own_trigger, follow, attempt, ddl_count, may_be_refused, additions,
         row_at, unqueue_*, touched_*, restored_*, queue_*, store_*, place_*, cell_and_ring_*,
+        copied_#, fitted, copies_of, copied_rows, own_copies, latest_copies, change_with_copies, recopy_*,
         touched, reread_row, change_for, apply_all, attempt_all, only_generation, queue_keys}'),
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
-    ('VIEW', true, '{intact, codes, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
+    ('VIEW', true, '{intact, codes, copies_*, guarded_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),
-    ('TYPE', true, '{key, hit, layer, change, request, floats}')
+    ('TYPE', true, '{key, hit, layer, change, copies, request, floats}')
 ) AS ours (kind, for_search, names) ON ours.kind = found.kind
-    AND regexp_replace(regexp_replace(found.base, '_[ab]$', '_*'), '^shard_[0-9]+', 'shard_#') = ANY (ours.names)
+    AND regexp_replace(regexp_replace(found.base, '_[ab]$', '_*'), '(?<=^shard_|^copied_)[0-9]+', '#') = ANY (ours.names)
 WHERE found.home = {{ name | quoted | literal }}::regnamespace

@@ -14,6 +14,20 @@ BEGIN
         ) AS o
     LOOP
         EXECUTE format('REVOKE ALL ON %s %s FROM %s CASCADE', object.kind, object.name, concat_ws(', ', 'PUBLIC', object.holders));
+        {% if index.copies %}
+        -- A searcher reads the copied columns only through the views of copy_views.sql.
+        IF object.name IN ({{ "codes_a" | own }}::text, {{ "codes_b" | own }}::text) THEN
+            EXECUTE format('REVOKE ALL ON %s FROM %s CASCADE', object.name, concat_ws(', ', 'PUBLIC', (
+                SELECT string_agg(DISTINCT a.grantee::regrole::text, ', ') FROM pg_catalog.pg_attribute AS c, aclexplode(c.attacl) AS a
+                WHERE c.attrelid = object.name::regclass AND a.grantee NOT IN (0, owner))));
+            CONTINUE WHEN searchers = '';
+            EXECUTE format('GRANT SELECT (%s) ON %s TO %s', (
+                SELECT string_agg(quote_ident(c.attname), ', ') FROM pg_catalog.pg_attribute AS c
+                WHERE c.attrelid = object.name::regclass AND c.attnum > 0 AND NOT c.attisdropped
+                  AND c.attname <> ALL ('{{ index.copy_columns | array }}')), object.name, searchers);
+            CONTINUE;
+        END IF;
+        {% endif %}
         IF object.for_search AND searchers <> '' THEN
             EXECUTE format('GRANT %s ON %s %s TO %s',
                 CASE object.kind WHEN 'TABLE' THEN 'SELECT' WHEN 'FUNCTION' THEN 'EXECUTE' ELSE 'USAGE' END,

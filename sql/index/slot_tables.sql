@@ -6,6 +6,9 @@ CREATE TABLE ix.codes_x (
     {% for column, type in places.columns.items() %}
     {{ column }} {{ type }},
     {% endfor %}
+    {% for column, type in index.copy_columns.items() %}
+    {{ column }} {{ type }},
+    {% endfor %}
     -- The row's weights as a query, where the database cannot work them out.
     weights varbit,
     -- A digest of the value that the code was made from, where writes are queued.
@@ -16,6 +19,13 @@ CREATE TABLE ix.codes_x (
 );
 -- Otherwise a code is stored with a short header, and every comparison copies it first.
 ALTER TABLE ix.codes_x ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
+{% if index.copies %}
+-- Statistics would show values through the planner's estimates.
+ALTER TABLE ix.codes_x {% for copy in index.copies %}ALTER {{ copy.name }} SET STATISTICS 0{{ ", " if not loop.last }}{% endfor %};
+{% endif %}
+{% if index.long_copies %}
+CREATE INDEX codes_x_by_length ON ix.codes_x (first_long) WHERE first_long IS NOT NULL;
+{% endif %}
 
 -- Keys whose code is out of date. Searches leave them out. Writers only append, so they never wait for a worker. An
 -- entry is a time in microseconds, since a restore or a subscription can bring rows that a sequence does not know.

@@ -1,4 +1,4 @@
--- The only objects that name the user's table and columns. PostgreSQL stores these bodies parsed, so they follow
+-- What names the user's table and columns. PostgreSQL stores these bodies parsed, so they follow
 -- renames. They are inlined, and run with the caller's rights.
 CREATE FUNCTION ix.source_table() RETURNS regclass LANGUAGE sql STABLE PARALLEL SAFE
 RETURN {{ source.described.sql | literal }}::regclass;
@@ -19,6 +19,14 @@ CREATE FUNCTION ix.own_writes() RETURNS TABLE (id {{ key }}, value {{ value_type
 BEGIN ATOMIC
     SELECT {{ index.key_in(source, "t") }}, t.{{ source.value | ident }} FROM {{ source.table }} AS t WHERE age(t.xmin) <= 0;
 END;
+{% for name in source.copies %}
+{% if name %}
+
+-- This only marks a copied column, so that the index finds it after a rename.
+CREATE FUNCTION ix.copied_{{ loop.index }}(t {{ source.table }}) RETURNS integer LANGUAGE sql STABLE
+RETURN num_nulls((t).{{ name | ident }});
+{% endif %}
+{% endfor %}
 {% if source.labels %}
 
 -- This only marks the label column, so that a build finds it after a rename. Unlike a function or a view, statistics

@@ -11,9 +11,14 @@ CREATE TYPE ix.hit AS (id {{ key }}, distance float8);
 -- A step of the model. `rank` is 2 for a matrix of weights, 1 for one weight a value, and 0 for none.
 CREATE TYPE ix.layer AS (inputs integer[], activation text, unit boolean, kind text, rank integer);
 
+{% if index.copies %}
+-- A row's copied columns, the scope first. A value that is too long is NULL, and `first_long` is the number of the first such.
+CREATE TYPE ix.copies AS ({% for column, type in index.copy_columns.items() %}{{ column }} {{ type }}{{ ", " if not loop.last }}{% endfor %});
+
+{% endif %}
 -- What a write to the user's table means for one key in one slot. Unless the key is `queued`, `code` is its new
 -- code, or NULL if it has none. `place` is where the layout puts that code.
-CREATE TYPE ix.change AS (slot text, id {{ key }}, queued boolean, code varbit, place integer[]);
+CREATE TYPE ix.change AS (slot text, id {{ key }}, queued boolean, code varbit, place integer[]{% if index.copies %}, copies ix.copies{% endif %});
 
 -- One search, as the public functions hand it on. Without weights or a vector it is by plain Hamming distance.
 CREATE TYPE ix.request AS (

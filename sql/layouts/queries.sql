@@ -16,7 +16,7 @@ SELECT max(size), (sum(size * size) * $1 / sum(size) ^ 2)::float8, (sum(rings) /
 FROM (SELECT count(*) AS size, sum(abs(c.ring)) AS rings FROM ix.codes_x AS c WHERE c.cell IS NOT NULL GROUP BY c.cell) AS cells
 
 -- name: drop_indexes
-DROP INDEX IF EXISTS ix.codes_x_by_cell, ix.codes_x_strays{% for part in places.parts %}, ix.codes_x_by_{{ part }}{% endfor %}
+DROP INDEX IF EXISTS ix.codes_x_by_cell, ix.codes_x_strays{% if index.scope_copy %}, ix.codes_x_by_scope{% endif %}{% for part in places.parts %}, ix.codes_x_by_{{ part }}{% endfor %}
 
 -- name: has_indexes
 SELECT to_regclass({{ ("codes_" ~ slot ~ "_by_cell") | own_name }}) IS NOT NULL

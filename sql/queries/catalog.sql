@@ -20,7 +20,17 @@ WITH RECURSIVE typed AS (
 )
 SELECT a.attname, a.attnum, n.nspname, t.typname, format_type(a.atttypid, a.atttypmod), typed.modifier,
     t.typcategory::text, a.attnotnull, a.atthasdef OR a.attidentity <> '', NULLIF(t.typsend, 0)::regproc::text,
-    a.attgenerated::text
+    a.attgenerated::text, (
+        SELECT ARRAY[home.nspname, c.collname] FROM pg_collation AS c JOIN pg_namespace AS home ON home.oid = c.collnamespace
+        WHERE c.oid = a.attcollation),
+    t.typlen, t.typcategory = 'C' OR EXISTS (SELECT FROM pg_type AS e WHERE e.oid = t.typelem AND e.typcategory = 'C'), (
+        SELECT bool_and(p.proleakproof) FROM pg_opclass AS class
+        JOIN pg_amop AS member ON member.amopfamily = class.opcfamily AND member.amopstrategy = 3
+            AND member.amoplefttype = class.opcintype AND member.amoprighttype = class.opcintype
+        JOIN pg_operator AS o ON o.oid = member.amopopr JOIN pg_proc AS p ON p.oid = o.oprcode
+        WHERE class.opcdefault AND class.opcmethod = (SELECT oid FROM pg_am WHERE amname = 'btree') AND class.opcintype = ANY (
+            ARRAY[t.oid, CASE t.typtype WHEN 'e' THEN 'anyenum'::regtype::oid END] || ARRAY(
+                SELECT k.casttarget FROM pg_cast AS k WHERE k.castsource = t.oid AND k.castmethod = 'b' AND k.castcontext = 'i')))
 FROM typed
 JOIN pg_attribute AS a ON a.attrelid = $1::oid AND a.attnum = typed.attnum
 JOIN pg_type AS t ON t.oid = typed.type AND t.typtype <> 'd'
@@ -93,12 +103,13 @@ JOIN pg_namespace AS home ON home.oid = t.typnamespace
 WHERE own.nspname = $1 ORDER BY used.place
 
 -- name: source
--- The table of index $1, the columns that key_of and value_of read, and the column that the statistics `labels` mark.
+-- The table of index $1, the columns that key_of and value_of read, the column that the statistics `labels` mark, and
+-- the one that each of the functions copied_1, copied_2... reads.
 WITH own AS (SELECT oid FROM pg_namespace WHERE nspname = $1), used AS (
     SELECT user_of.name, a.attrelid, a.attnum, a.attname
     FROM (
         SELECT p.proname, p.tableoid, p.oid FROM pg_proc AS p JOIN own ON own.oid = p.pronamespace
-        WHERE p.proname IN ('key_of', 'value_of')
+        WHERE p.proname IN ('key_of', 'value_of') OR p.proname ~ '^copied_[0-9]+$'
         UNION ALL
         SELECT s.stxname, s.tableoid, s.oid FROM pg_statistic_ext AS s JOIN own ON own.oid = s.stxnamespace
         WHERE s.stxname = 'labels'
@@ -107,9 +118,13 @@ WITH own AS (SELECT oid FROM pg_namespace WHERE nspname = $1), used AS (
     JOIN pg_attribute AS a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
 )
 SELECT n.nspname, c.relname, ARRAY(SELECT attname::text FROM used WHERE name = 'key_of' ORDER BY attnum), value.attname,
-    (SELECT min(attname::text) FROM used WHERE name = 'labels')
+    (SELECT min(attname::text) FROM used WHERE name = 'labels'),
+    (SELECT jsonb_object_agg(name, attname) FROM used WHERE starts_with(name, 'copied_'))
 FROM used AS value JOIN pg_class AS c ON c.oid = value.attrelid JOIN pg_namespace AS n ON n.oid = c.relnamespace
 WHERE value.name = 'value_of'
+
+-- name: copies_type
+SELECT c.oid FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = 'copies'
 
 -- name: searchers
 -- The roles that were granted search of index $1.

@@ -31,11 +31,19 @@ DELETE FROM ix.lapses
 WHERE writer = ANY ($2) AND NOT EXISTS (SELECT FROM ix.generations WHERE generation <> $1 AND state <> 'retired')
 
 -- name: with_codes
--- Each row of `relation` that is not queued, beside its place and its code.
+-- Each row of `relation` that is not queued, beside its place and its code, and whether its copies differ from it.
 (
     SELECT t.id, t.value, (
         SELECT concat_ws(' ', {{ columns | join(", ") }}, c.code) FROM ix.codes_x AS c
-        WHERE ix.same_key(c.id, {{ index.key_again("t.id") }})) AS stored
+        WHERE ix.same_key(c.id, {{ index.key_again("t.id") }})) AS stored,
+        {% if index.copies %}
+        EXISTS (
+            SELECT FROM ix.codes_x AS c, ix.copied_rows() AS fresh
+            WHERE ix.same_key(c.id, {{ index.key_again("t.id") }}) AND ix.same_row(fresh.id, {{ index.key_again("t.id") }})
+              AND ROW(c.{{ index.copy_columns | join(", c.") }})::text <> fresh.copies::text OFFSET 0) AS miscopied
+        {% else %}
+        false AS miscopied
+        {% endif %}
     FROM {{ relation }} AS t
     WHERE NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, {{ index.key_again("t.id") }}) OFFSET 0)
 )

@@ -18,13 +18,15 @@ SELECT array_agg(claimed.id)::text, count(*), max(claimed.entry) FROM (
 -- name: clear
 DELETE FROM ix.pending_x AS p WHERE ix.among(p.id, $1::{{ key }}[])
 
+-- name: uncode
+DELETE FROM ix.codes_x AS c WHERE ix.among(c.id, $1::{{ key }}[])
+
 -- name: take
--- Deletes the codes of the keys $1, and returns the rows that have a value. It is a statement of its own so as to see
--- the work of anyone whom `clear` had to wait for.
-WITH old_codes AS (DELETE FROM ix.codes_x AS c WHERE ix.among(c.id, $1::{{ key }}[]))
-SELECT concat(t.id), {{ index.sent("t.value") }}
+-- The rows with the keys $1 that have a value. This and `uncode` are statements of their own so as to see the work of
+-- anyone whom the one before had to wait for.
+SELECT concat(t.id), {{ ([index.sent("t.value")] + columns) | join(", ") }}
 FROM (SELECT unnest($1::{{ key }}[])) AS taken (id),
-    LATERAL (SELECT t.* FROM ix.source() AS t WHERE ix.same_row(t.id, taken.id) OFFSET 0) AS t
+    LATERAL (SELECT t.* FROM {{ relation }} AS t WHERE ix.same_row(t.id, taken.id) OFFSET 0) AS t
 WHERE t.value IS NOT NULL
 
 -- name: tidy

@@ -26,7 +26,10 @@
 )
 
 -- name: source
-ix.source()
+{% if index.copies %}ix.copied_rows(){% else %}ix.source(){% endif %}
+
+-- name: copy_as_text
+CASE WHEN (t.copies).{{ column }} IS NOT NULL THEN concat((t.copies).{{ column }}) END
 
 -- name: counts
 SELECT count(t.value), count(t.labels) FILTER (WHERE t.value IS NOT NULL), count(*) - count(t.value) FROM {{ relation }} AS t

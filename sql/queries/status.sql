@@ -23,12 +23,21 @@ FROM pg_class AS c WHERE c.oid = ix.source_table()
 
 -- name: may_read
 SELECT bool_and(has_column_privilege(ix.source_table(), used, 'SELECT'))
-FROM unnest((ix.columns_of('key_of') || ix.columns_of('value_of'))::text[]) AS used
+FROM unnest((ix.columns_of('key_of') || ix.columns_of('value_of')
+    {%- for _ in index.copies %} || ix.columns_of('copied_{{ loop.index }}'){% endfor %})::text[]) AS used
 
 -- name: owner_may_add_partitions
 -- A new partition copies the triggers, which needs the right to their function.
 SELECT c.relkind <> 'p' OR has_function_privilege(c.relowner, to_regproc({{ "on_write" | own_name }}), 'EXECUTE') IS NOT FALSE
 FROM pg_class AS c WHERE c.oid = ix.source_table()
+
+-- name: first_long
+SELECT min(c.first_long) FROM ix.codes_x AS c WHERE c.first_long IS NOT NULL
+
+-- name: copy_readers
+SELECT string_agg(DISTINCT CASE a.grantee WHEN 0 THEN 'PUBLIC' ELSE a.grantee::regrole::text END, ', ')
+FROM pg_class AS c, aclexplode(c.relacl) AS a
+WHERE c.oid IN ({{ "codes_a" | own }}, {{ "codes_b" | own }}) AND a.privilege_type = 'SELECT' AND a.grantee <> c.relowner
 
 -- name: usual_width
 SELECT ix.usual_width()

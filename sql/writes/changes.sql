@@ -40,29 +40,29 @@ $$;
 CREATE OR REPLACE FUNCTION ix.encoded_row(key {{ key }}, value {{ value_type }}, g ix.generations) RETURNS ix.change
 {% if not index.learned %}
 LANGUAGE sql
-RETURN CASE WHEN NOT ix.is_usable(value, g.n_bits) THEN ROW(g.slot, key, false, NULL, NULL)::ix.change
+RETURN CASE WHEN NOT ix.is_usable(value, g.n_bits) THEN ROW(g.slot, key, false, NULL, NULL{{ no_copies }})::ix.change
     ELSE ROW(g.slot, key, false, ix.bits_of(value),
-        CASE g.slot WHEN 'a' THEN ix.place_a(ix.bits_of(value), g) ELSE ix.place_b(ix.bits_of(value), g) END)::ix.change END;
+        CASE g.slot WHEN 'a' THEN ix.place_a(ix.bits_of(value), g) ELSE ix.place_b(ix.bits_of(value), g) END{{ no_copies }})::ix.change END;
 {% elif pgvector %}
 LANGUAGE plpgsql AS $$
 DECLARE
     code varbit;
 BEGIN
     IF value IS NULL THEN
-        RETURN ROW(g.slot, key, false, NULL, NULL)::ix.change;
+        RETURN ROW(g.slot, key, false, NULL, NULL{{ no_copies }})::ix.change;
     ELSIF g.slot = 'a' THEN
         code := ix.encode_a(value::ix.floats, false, g);
-        RETURN ROW('a', key, false, code, ix.place_a(code, g))::ix.change;
+        RETURN ROW('a', key, false, code, ix.place_a(code, g){{ no_copies }})::ix.change;
     END IF;
     code := ix.encode_b(value::ix.floats, false, g);
-    RETURN ROW('b', key, false, code, ix.place_b(code, g))::ix.change;
+    RETURN ROW('b', key, false, code, ix.place_b(code, g){{ no_copies }})::ix.change;
 EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
     -- Python can encode a usable row on which pgvector overflows.
-    RETURN ROW(g.slot, key, ix.is_usable(value, g.dimensions), NULL, NULL)::ix.change;
+    RETURN ROW(g.slot, key, ix.is_usable(value, g.dimensions), NULL, NULL{{ no_copies }})::ix.change;
 END
 $$;
 {% else %}
-LANGUAGE sql RETURN ROW(g.slot, key, true, NULL, NULL)::ix.change;
+LANGUAGE sql RETURN ROW(g.slot, key, true, NULL, NULL{{ no_copies }})::ix.change;
 {% endif %}
 
 -- The same for a row that a later statement may have changed again, as one in another trigger can. It was stored at
@@ -76,7 +76,7 @@ BEGIN
     IF latest.known THEN
         value := latest.value;
     ELSIF place IS NOT NULL{% if not source.virtual %} AND ix.touched(key, g){% endif %} THEN
-        RETURN ROW(g.slot, key, true, NULL, NULL)::ix.change;
+        RETURN ROW(g.slot, key, true, NULL, NULL{{ no_copies }})::ix.change;
     END IF;
     RETURN ix.encoded_row(key, value, g);
 END
@@ -89,13 +89,14 @@ RETURNS ix.change LANGUAGE sql
 RETURN CASE
     -- An ingest names the generations that it will encode for itself, in batches, before it commits.
     WHEN g.state = 'filling' OR NOT g.writes_at_once OR strpos(current_setting('dvcsh.batched', true), ' ' || g.generation::text || ' ') > 0
-        THEN ROW(g.slot, key, true, NULL, NULL)::ix.change
+        THEN ROW(g.slot, key, true, NULL, NULL{{ no_copies }})::ix.change
     -- A deleted row may be back. That matters only if we have followed its return already.
     WHEN is_latest OR place IS NULL AND NOT ix.touched(key, g) THEN ix.encoded_row(key, value, g)
     ELSE ix.reread_row(key, value, place, g) END;
 
 -- The changes for every generation. `restoring` says that pg_restore may be loading the row.
-CREATE OR REPLACE FUNCTION ix.changes(key {{ key }}, value {{ value_type }}, place tid, is_latest boolean, restoring boolean)
+CREATE OR REPLACE FUNCTION ix.changes(key {{ key }}, value {{ value_type }}, place tid, is_latest boolean, restoring boolean
+    {%- if index.copies %}, written ix.copies DEFAULT NULL, keeps_code boolean DEFAULT false{% endif %})
 RETURNS ix.change[] LANGUAGE plpgsql AS $$
 DECLARE
     live ix.generations[];
@@ -110,10 +111,10 @@ BEGIN
     IF current_setting('transaction_isolation') <> 'read committed' THEN
         missed_builds := (SELECT b.last_value FROM ix.builds AS b) - coalesce((live[1]).builds, 0);
         IF missed_builds = 1 AND cardinality(live) = 1 AND (live[1]).state = 'current' THEN
-            changes[1] := ROW(CASE (live[1]).slot WHEN 'a' THEN 'b' ELSE 'a' END, key, true, NULL, NULL);
+            changes[1] := ROW(CASE (live[1]).slot WHEN 'a' THEN 'b' ELSE 'a' END, key, true, NULL, NULL{{ no_copies }});
         ELSIF missed_builds > 0 THEN
             -- This snapshot cannot tell which model either slot holds by now.
-            RETURN ARRAY[ROW('a', key, true, NULL, NULL)::ix.change, ROW('b', key, true, NULL, NULL)::ix.change];
+            RETURN ARRAY[ROW('a', key, true, NULL, NULL{{ no_copies }})::ix.change, ROW('b', key, true, NULL, NULL{{ no_copies }})::ix.change];
         END IF;
     END IF;
 
@@ -121,7 +122,11 @@ BEGIN
         IF restoring AND g.files IS DISTINCT FROM ix.files(g.slot) THEN
             CONTINUE WHEN CASE g.slot WHEN 'a' THEN ix.restored_a(key, value, g) ELSE ix.restored_b(key, value, g) END;
         END IF;
+        {% if index.copies %}
+        changes := changes || ix.change_with_copies(key, value, place, is_latest, g, written, keeps_code);
+        {% else %}
         changes := changes || ix.change_for(key, value, place, is_latest, g);
+        {% endif %}
     END LOOP;
     RETURN changes;
 END

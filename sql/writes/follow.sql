@@ -4,6 +4,9 @@
 CREATE OR REPLACE FUNCTION ix.apply(change ix.change) RETURNS boolean LANGUAGE sql
 RETURN CASE
     WHEN change.queued THEN CASE change.slot WHEN 'a' THEN ix.queue_a(change.id) ELSE ix.queue_b(change.id) END
+    {% if index.copies %}
+    WHEN change.code = B'' THEN CASE change.slot WHEN 'a' THEN ix.recopy_a(change) ELSE ix.recopy_b(change) END
+    {% endif %}
     ELSE CASE change.slot WHEN 'a' THEN ix.store_a(change) ELSE ix.store_b(change) END END;
 
 CREATE OR REPLACE FUNCTION ix.apply_all(changes ix.change[]) RETURNS boolean LANGUAGE plpgsql AS $$
@@ -71,7 +74,8 @@ CREATE OR REPLACE FUNCTION ix.attempt(change ix.change) RETURNS ix.change[] LANG
 DECLARE
     -- A setting of this name counts the transaction's successes as '+', '++' and '+++'. From the fourth on, it holds
     -- what ddl_count() was at the time.
-    kind text := 'dvcsh.{{ trigger }}_' || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd' ELSE 'c' END;
+    kind text := 'dvcsh.{{ trigger }}_' || change.slot || CASE WHEN change.queued THEN 'q' WHEN change.code IS NULL THEN 'd'
+        {%- if index.copies %} WHEN change.code = B'' THEN 'r'{% endif %} ELSE 'c' END;
     successes text := current_setting(kind, true);
 BEGIN
     IF successes IS NULL OR successes IN ('', '+', '++') THEN
@@ -143,6 +147,7 @@ CREATE OR REPLACE FUNCTION ix.follow(
 DECLARE
     changes ix.change[];
 BEGIN
+    {% if not index.copies %}
     -- Most writes concern one key and one generation. That is still the only one if no build has begun since.
     IF ({{ only }}).builds = pg_sequence_last_value({{ "builds" | own }})
         AND current_setting('session_replication_role') = 'origin' AND current_setting('row_security') = 'on'
@@ -157,6 +162,7 @@ BEGIN
         END IF;
     END IF;
 
+    {% endif %}
     IF current_setting('session_replication_role') = 'replica' AND ix.is_mirror() THEN
         RETURN NULL;
     ELSIF operation = 'TRUNCATE' THEN
@@ -175,7 +181,9 @@ BEGIN
     IF operation <> 'DELETE' THEN
         -- pg_dump's scripts turn row_security off.
         changes := changes || ix.changes(ix.key_of(new_row), ix.value_of(new_row), place, {{ is_latest }},
-            operation = 'INSERT' AND current_setting('row_security') = 'off');
+            operation = 'INSERT' AND current_setting('row_security') = 'off'
+            {%- if index.copies %}, ix.copies_of(new_row), operation = 'UPDATE' AND record_image_eq(
+                ROW(ix.key_of(old_row), ix.value_of(old_row)), ROW(ix.key_of(new_row), ix.value_of(new_row))){% endif %});
     END IF;
     RETURN ix.attempt_all(changes);
 END
@@ -186,7 +194,7 @@ CREATE OR REPLACE FUNCTION ix.queue_keys(operation text, old_row {{ source.table
 RETURNS ix.change[] LANGUAGE plpgsql AS $$
 BEGIN
     RETURN ix.attempt_all(ARRAY(
-        SELECT ROW(slot, written.id, true, NULL, NULL)::ix.change
+        SELECT ROW(slot, written.id, true, NULL, NULL{{ no_copies }})::ix.change
         FROM (SELECT ix.key_of(old_row) WHERE operation <> 'INSERT' UNION SELECT ix.key_of(new_row) WHERE operation <> 'DELETE')
             AS written (id), unnest('{a, b}'::text[]) AS slot
         WHERE ix.key_fits(written.id)));

@@ -36,6 +36,7 @@ BEGIN
 END
 $$;
 
+{% set written = places.columns | list + index.copy_columns | list %}
 CREATE OR REPLACE FUNCTION ix.store_x(change ix.change) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     placeholder tid;
@@ -52,10 +53,10 @@ BEGIN
         END;
     END IF;
     IF change.code IS NOT NULL THEN
-        INSERT INTO ix.codes_x (id, code, {{ places.columns | join(", ") }})
-        VALUES (change.id, change.code{% for _ in places.columns %}, change.place[{{ loop.index }}]{% endfor %})
+        INSERT INTO ix.codes_x (id, code, {{ written | join(", ") }})
+        VALUES (change.id, change.code{% for _ in places.columns %}, change.place[{{ loop.index }}]{% endfor %}{{ ", (change.copies).*" if index.copies }})
         ON CONFLICT ON CONSTRAINT codes_x_pkey DO UPDATE
-        SET id = excluded.id, code = excluded.code{% for column in places.columns %}, {{ column }} = excluded.{{ column }}{% endfor %};
+        SET id = excluded.id, code = excluded.code{% for column in written %}, {{ column }} = excluded.{{ column }}{% endfor %};
     ELSIF current_setting('transaction_isolation') = 'read committed' THEN
         DELETE FROM ix.codes_x AS c WHERE ix.same_key(c.id, change.id);
     ELSE
@@ -72,3 +73,24 @@ BEGIN
     RETURN true;
 END
 $$;
+{% if index.copies %}
+
+-- Renews the copies beside a code. If the key is queued, a worker may have read the row already, so it is queued again.
+CREATE OR REPLACE FUNCTION ix.recopy_x(change ix.change) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    written record;
+BEGIN
+    IF NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, change.id)) THEN
+        -- A plain UPDATE would have the faults that store_x names for a plain DELETE.
+        INSERT INTO ix.codes_x (id, code) VALUES (change.id, B'')
+        ON CONFLICT ON CONSTRAINT codes_x_pkey DO UPDATE SET ({{ index.copy_columns | join(", ") }}) = ROW((change.copies).*)
+        RETURNING ctid, code INTO written;
+        IF written.code <> B'' THEN
+            RETURN true;
+        END IF;
+        DELETE FROM ix.codes_x AS c WHERE c.ctid = written.ctid;
+    END IF;
+    RETURN ix.queue_x(change.id);
+END
+$$;
+{% endif %}

@@ -7,7 +7,8 @@ from typing import Any
 
 from ...errors import Error, InputError
 from ..catalog import stored
-from ..catalog.definition import Arguments, define, names_of
+from ..catalog.copies import included
+from ..catalog.definition import Arguments, define, names_of, scope_and_include
 from ..catalog.tables import TableName, existing_table
 from ..catalog.templates import checked_name, ident, sql
 from ..client.nodes import Node, on_each
@@ -41,10 +42,11 @@ class NewIndex:
         cls, name: str, table: TableName, arguments: Arguments, model: Any, n_bits: int | None, *flags: bool
     ) -> "NewIndex":
         recipe, n_bits = recipes.declared(model, n_bits)
+        include = included(arguments.include, arguments.scope)
         return cls(
             checked_name("an index", name),
             table,
-            replace(arguments, recipe=recipe, n_bits=n_bits, has_model=model is not None),
+            replace(arguments, include=include, recipe=recipe, n_bits=n_bits, has_model=model is not None),
             *flags,
         )
 
@@ -176,9 +178,12 @@ def _exists(new: NewIndex) -> Operation[bool]:
         return False
     definition = (yield from stored.read(new.name)).definition
     source, asked = (yield from stored.read_source(definition)), new.arguments
+    scope, include = scope_and_include(definition, source)
     comparisons = {
         "column": source.value == (asked.vector or asked.code),
         "label column": asked.labels in (source.labels, definition.labels),
+        "scope": asked.scope in (scope, definition.scope),
+        "set of included columns": set(asked.include or ()) in (set(include), set(definition.include)),
         "metric": definition.metric == asked.metric,
         "table": definition.coordinates or source.described.oid == (yield from existing_table(new.table)).oid,
     }

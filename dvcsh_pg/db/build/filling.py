@@ -43,7 +43,7 @@ class Filling:
                 yield Compute(lambda: trial.see(rows.keys, rows.values, coded.codes, coded.places))
             advance(len(rows.keys))
 
-        return coder.reader.each_batch(handle, coder.sql("rows.source"), condition=condition)
+        return coder.reader.each_batch(handle, coder.sql("rows.source"), coder.copies, condition)
 
     def on_workers(
         self, workers: Workers, rows: int, trial: Trial | None, advance: Callable[[int], None]

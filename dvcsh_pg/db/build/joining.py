@@ -7,7 +7,7 @@ from typing import Any
 
 from ...errors import Error, InputError
 from ..catalog import stored
-from ..catalog.definition import Arguments, Definition
+from ..catalog.definition import Arguments, Definition, scope_and_include
 from ..client.nodes import Shard, on_each
 from ..client.steps import Operation, require_own_transactions
 from ..layouts import Tuning
@@ -63,6 +63,7 @@ def _add_shard(name: str, dsn: str, workers: Any, subscribers_ready: bool) -> Op
 def _like(site: Site) -> NewIndex:
     """The index that `site` has, by the present names of its table and columns."""
     definition, source = site.definition, site.source
+    scope, include = scope_and_include(definition, source)
     arguments = Arguments(
         vector=source.value if definition.learned else None,
         code=None if definition.learned else source.value,
@@ -70,6 +71,8 @@ def _like(site: Site) -> NewIndex:
         key=source.key_columns,
         metric=definition.metric,
         queue=definition.queue,
+        scope=scope,
+        include=include,
         n_bits=definition.n_bits,
         recipe=definition.recipe,
     )

@@ -10,8 +10,9 @@ from typing import Any
 from ...errors import InputError
 from ...limits import MAX_BITS, whole_number
 from . import templates
+from .copies import copies_of, included
 from .keys import Key, KeyPart
-from .tables import CODE_KINDS, VECTOR_KINDS, Table
+from .tables import CODE_KINDS, VECTOR_KINDS, Column, Table
 from .templates import checked_name, ident, inert_ident
 
 FORMAT_VERSION = 2
@@ -19,6 +20,7 @@ METRICS = ("cosine", "l2", "ip")
 
 _LABELLED_BITS = 256
 _UNLABELLED_BITS = 512
+_SHORT_BYTES = 64
 _SEND_FUNCTIONS = {"bit": "varbit_send", "int8": "int8send", "bytea": "byteasend", "hex": "textsend"}
 
 
@@ -30,6 +32,8 @@ class Source:
     key_columns: list[str]
     value: str
     labels: str | None
+    # The copied columns, the scope first. One that was dropped is None.
+    copies: Sequence[str | None] = ()
 
     @property
     def table(self) -> str:
@@ -46,7 +50,12 @@ class Source:
 
     @property
     def generated(self) -> bool:
-        return bool(self.described.column(self.value).generated)
+        """Whether an expression gives the indexed column, or a copied one."""
+        return any(self.described.column(name).generated for name in (self.value, *self._present_copies))
+
+    @property
+    def copies_virtual(self) -> bool:
+        return any(self.described.column(name).generated == "v" for name in self._present_copies)
 
     @property
     def virtual(self) -> bool:
@@ -54,7 +63,15 @@ class Source:
         return self.described.column(self.value).generated == "v"
 
     def watched(self, row: str) -> str:
-        return ", ".join(f"{row}.{inert_ident(name)}" for name in (*self.key_columns, self.value))
+        names = (*self.key_columns, self.value, *self._present_copies)
+        return ", ".join(f"{row}.{inert_ident(name)}" for name in names)
+
+    def copied(self, row: str) -> str:
+        return ", ".join(f"{row}.{inert_ident(name)}" if name else "NULL" for name in self.copies)
+
+    @property
+    def _present_copies(self) -> list[str]:
+        return [name for name in self.copies if name]
 
 
 @dataclass(frozen=True)
@@ -78,6 +95,11 @@ class Definition:
     shard: int | None = None
     # The seconds that a coordinator gives a shard for one statement.
     shard_timeout: float | None = None
+    # The names of the scope column and of the included ones when the index was created.
+    scope: str | None = None
+    include: Sequence[str] = ()
+    # Their copies in the tables of codes, the scope first. A coordinator has none.
+    copies: Sequence[Column] = ()
 
     @property
     def coordinates(self) -> bool:
@@ -109,6 +131,24 @@ class Definition:
         if self.n_bits or not self.learned:
             return self.n_bits
         return _UNLABELLED_BITS if self.reranks else _LABELLED_BITS
+
+    @property
+    def scope_copy(self) -> Column | None:
+        return self.copies[0] if self.scope and self.copies else None
+
+    @property
+    def included_copies(self) -> Sequence[Column]:
+        return self.copies[bool(self.scope) :]
+
+    @property
+    def copy_columns(self) -> dict[str, str]:
+        """The fields of the type `copies`, which are also columns of the tables of codes, and their types."""
+        return {copy.name: copy.declaration for copy in self.copies} | {"first_long": "smallint"} if self.copies else {}
+
+    @property
+    def long_copies(self) -> list[str]:
+        """The copies for which a B-tree's entry may have no room."""
+        return [copy.name for copy in self.copies if self.key.can_be_long or not 0 < copy.length <= _SHORT_BYTES]
 
     @property
     def trigger_prefix(self) -> str:
@@ -143,24 +183,27 @@ class Definition:
             "by_key": self.key.order,
             "value_type": inert_ident(self.value_type),
             "trigger": self.trigger_prefix,
+            # What ends the fields of a `change` that has no copies to store.
+            "no_copies": ", NULL" if self.copies else "",
         }
 
     def to_json(self) -> str:
         """All but the types, which can be renamed or moved, and are read from the catalogs."""
-        stored = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "value_type"}
+        stored = {field.name: getattr(self, field.name) for field in fields(self)}
+        del stored["value_type"], stored["copies"]
         parts = [{"name": part.name, "place": part.place} for part in self.key.parts]
         stored |= {"format": FORMAT_VERSION, "key": {"parts": parts, "composite": self.key.composite}}
         return json.dumps(stored, sort_keys=True, ensure_ascii=False)
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any], types: Sequence[Any]) -> "Definition":
+    def from_json(cls, stored: dict[str, Any], types: Sequence[Any], copies: Sequence[Column]) -> "Definition":
         """`types` has (type, schema of its operators, collation) for each part of the key, and then for the value."""
         *key_types, (value_type, _, _) = types
         parts = [
             KeyPart(p["name"], p["place"], *found) for p, found in zip(stored["key"]["parts"], key_types, strict=True)
         ]
         given = {name: setting for name, setting in stored.items() if name not in ("format", "key")}
-        return cls(key=Key(parts, stored["key"]["composite"]), value_type=value_type, **given)
+        return cls(key=Key(parts, stored["key"]["composite"]), value_type=value_type, copies=copies, **given)
 
 
 @dataclass(frozen=True)
@@ -173,6 +216,8 @@ class Arguments:
     key: str | Sequence[str] | None = None
     metric: str = "cosine"
     queue: bool = False
+    scope: str | None = None
+    include: str | Sequence[str] | None = None
     n_bits: int | None = None
     recipe: dict[str, Any] | None = None
     has_model: bool = False
@@ -210,6 +255,7 @@ def define(name: str, table: Table, given: Arguments) -> tuple[Definition, Sourc
         raise InputError(f"Column {ident(value.name)} has {declared:,} bits, not 1 to {MAX_BITS:,}.")
     if declared and n_bits not in (None, declared):
         raise InputError(f"n_bits is {n_bits}, but the codes have {declared} bits.")
+    include = included(given.include, given.scope)
     unique = table.unique_key(given.key)
     columns = [table.column(part[0]) for part in unique]
     numbers = sorted(column.number for column in columns)
@@ -231,5 +277,17 @@ def define(name: str, table: Table, given: Arguments) -> tuple[Definition, Sourc
         n_bits=declared or n_bits,
         recipe=given.recipe,
         partitioned=table.kind == "p",
+        scope=given.scope,
+        include=include,
+        copies=copies_of(table, given.scope, include, value),
     )
-    return definition, Source(table, [column.name for column in columns], value.name, given.labels)
+    copied = [given.scope, *include] if given.scope else include
+    return definition, Source(table, [column.name for column in columns], value.name, given.labels, copied)
+
+
+def scope_and_include(definition: Definition, source: Source) -> tuple[str | None, list[str]]:
+    """Those arguments of `create_index`, by the columns' present names. A dropped column is left out."""
+    if definition.coordinates:
+        return definition.scope, list(definition.include)
+    scope, *include = source.copies if definition.scope else (None, *source.copies)
+    return scope, [name for name in include if name]

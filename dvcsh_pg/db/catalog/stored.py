@@ -10,7 +10,7 @@ from ...errors import Error, InputError
 from ..client.steps import Operation, Query, atomic, value
 from .definition import FORMAT_VERSION, Definition, Source, names_of
 from .generation import Generation
-from .tables import existing_table
+from .tables import Column, existing_table
 from .templates import checked_name, ident, sql
 
 MAKE_AGAIN = "Drop the index and create it again."
@@ -95,10 +95,19 @@ def read(name: str, *, to_maintain: bool = False) -> Operation[Stored]:
     holder = "key" if stored["key"]["composite"] else "codes_a"
     types = yield Query(sql("catalog.index_types"), (name, holder, len(stored["key"]["parts"])))
     with damage_explained(name):
-        definition = Definition.from_json(stored, types)
+        definition = Definition.from_json(stored, types, (yield from _copies(stored)))
         rows = yield Query(definition.sql("generations.all", with_reports=to_maintain))
         generations = [Generation.from_rows(json.loads(row), report and json.loads(report)) for row, report in rows]
     return Stored(schema, definition, generations)
+
+
+def _copies(stored: dict[str, Any]) -> Operation[list[Column]]:
+    count = bool(stored.get("scope")) + len(stored.get("include", ()))
+    if not count or stored["shard"] == 0:
+        return []
+    [(holder,)] = yield Query(sql("catalog.copies_type"), (stored["name"],))
+    fields = {row[0]: Column(*row) for row in (yield Query(sql("catalog.columns"), (holder,)))}
+    return [fields[f"copy_{number}"] for number in range(1, count + 1)]
 
 
 def require_index(name: str) -> Operation[None]:
@@ -114,17 +123,18 @@ def require_index(name: str) -> Operation[None]:
 
 
 def read_source(definition: Definition) -> Operation[Source]:
-    """The table and its columns under the names that they have now. An index outlives its label column."""
+    """The table and its columns under their present names. An index outlives its label column and copied ones."""
     rows = yield Query(sql("catalog.source"), (definition.name,))
     if not rows or not rows[0][2]:
         raise TableGoneError(
             f"The table of index {definition.schema}, one of its columns or a function that reads them was dropped.",
             hint=MAKE_AGAIN,
         )
-    schema, name, keys, column, labels = rows[0]
+    schema, name, keys, column, labels, copied = rows[0]
     table = yield from existing_table((schema, name))
     labels = labels or (definition.labels if definition.labels in table.columns else None)
-    return Source(table, [keys[part.place - 1] for part in definition.key.parts], column, labels)
+    copies = [(copied or {}).get(f"copied_{number}") for number in range(1, len(definition.copies) + 1)]
+    return Source(table, [keys[part.place - 1] for part in definition.key.parts], column, labels, copies)
 
 
 def searchers(name: str) -> Operation[list[str]]:

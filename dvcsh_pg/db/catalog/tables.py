@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...errors import InputError
 from ..client.steps import Operation, Query
-from .templates import checked_name, ident, sql
+from .templates import checked_name, ident, inert_ident, sql
 
 TableName = str | tuple[str, str]
 
@@ -29,10 +29,22 @@ class Column(NamedTuple):
     send_function: str | None
     # "s" for a stored generated column, "v" for a virtual one.
     generated: str
+    collation: Sequence[str] | None
+    # The bytes of a value, or a negative number if they vary.
+    length: int
+    # Whether its type, or that of its elements, is composite.
+    holds_rows: bool
+    # Whether a B-tree can find a value under row-level security. None if no B-tree takes the type as a single value.
+    leakproof: bool | None
 
     @property
     def type(self) -> tuple[str, str]:
         return self.type_schema, self.type_name
+
+    @property
+    def declaration(self) -> str:
+        """The type without its domains and its length, which could only refuse values."""
+        return inert_ident(self.type) + (f" COLLATE {inert_ident(self.collation)}" if self.collation else "")
 
     def kind(self, kinds: dict[str, str]) -> str:
         if self.type_name not in kinds:

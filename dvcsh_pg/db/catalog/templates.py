@@ -14,6 +14,7 @@ from ...errors import InputError
 SQL_FOLDER = Path(__file__).parents[2] / "sql"
 MAX_NAME_BYTES = 63  # PostgreSQL cuts longer names silently
 MAX_KEY_BYTES = 2100  # a B-tree entry holds 2,704 bytes, and ours add the code to the key
+MAX_COPIED_BYTES = 2000  # for the key and the copied columns together
 
 _PLACEHOLDERS = {
     r"\bix\.(?=\w)": "{{ schema }}.",
@@ -111,6 +112,7 @@ def _environment() -> jinja2.Environment:
         DEPTHS=limits.DEPTHS,
         MAX_K=limits.MAX_K,
         MAX_KEY_BYTES=MAX_KEY_BYTES,
+        MAX_COPIED_BYTES=MAX_COPIED_BYTES,
         MAX_BATCH=limits.MAX_BATCH,
         MAX_BATCH_HITS=limits.MAX_BATCH_HITS,
     )

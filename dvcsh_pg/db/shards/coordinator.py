@@ -112,6 +112,7 @@ def site_for(here: Node, shards: Sequence[Site], timeout: float) -> Site:
         partitioned=False,
         shard=0,
         shard_timeout=timeout,
+        copies=(),
     )
     for shard in shards:
         require_alike(head, shard)

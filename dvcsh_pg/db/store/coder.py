@@ -37,6 +37,11 @@ class Coder:
     def reader(self) -> Reader:
         return Reader(self.definition, self.generation.width)
 
+    @property
+    def copies(self) -> list[str]:
+        """What the rows for `write` must have after their key and their value, as SQL on the relation rows.source."""
+        return [self.sql("rows.copy_as_text", column=column) for column in self.definition.copy_columns]
+
     def sql(self, query: str, /, **context: Any) -> str:
         """A named query on this generation's slot."""
         return self.definition.sql(query, slot=self.generation.slot, **context)
@@ -60,6 +65,8 @@ class Coder:
         coded, n_bits = self.encode(rows.values), self.generation.n_bits
         fields: dict[str, list[Any]] = {"id": _escaped(rows.keys), "code": bit_texts(coded.codes, n_bits)}
         fields |= {column: place.tolist() for column, place in zip(self.layout.columns, coded.places, strict=True)}
+        for place, column in enumerate(self.definition.copy_columns, 2):
+            fields[column] = ["\\N" if row[place] is None else row[place].translate(_ESCAPES) for row in rows.fetched]
         if coded.planes is not None:
             fields["weights"] = bit_texts(coded.planes, WEIGHT_PLANES * n_bits)
         if not self.generation.writes_at_once:

@@ -37,9 +37,10 @@ def altered_objects(definition: Definition, source: Source) -> Operation[list[st
         return [f"The index has lost {_some(gone - renewable)}. {MAKE_AGAIN}"]
     if gone:
         return [f"The index has lost {_some(gone)}. Run db.upgrade(), which makes its functions again, and then sync."]
+    columns = [*Places.of(definition).columns, *definition.copy_columns]
     with damage_explained(definition.name):
         for slot in SLOTS:
-            yield Query(definition.sql("status.columns", slot=slot, columns=Places.of(definition).columns))
+            yield Query(definition.sql("status.columns", slot=slot, columns=columns))
     if additions := (yield Query(definition.sql("status.additions"))):
         return [f"The index's tables may refuse rows. Run the following, and then sync: {_script(additions)}"]
     return []

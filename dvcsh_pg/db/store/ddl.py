@@ -48,10 +48,12 @@ class Scripts:
             self.once("index/definition", "index/keys", "index/values", "search/distances"),
             self.once("shards/health" if coordinates else "index/health", "index/generation"),
             self.each_slot("index/policies"),
+            self.once("index/copies") + self.each_slot("index/copy_views") if definition.copies else "",
             self.once("index/pgvector", "index/layers") + self.each_slot("index/encode") if self._encodes else "",
             self.once(*places.shared_scripts),
             self.each_slot(*places.slot_scripts),
             "" if coordinates else self.each_slot("index/slot_health", "writes/slot") + self.once(*_WRITES),
+            self.once("writes/copies") if definition.copies else "",
             self.once("search/code_forms", "search/filter"),
             self.once("search/rerank") if learned else "",
             self.each_slot("layouts/shards") + self.once("shards/foreign_tables", "shards/asking")

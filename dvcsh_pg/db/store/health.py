@@ -16,7 +16,7 @@ ADVICE = {
     "model": f"Rebuild: rows of the model or of its cells are gone. {SCANNING}",
     "triggers": f"Once the triggers follow every write again, verify and repair. {SCANNING}",
     "lapse": f"Sync: the triggers could not follow some writes. {SCANNING}",
-    "expression": f"Sync: the expression that generates the indexed column has changed. {SCANNING}",
+    "expression": f"Sync: the expression that generates the indexed column, or a copied one, has changed. {SCANNING}",
     "codes": f"Sync: the index lacks the codes of its table's rows. {SCANNING}",
 }
 # The faults that comparing every code with its row mends, and those that only a change to the table does.

@@ -25,13 +25,15 @@ def drain(coder: Coder, last: int | None = None) -> Operation[int]:
         return 0
     yield from require_every_row(coder.source)
     reader = coder.reader
-    claim, clear, take = (coder.sql(f"queue.{name}") for name in ("claim", "clear", "take"))
+    claim, clear, uncode = (coder.sql(f"queue.{name}") for name in ("claim", "clear", "uncode"))
+    take = coder.sql("queue.take", relation=coder.sql("rows.source"), columns=coder.copies)
 
     def one_batch(start: int) -> Operation[tuple[int, int]]:
         [(keys, count, end)] = yield Query(claim, (start, last or newest, min(_BATCH_ROWS, reader.batch_rows)))
         if count:
             yield from require_every_row(coder.source)
             yield Query(clear, (keys,))
+            yield Query(uncode, (keys,))
             fetched = yield Query(take, (keys,), binary=True)
             yield from coder.write((yield Compute(lambda: reader.decode(fetched))))
         return count, end

@@ -50,6 +50,9 @@ class Findings:
     partitions_changed: bool = False
     lags_behind_pgvector: bool = False
     codes_view_fits: bool = True
+    # The roles that were given the tables of codes whole, and the number of the first copy that a long value lacks.
+    copy_readers: str | None = None
+    first_long: int | None = None
 
     @property
     def growth(self) -> float:
@@ -113,6 +116,12 @@ def advice_for(index: Stored, source: Source, found: Findings) -> list[str]:
                 f"Verify and repair: {table.orphaned:,} codes have no row, as after a crash of an unlogged table or a "
                 "restore without the table's data."
             )
+    if found.copy_readers:
+        advice.append(
+            f"Run db.upgrade(): a grant on the index's tables shows the copied columns to {found.copy_readers}."
+        )
+    if found.first_long and (column := source.copies[found.first_long - 1]):
+        advice.append(f"Some values of column {ident(column)} are too long to copy, so filters on it read the table.")
     if not found.may_add_partitions:
         advice.append(f"Sync: the table's owner, {ident(found.owner)}, has lost a right that adding a partition needs.")
     if index.in_state("filling", "ready"):

@@ -7,7 +7,7 @@ from typing import Any
 from ...errors import Error
 from .. import layouts
 from ..catalog import stored
-from ..catalog.definition import FORMAT_VERSION, Source
+from ..catalog.definition import FORMAT_VERSION, Source, scope_and_include
 from ..catalog.stored import Stored
 from ..client.steps import Operation, Query, atomic, value
 from ..store import damage, health, partitions, schemas
@@ -24,6 +24,8 @@ class Status:
 
     name: str
     table: str
+    scope: str | None
+    include: list[str]
     trained: bool
     generation: int
     format_version: int
@@ -81,9 +83,12 @@ def _status(index: Stored, source: Source) -> Operation[Status]:
         else not definition.queue
         and (not definition.learned or (yield from value(definition.sql("schema.uses_pgvector"))))
     )
+    scope, include = scope_and_include(definition, source)
     return Status(
         name=definition.name,
         table=f"{source.described.schema}.{source.described.name}",
+        scope=scope,
+        include=include,
         trained=generation is not None,
         generation=generation.number if generation else 0,
         format_version=FORMAT_VERSION,
@@ -118,6 +123,10 @@ def _examine(index: Stored, source: Source) -> Operation[Findings]:
     [(found.size_bytes, found.triggers, found.lapse, found.owner)] = yield Query(definition.sql("status.objects"))
     found.may_add_partitions = yield from value(definition.sql("status.owner_may_add_partitions"))
     found.lags_behind_pgvector = yield from schemas.lags_behind_pgvector(definition, source)
+    if definition.copies:
+        found.copy_readers = yield from value(definition.sql("status.copy_readers"))
+    if generation and definition.copies:
+        found.first_long = yield from value(definition.sql("status.first_long", slot=generation.slot))
     if generation:
         [(found.rows, found.pending)] = yield Query(definition.sql("status.codes", slot=generation.slot))
         found.balance = yield from layouts.balance(definition, generation)

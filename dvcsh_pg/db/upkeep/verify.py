@@ -127,7 +127,7 @@ def _compare(
 
         for relation in relations:
             with_codes = coder.sql("checks.with_codes", relation=relation, columns=coder.layout.columns)
-            yield from coder.reader.each_batch(check, with_codes, ("t.stored",))
+            yield from coder.reader.each_batch(check, with_codes, ("t.stored", "t.miscopied"))
 
     if with_missing:
         keys = coder.sql("checks.missing", uncoded=coder.sql("checks.uncoded"))
@@ -141,7 +141,7 @@ def _compare(
 
 
 def _faults(coder: Coder, rows: Rows) -> tuple[list[str], list[str]]:
-    """The keys that have no code, and those that have a wrong one. A fetched row is (key, value, stored)."""
+    """The keys that have no code, and those with a wrong code or copy. A row is (key, value, stored, miscopied)."""
     n_bits = coder.generation.n_bits
     missing = [row[0] for row in rows.fetched if row[2] is None]
     stale = [row[0] for row, _ in rows.faults if row[2] is not None]
@@ -151,6 +151,7 @@ def _faults(coder: Coder, rows: Rows) -> tuple[list[str], list[str]]:
         codes = np.array([bits.from_string(row[-1]) for row in fields])
         places = np.array([row[:-1] for row in fields], np.int64)
         wrong = (places != np.column_stack(coder.layout.place(codes))).any(axis=1)
+        wrong |= np.array([rows.fetched[place][3] for place in present])
         if coder.encoder:
             values = coder.encoder.project(rows.values[present])
             clear = np.abs(values) > _ROUNDING * np.abs(values).mean(axis=1, keepdims=True)
