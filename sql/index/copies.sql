@@ -19,6 +19,12 @@ BEGIN
 END
 $$;
 
+-- The present name of that column, or NULL if the caller may not read it. A query of the catalog would give the name
+-- as of its snapshot, and take longer. It is inlined.
+CREATE OR REPLACE FUNCTION ix.copied_name(number integer) RETURNS text LANGUAGE sql STABLE PARALLEL SAFE
+RETURN CASE WHEN has_column_privilege(ix.source_table(), (ix.copied_columns())[number], 'SELECT') THEN
+    (pg_identify_object_as_address('pg_catalog.pg_class'::regclass, ix.source_table(), (ix.copied_columns())[number])).object_names[3] END;
+
 -- A row's copies as they are stored. What room its key leaves in a B-tree's entry is shared out evenly, and a value
 -- that needs more is left out.
 CREATE OR REPLACE FUNCTION ix.fitted(key {{ key }}{% for copy in index.copies %}, {{ copy.name }} {{ copy.type | ident }}{% endfor %})

@@ -26,8 +26,9 @@ JOIN (VALUES
         reranked, whole_distance, scan, first_hits, page,
         answer, exact_answer,
         listed_ids, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
-        filtered_rows, filter_statements,
-        copied_columns, may_read_copy, first_long_*,
+        given_type, is_usual, filtered_rows, is_indexed, filter_statements,
+        copied_columns, may_read_copy, first_long_*, copied_name, narrowing_fields, narrowing_of, read_narrowed_*,
+        is_small_scope_*, narrowed_*,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
         reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
         distance_expression, best_of_shards, read_shards, gathered, layout_views, within_view, scanning_radius_*,
@@ -45,7 +46,7 @@ JOIN (VALUES
     ('VIEW', true, '{intact, codes, copies_*, guarded_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),
-    ('TYPE', true, '{key, hit, layer, change, copies, request, floats}')
+    ('TYPE', true, '{key, hit, layer, change, copies, narrowing, request, floats}')
 ) AS ours (kind, for_search, names) ON ours.kind = found.kind
     AND regexp_replace(regexp_replace(found.base, '_[ab]$', '_*'), '(?<=^shard_|^copied_)[0-9]+', '#') = ANY (ours.names)
 WHERE found.home = {{ name | quoted | literal }}::regnamespace

@@ -15,6 +15,15 @@ CREATE TYPE ix.layer AS (inputs integer[], activation text, unit boolean, kind t
 -- A row's copied columns, the scope first. A value that is too long is NULL, and `first_long` is the number of the first such.
 CREATE TYPE ix.copies AS ({% for column, type in index.copy_columns.items() %}{{ column }} {{ type }}{{ ", " if not loop.last }}{% endfor %});
 
+-- The part of a filter that is tested on the copies. Field copy_2 says that there are conditions on that copy, and
+-- copy_2_lt, for one, holds the operand of its lt. `sifts` says that the table has to test the hits as well.
+CREATE TYPE ix.narrowing AS (
+    {% for copy, checks in index.checks.items() %}
+    {{ copy }} boolean,{% for check in checks %} {{ check.field }} {{ check.type }},{% endfor +%}
+    {% endfor %}
+    sifts boolean
+);
+
 {% endif %}
 -- What a write to the user's table means for one key in one slot. Unless the key is `queued`, `code` is its new
 -- code, or NULL if it has none. `place` is where the layout puts that code.

@@ -8,6 +8,12 @@ BEGIN
 END
 $$;
 
+-- The type that an operator such as lt::date names, or NULL. It is inlined.
+CREATE OR REPLACE FUNCTION ix.given_type(key text) RETURNS regtype LANGUAGE sql STABLE
+RETURN CASE WHEN strpos(key, '::') > 0 AND substring(key FROM strpos(key, '::') + 2) = ANY (
+        '{numeric, float4, float8, date, timestamp, timestamptz, time, timetz, interval, uuid, bytea, inet, cidr}'::text[])
+    THEN ('pg_catalog.' || split_part(key, '::', 2))::regtype END;
+
 -- A value of a filter as text.
 CREATE OR REPLACE FUNCTION ix.filter_value(column_name text, column_type regtype, value jsonb) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -71,6 +77,13 @@ BEGIN
 END
 $$;
 
+-- The usual values need no type of their own, and working one out would add a tenth to the search. It is inlined.
+CREATE OR REPLACE FUNCTION ix.is_usual(column_type regtype, value jsonb) RETURNS boolean LANGUAGE sql STABLE
+RETURN CASE
+    WHEN column_type IN ('int4'::regtype, 'int8'::regtype) THEN length(value::text) < 10 AND ltrim(value::text, '-0123456789') = ''
+    WHEN column_type IN ('text'::regtype, 'varchar'::regtype, 'uuid'::regtype) THEN jsonb_typeof(value) = 'string'
+    WHEN column_type = 'bool'::regtype THEN jsonb_typeof(value) = 'boolean' END;
+
 -- What follows a literal of `type`. If PostgreSQL cannot compare that with the column, the error names the column.
 CREATE OR REPLACE FUNCTION ix.filter_cast(column_name text, column_type regtype, type regtype) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -125,8 +138,6 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     operators CONSTANT jsonb :=
         '{"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "lte": "<=", "gt": ">", "ge": ">=", "gte": ">="}'::jsonb;
-    types CONSTANT text[] :=
-        '{numeric, float4, float8, date, timestamp, timestamptz, time, timetz, interval, uuid, bytea, inet, cidr}'::text[];
     matching text := 'true';
     name text;
     wanted jsonb;
@@ -181,12 +192,8 @@ BEGIN
         lists := NULL;
         FOREACH key IN ARRAY keys LOOP
             value := wanted -> key;
-            operator := key;
-            given := NULL;
-            IF substring(key FROM strpos(key, '::') + 2) = ANY (types) AND strpos(key, '::') > 0 THEN
-                operator := split_part(key, '::', 1);
-                given := ('pg_catalog.' || split_part(key, '::', 2))::regtype;
-            END IF;
+            given := ix.given_type(key);
+            operator := CASE WHEN given IS NULL THEN key ELSE split_part(key, '::', 1) END;
             IF operator = 'in' AND jsonb_typeof(value) = 'array' THEN
                 -- The lists of several types make up one.
                 lists := concat_ws(' OR ', lists, ix.filter_list(
@@ -196,12 +203,7 @@ BEGIN
                 IF operator = 'has' AND described.element <> 0 THEN
                     compared_type := ix.base_type(described.element);
                 END IF;
-                -- The usual values need no type of their own, and working one out would add a tenth to the search.
-                IF given IS NULL AND (CASE
-                    WHEN compared_type IN ('int4'::regtype, 'int8'::regtype)
-                        THEN length(value::text) < 10 AND ltrim(value::text, '-0123456789') = ''
-                    WHEN compared_type IN ('text'::regtype, 'varchar'::regtype, 'uuid'::regtype) THEN jsonb_typeof(value) = 'string' END)
-                THEN
+                IF given IS NULL AND ix.is_usual(compared_type, value) THEN
                     value_text := value #>> '{}';
                     literal := quote_literal(value_text);
                 ELSE
@@ -245,16 +247,23 @@ BEGIN
 END
 $$;
 
+-- Whether an index of the table begins with a column of the filter.
+CREATE OR REPLACE FUNCTION ix.is_indexed(filter jsonb) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_catalog.pg_index AS i
+        JOIN pg_catalog.pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0]
+        WHERE i.indrelid = ix.source_table() AND filter ? a.attname);
+END
+$$;
+
 -- Two statements. One lists the matching keys if there are fewer than $1, and otherwise gives $1 of them or no row.
 -- The other keeps the first $2 matching hits of $1.
 CREATE OR REPLACE FUNCTION ix.filter_statements(filter jsonb) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     matching record := ix.filtered_rows(filter);
     -- An index can show that there are too many without reading the table. Without one, that would scan twice.
-    indexed boolean := EXISTS (
-        SELECT FROM pg_catalog.pg_index AS i
-        JOIN pg_catalog.pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0]
-        WHERE i.indrelid = ix.source_table() AND filter ? a.attname);
+    indexed boolean := ix.is_indexed(filter);
 BEGIN
     RETURN ARRAY[
         'SELECT ARRAY(SELECT ' || matching.key || matching.clauses

@@ -39,13 +39,26 @@ DECLARE
     needed bigint;
     hits ix.hit[];
     exhausted boolean;
+    {% if index.copies %}
+    narrowing ix.narrowing := CASE WHEN request.filter IS NOT NULL AND request.ids IS NULL THEN ix.narrowing_of(request.filter, g) END;
+    {% endif %}
 BEGIN
+    {% if index.copies %}
+    IF narrowing.sifts IS NOT NULL THEN
+        filtered := narrowing.sifts;
+        wanted := CASE WHEN filtered THEN 4 * n ELSE n END;
+    END IF;
+    {% endif %}
     IF filtered THEN
         statements := ix.filter_statements(request.filter);
     END IF;
     LOOP
         -- Rank the matching rows themselves while that costs less than sifting candidates.
-        IF filtered AND request.ids IS NULL AND (few = 0 OR few < wanted) THEN
+        IF filtered AND request.ids IS NULL AND (few = 0 OR few < wanted)
+            {% if index.copies %}
+            AND (narrowing.sifts IS NULL OR wanted > 4 * n AND ix.is_indexed(request.filter))
+            {% endif %}
+        THEN
             few := least(greatest(g.few_matches, 4 * wanted), 4 * {{ MAX_K }});
             EXECUTE statements[1] INTO request.ids USING few + 1;
             IF cardinality(request.ids) <= few THEN
@@ -59,7 +72,17 @@ BEGIN
         END IF;
 
         needed := CASE WHEN filtered THEN greatest(n, wanted / 2) ELSE wanted END;
-        IF request.weights IS NULL AND request.ids IS NULL THEN
+        {% if index.copies %}
+        IF narrowing.sifts IS NOT NULL AND request.ids IS NULL THEN
+            hits := ix.narrowed_x(request, narrowing, wanted, needed, depth * needed / n, g);
+            IF hits IS NULL THEN
+                narrowing := NULL;
+                filtered := true;
+                statements := ix.filter_statements(request.filter);
+                CONTINUE;
+            END IF;
+        {% endif %}
+        {{ "ELSIF" if index.copies else "IF" }} request.weights IS NULL AND request.ids IS NULL THEN
             hits := ix.closest_x(request.code, wanted, least(request.radius, g.n_bits), g);
         ELSIF request.weights IS NULL THEN
             hits := ARRAY(SELECT ROW(best.id, best.distance)::ix.hit FROM (

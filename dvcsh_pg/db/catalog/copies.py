@@ -1,13 +1,45 @@
 """The columns of the user's table that an index copies beside its codes: the scope, and those to include."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from ...errors import InputError
 from .tables import Column, Table
-from .templates import checked_name, ident
+from .templates import checked_name, ident, inert_ident
 
 # A B-tree has at most 32 columns.
 MAX_INCLUDED = 16
+
+_NUMBERS = ("int2", "int4", "int8", "numeric", "float4", "float8")
+_TIMES = ("date", "timestamp", "timestamptz", "time", "interval")
+_ORDERED = (*_NUMBERS, *_TIMES, "bool", "uuid", "bytea", "inet")
+_LISTS = ("_int2", "_int4", "_int8", "_text", "_varchar", "_uuid")
+_BOUNDS = {"lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+
+
+class Check(NamedTuple):
+    """One comparison of a copy. Its operand is in a field of the SQL type `narrowing`."""
+
+    field: str
+    type: str
+    # SQL, with {} for the copy and for the operand.
+    condition: str
+
+
+def checks_of(copy: Column, is_scope: bool = False) -> list[Check]:
+    """What a search can test on this copy. Any other condition on the column is tested in the table."""
+    own, known = inert_ident(copy.type), copy.type_name if copy.type_schema == "pg_catalog" else None
+    checks = []
+    # S and E are the categories of all kinds of text, and of enums.
+    if known in _ORDERED or copy.category in "SE":
+        checks = [("in", f"{own}[]", "{} = ANY ({})")]
+        if not is_scope:
+            checks += [(name, own, f"{{}} {sign} {{}}") for name, sign in {**_BOUNDS, "ne": "<>"}.items()]
+        if not is_scope and known in _NUMBERS and known != "float8":
+            checks += [(f"float_{name}", "float8", f"{{}} {sign} {{}}") for name, sign in _BOUNDS.items()]
+    elif known in _LISTS and not is_scope:
+        checks = [("has", own, "{} @> {}")]
+    return [Check(f"{copy.name}_{name}", *rest) for name, *rest in checks]
 
 
 def included(include: str | Iterable[str] | None, scope: str | None) -> list[str]:
@@ -30,9 +62,9 @@ def copies_of(table: Table, scope: str | None, include: Sequence[str], value: Co
             raise InputError(
                 f"Column {ident(column.name)} has the composite type {column.declared}, so it cannot be copied."
             )
-    if scope is not None and columns[0].leakproof is None:
+    if scope is not None and not checks_of(columns[0], is_scope=True):
         raise InputError(
             f"Column {ident(scope)} has type {columns[0].declared}, so it cannot be a scope.",
-            hint="A scope is a single value that a B-tree can order, such as a number, text, a UUID or an enum.",
+            hint="A scope is a single value, such as a number, text, a UUID, a date or an enum.",
         )
     return [column._replace(name=f"copy_{number}") for number, column in enumerate(columns, 1)]

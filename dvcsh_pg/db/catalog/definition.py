@@ -10,7 +10,7 @@ from typing import Any
 from ...errors import InputError
 from ...limits import MAX_BITS, whole_number
 from . import templates
-from .copies import copies_of, included
+from .copies import Check, checks_of, copies_of, included
 from .keys import Key, KeyPart
 from .tables import CODE_KINDS, VECTOR_KINDS, Column, Table
 from .templates import checked_name, ident, inert_ident
@@ -139,6 +139,11 @@ class Definition:
     @property
     def included_copies(self) -> Sequence[Column]:
         return self.copies[bool(self.scope) :]
+
+    @property
+    def checks(self) -> dict[str, list[Check]]:
+        """What a search can test on each copy, by the copy's name."""
+        return {copy.name: checks_of(copy, copy is self.scope_copy) for copy in self.copies}
 
     @property
     def copy_columns(self) -> dict[str, str]:

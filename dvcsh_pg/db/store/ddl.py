@@ -55,6 +55,7 @@ class Scripts:
             "" if coordinates else self.each_slot("index/slot_health", "writes/slot") + self.once(*_WRITES),
             self.once("writes/copies") if definition.copies else "",
             self.once("search/code_forms", "search/filter"),
+            self.once("search/narrowing") + self.each_slot("layouts/narrowed") if definition.copies else "",
             self.once("search/rerank") if learned else "",
             self.each_slot("layouts/shards") + self.once("shards/foreign_tables", "shards/asking")
             if coordinates

@@ -1,0 +1,119 @@
+-- A search whose filter is tested on the copied columns, inside the scan of the codes.
+{% set scoped = "narrowing.copy_1" if index.scope else "false" %}
+
+-- The best `n` of the matching rows in `cells`, or in all cells if that is NULL, and the number of those rows.
+CREATE OR REPLACE FUNCTION ix.read_narrowed_x(
+    code varbit, weights varbit, radius integer, narrowing ix.narrowing, cells integer[], n bigint, OUT hits ix.hit[], OUT matches bigint
+) LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+{% include "search/weights.sql" %}
+    guarded boolean := row_security_active(ix.source_table());
+BEGIN
+    -- Each case has a statement of its own, and so a plan of its own.
+    {% for guard in (false, true) %}
+    {% for scope in ([true] if index.scope else []) + ([false] if index.included_copies else []) %}
+    {% for some_cells in (true, false) %}
+    IF {{ "NOT " if not guard }}guarded AND {{ scoped }} IS {{ "NOT " if not scope }}TRUE AND cells IS {{ "NOT " if some_cells }}NULL THEN
+        SELECT coalesce(array_agg(ROW(best.id, best.distance)::ix.hit), '{}'), coalesce(max(best.matches), 0) INTO hits, matches FROM (
+            SELECT c.id, CASE WHEN weights IS NULL THEN ix.hamming(c.code, code)
+                ELSE (ix.score(c.code, code, flipped_1, flipped_2, flipped_4) + total) / 2 END, {{ "count(*) OVER ()" if some_cells else "NULL::bigint" }}
+            FROM {% if guard %}ix.guarded_copies_x{% else %}ix.copies_x{% endif %} AS c
+            WHERE (radius IS NULL OR ix.hamming(c.code, code) <= radius)
+              {% if scope %}
+              AND c.copy_1 = ANY (narrowing.copy_1_in)
+              {% endif %}
+              {% if some_cells %}
+              AND c.cell = ANY (cells)
+              {% endif %}
+              {% for copy in index.included_copies if index.checks[copy.name] %}
+              AND (narrowing.{{ copy.name }} IS NULL OR true
+                  {% for check in index.checks[copy.name] %}
+                  AND (narrowing.{{ check.field }} IS NULL OR {{ check.condition.format("c." ~ copy.name, "narrowing." ~ check.field) }})
+                  {% endfor %}
+              )
+              {% endfor %}
+            ORDER BY 2, {{ by_key("c.id") }} LIMIT n) AS best (id, distance, matches);
+        RETURN;
+    END IF;
+    {% endfor %}
+    {% endfor %}
+    {% endfor %}
+END
+$$;
+{% if index.scope %}
+
+-- Whether reading the whole scope costs less than finding and entering this many leaves. That takes as long as reading
+-- 16 codes a leaf, or as checking two against row-level security.
+CREATE OR REPLACE FUNCTION ix.is_small_scope_x(narrowing ix.narrowing, leaves bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF row_security_active(ix.source_table()) THEN
+        RETURN NOT EXISTS (SELECT FROM ix.guarded_copies_x AS c WHERE c.copy_1 = ANY (narrowing.copy_1_in) OFFSET leaves);
+    END IF;
+    RETURN NOT EXISTS (SELECT FROM ix.copies_x AS c WHERE c.copy_1 = ANY (narrowing.copy_1_in) OFFSET 16 * leaves);
+END
+$$;
+{% endif %}
+
+-- The best `n` matching rows, of which it finds `needed` if there are as many. NULL leaves the filter to the table.
+-- It starts with the leaves of a search for `depth` results. The fewer of their rows match, the more leaves it reads.
+CREATE OR REPLACE FUNCTION ix.narrowed_x(request ix.request, narrowing ix.narrowing, n bigint, needed bigint, depth float8, g ix.generations)
+RETURNS ix.hit[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    cells integer[];
+    usual integer;
+    probes bigint;
+    wanted float8;
+    best record;
+    radius integer := request.radius;
+BEGIN
+    {% if places.parts %}
+    IF g.cells = 0 THEN
+        RETURN {% if index.scope %}CASE WHEN {{ scoped }} AND ix.is_small_scope_x(narrowing, g.few_matches / 8) THEN
+            (ix.read_narrowed_x(request.code, NULL, radius, narrowing, NULL, n)).hits END{% else %}NULL{% endif %};
+    END IF;
+    {% endif %}
+    IF n <= {{ MAX_K }} AND request.exact IS NOT TRUE THEN
+        cells := (ix.route_x(request.code, depth, CASE WHEN request.weights IS NULL THEN ix.cells_to_hold(n)::integer ELSE request.probes END, g))[2:];
+        usual := cardinality(cells);
+        probes := greatest(usual, request.probes);
+        LOOP
+            best := ix.read_narrowed_x(request.code, request.weights, NULL, narrowing, cells, n);
+            wanted := cardinality(cells) / greatest(best.matches, 0.5::float8);
+            wanted := greatest(3 * needed * wanted, usual * ({{ places.leaf_rows }} * wanted) ^ coalesce(g.spread, 0.6));
+            EXIT WHEN best.matches >= needed AND 1.5 * probes >= wanted;
+            probes := least(greatest(wanted, 2 * probes), g.cells);
+            {% if index.included_copies %}
+            IF {{ scoped }} IS NOT TRUE AND probes * {{ places.leaf_rows }} > 8 * g.few_matches AND cardinality(cells) > usual AND ix.is_indexed(request.filter) THEN
+                RETURN NULL;
+            END IF;
+            {% endif %}
+            IF 2 * probes > g.cells{% if index.scope %} OR {{ scoped }} AND best.matches * g.cells < 16 * probes * cardinality(cells)
+                AND ix.is_small_scope_x(narrowing, probes){% endif %} THEN
+                RETURN (ix.read_narrowed_x(request.code, request.weights, radius, narrowing, NULL, n)).hits;
+            END IF;
+            cells := (ix.route_x(request.code, NULL, probes::integer, g))[2:];
+        END LOOP;
+        IF request.weights IS NOT NULL THEN
+            RETURN best.hits;
+        END IF;
+        radius := least(radius, (best.hits[needed]).distance);
+    END IF;
+
+    -- An exact search by Hamming distance reads every leaf that can hold a code within the radius.
+    cells := NULL;
+    IF radius IS NOT NULL THEN
+        radius := least(radius, g.n_bits);
+        cells := ARRAY(SELECT ix.cell_of(unnest(ix.cells_within_x(request.code, radius, g)))) || ARRAY(
+            SELECT c.cell FROM ix.codes_x AS c WHERE ix.among(c.id, ARRAY(
+                SELECT s.id FROM ix.codes_x AS s WHERE s.ring < 0 AND ix.hamming(s.code, request.code) <= radius)));
+        {% if index.scope %}
+        IF {{ scoped }} AND ix.is_small_scope_x(narrowing, cardinality(cells)) THEN
+            cells := NULL;
+        END IF;
+        {% endif %}
+    END IF;
+    RETURN (ix.read_narrowed_x(request.code, request.weights, radius, narrowing, cells, n)).hits;
+END
+$$;
