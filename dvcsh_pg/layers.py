@@ -1,4 +1,4 @@
-"""The plain layers that every trained model is made of. sql/generation/encode.sql runs the same ones."""
+"""The plain layers that every trained model is made of. sql/index/encode.sql runs the same ones."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,6 +1,8 @@
 -- The model of generation `g`, run by pgvector, as Python's Encoder runs it. The result is the code, followed by the
 -- three planes of its weights if `weigh`.
-CREATE OR REPLACE FUNCTION ix.encode_x(input ix.floats, weigh boolean, g ix.generations) RETURNS varbit
+
+-- Any model, read from its table.
+CREATE OR REPLACE FUNCTION ix.run_layers_x(input ix.floats, weigh boolean, g ix.generations) RETURNS varbit
 LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     projection integer := g.model -> 'projection';
@@ -10,7 +12,6 @@ DECLARE
     number smallint := 0;
     signal ix.floats;
     sums float8[];
-    code varbit;
 BEGIN
     IF ix.dimensions(input) <> g.dimensions THEN
         RAISE data_exception USING
@@ -24,23 +25,8 @@ BEGIN
             signal := ix.joined(signal, outputs[step.inputs[place] + 1]);
         END LOOP;
         IF step.rank = 2 THEN
-            -- The layers of the default model take one statement each.
-            CASE step.activation
-            WHEN 'identity' THEN
-                signal := ARRAY(
-                    SELECT u.bias - ix.negative_dot(u.weights, signal) FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit);
-            WHEN 'relu' THEN
-                signal := ARRAY(
-                    SELECT float8larger(u.bias - ix.negative_dot(u.weights, signal), 0)
-                    FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit);
-            WHEN 'shifted_exp' THEN
-                signal := ARRAY(SELECT exp(float8larger(summed.x - max(summed.x) OVER (), -{{ EXPONENT_LIMIT }})) FROM (
-                    SELECT u.bias - ix.negative_dot(u.weights, signal) FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit
-                ) AS summed (x));
-            ELSE
-                signal := ix.activated(step.activation, ARRAY(
-                    SELECT u.bias - ix.negative_dot(u.weights, signal) FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit));
-            END CASE;
+            signal := ix.activated(step.activation, ARRAY(
+                SELECT u.bias + ix.dot(u.weights, signal) FROM ix.units_x AS u WHERE u.layer = number ORDER BY u.unit));
         ELSIF step.rank = 1 THEN
             sums := signal::real[];
             signal := ix.activated(step.activation, ARRAY(
@@ -54,10 +40,55 @@ BEGIN
         outputs[number + 1] := signal;
     END LOOP;
     signal := outputs[projection + 1];
-    code := ix.signs(signal);
-    IF weigh THEN
-        RETURN code || ix.weight_planes(code, signal, outputs[(g.model ->> 'guide')::integer + 1], g.model);
-    END IF;
-    RETURN code;
+    RETURN CASE WHEN weigh THEN ix.weighed_code(
+        signal, coalesce(ix.guided(signal, outputs[(g.model ->> 'guide')::integer + 1], g), signal), ix.thresholds(g))
+        ELSE ix.signs(signal) END;
+END
+$$;
+
+{% set planned %}(ix.planned_x()){% endset %}
+{% set classifies %}cardinality({{ planned }}.layers) > 2{% endset %}
+{% macro sums(layer, signal, more=none) %}
+ix.dot(unnest(ix.planned_layer_x({{ layer }})), (SELECT ix.joined(
+    {%- if more %}ix.joined({{ signal }}, {{ more }}){% else %}{{ signal }}{% endif %}, '[1]')))
+{%- endmacro %}
+-- The default learner's models take one statement, whose plan holds their weights: see units.sql. The planner settles
+-- each test of `planned`, and drops the other branch. OFFSET 0 has each value worked out once. The fixed search_path
+-- lets the triggers and the searches share that plan.
+CREATE OR REPLACE FUNCTION ix.encode_x(input ix.floats, weigh boolean, g ix.generations) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN coalesce(
+        CASE WHEN ix.fits_plan_x(ARRAY[{{ ("units_" ~ slot) | own }}, {{ ("codes_" ~ slot) | own }}])
+            AND g.generation = {{ planned }}.generation AND g.model = {{ planned }}.model AND ix.dimensions(input) = g.dimensions
+        THEN (
+            WITH rooted (x) AS (
+                SELECT CASE {{ planned }}.layers[1].activation WHEN 'identity' THEN input
+                    ELSE ARRAY(SELECT ix.signed_sqrt(x) FROM (SELECT unnest(input::real[])) AS s (x))::ix.floats END
+            ), scaled (x) AS (
+                SELECT CASE WHEN {{ planned }}.layers[1].unit THEN ix.unit_length(x) ELSE x END FROM rooted OFFSET 0
+            ), hidden (x, h) AS (
+                SELECT x, CASE WHEN {{ classifies }} THEN ARRAY(SELECT float8larger({{ sums(2, "x") }}, 0))::ix.floats END FROM scaled
+            ), classified (x, odds) AS (
+                SELECT x, CASE {{ planned }}.layers[3].activation
+                    WHEN 'sigmoid' THEN ARRAY(SELECT ix.sigmoid({{ sums(3, "h") }}))
+                    WHEN 'shifted_exp' THEN ARRAY(SELECT ix.clipped_exp({{ sums(3, "h") }})) END::ix.floats
+                FROM hidden OFFSET 0
+            ), normalised (x, chances) AS (
+                SELECT x, CASE WHEN {{ planned }}.layers[3].unit THEN ix.unit_length(odds) ELSE odds END FROM classified
+                -- Unit length makes up for the missing shift, unless clipping mattered. Then run_layers_x takes over.
+                WHERE {{ planned }}.layers[3].unit IS NOT TRUE
+                    OR ln(ix.dot(odds, odds)) BETWEEN -{{ EXPONENT_LIMIT }} AND {{ 2 * EXPONENT_LIMIT - 1 }}
+            ), projected (z, chances) AS (
+                SELECT CASE WHEN {{ classifies }} THEN ARRAY(SELECT {{ sums(4, "chances", "x") }})
+                    ELSE ARRAY(SELECT {{ sums(2, "x") }}) END::ix.floats, chances
+                FROM normalised OFFSET 0
+            )
+            SELECT CASE WHEN NOT weigh THEN ix.signs(z) ELSE ix.weighed_code(z,
+                CASE WHEN {{ classifies }} THEN ix.guided(z, ARRAY(SELECT {{ sums(5, "chances") }})::ix.floats, {{ planned }}) ELSE z END,
+                ix.thresholds({{ planned }})) END
+            FROM projected
+        ) END,
+        ix.run_layers_x(input, weigh, g));
 END
 $$;

@@ -21,8 +21,8 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR(pgvector.-) b;
 CREATE OR REPLACE FUNCTION ix.times(a pgvector.vector, b pgvector.vector) RETURNS pgvector.vector
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR(pgvector.*) b;
 
-CREATE OR REPLACE FUNCTION ix.negative_dot(a pgvector.vector, b pgvector.vector) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR(pgvector.<#>) b;
+CREATE OR REPLACE FUNCTION ix.dot(a pgvector.vector, b pgvector.vector) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN pgvector.inner_product(a, b);
 
 -- A vector that is stored out of line, fetched once for several uses.
 CREATE OR REPLACE FUNCTION ix.fetched(a pgvector.vector) RETURNS pgvector.vector

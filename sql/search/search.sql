@@ -29,7 +29,7 @@ $$;
 COMMENT ON FUNCTION ix.search_code IS 'The k rows nearest to a vector that the caller has encoded with the index''s model.';
 
 -- The query's code, followed by the planes of its weights if `weigh`.
-CREATE OR REPLACE FUNCTION ix.encoded(query real[], weigh boolean, g ix.generations) RETURNS varbit LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION ix.encoded(query anyelement, weigh boolean, g ix.generations) RETURNS varbit LANGUAGE plpgsql STABLE AS $$
 BEGIN
     {% if pgvector %}
     IF g.encodes_in_sql AND g.slot IS NOT NULL THEN
@@ -48,11 +48,12 @@ $$;
 {% set reals %}
 {% if type == "text" %}ix.as_reals(translate(query, '[]', '{}')::float8[]){% elif type in ("float8[]", "numeric[]") %}ix.as_reals(query::float8[]){% else %}query::real[]{% endif %}
 {% endset %}
+{% set is_pgvector = not type.endswith(("text", "[]")) %}
 
 CREATE OR REPLACE FUNCTION ix.encode(query {{ type }}) RETURNS varbit
 LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-    RETURN ix.encoded({{ reals }}, false, ix.current_generation());
+    RETURN ix.encoded({{ "query" if is_pgvector else reals }}, false, ix.current_generation());
 END
 $$;
 COMMENT ON FUNCTION ix.encode({{ type }}) IS 'The code of a vector.';
@@ -67,7 +68,7 @@ DECLARE
     g ix.generations := ix.current_generation();
     hits ix.hit[];
     hit ix.hit;
-    vector real[] := {{ reals }};
+    vector {{ "ALIAS FOR query" if is_pgvector else "real[] := " ~ reals }};
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN ix.encoded(vector, true, g) END;
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);

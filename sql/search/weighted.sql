@@ -8,7 +8,8 @@
     {% endif %}
     IF hits IS NULL THEN
         hits := ix.answer(
-            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), ix.listed_ids(ids), NULL, rerank, candidates, vector),
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), ix.listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
             k, after_id, after_distance, g);
     END IF;
 {% include "search/return_hits.sql" %}

@@ -110,6 +110,7 @@ def _environment() -> jinja2.Environment:
         EXPONENT_LIMIT=layers.EXPONENT_LIMIT,
         BEAM=limits.BEAM,
         DEPTHS=limits.DEPTHS,
+        MAX_DIMENSIONS=limits.MAX_DIMENSIONS,
         MAX_K=limits.MAX_K,
         MAX_KEY_BYTES=MAX_KEY_BYTES,
         MAX_COPIED_BYTES=MAX_COPIED_BYTES,

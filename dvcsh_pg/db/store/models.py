@@ -1,5 +1,6 @@
 """A generation's model as rows, and back."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,9 @@ def describe(encoder: Encoder | None) -> tuple[dict[str, Any] | None, list[dict[
     """The columns `model` and `layers` of a generation."""
     if encoder is None:
         return None, None
-    model = encoder.to_parts()[0]
+    model, arrays = encoder.to_parts()
+    # SQL keeps the weights in a plan. A generation's number alone does not identify them: a restore can bring it again.
+    model["digest"] = hashlib.sha256(b"".join(array.tobytes() for array in arrays.values())).hexdigest()
     ranks = [0 if layer.weights is None else layer.weights.ndim for layer in encoder.layers]
     layers = zip(model.pop("layers"), ranks, strict=True)
     return model, [{**layer, "inputs": list(layer["inputs"]), "rank": rank} for layer, rank in layers]
@@ -61,7 +64,8 @@ def _unpacked(definition: Definition, generation: Generation, rows: list[Any]) -
             weights = np.frombuffer(elements, ">f4")[1::2].astype(np.float32)  # each value follows its length
             is_matrix = generation.layers[number - 1]["rank"] == 2
             arrays[f"weights_{number}"] = weights.reshape(len(bias), -1) if is_matrix else weights
-        encoder = Encoder.from_parts({**generation.model, "layers": generation.layers}, arrays)
+        description = {name: setting for name, setting in generation.model.items() if name != "digest"}
+        encoder = Encoder.from_parts({**description, "layers": generation.layers}, arrays)
         if describe(encoder)[1] != generation.layers or encoder.n_bits != generation.n_bits:
             raise ValueError("rows are missing")
     except (LookupError, TypeError, ValueError) as error:

@@ -98,6 +98,28 @@ def test_sql_encodes_and_weighs_as_numpy_does(site, activation, rank):
     check_encoding(site, dv.Encoder(6, layers, projection=3, guide=4, guide_share=0.7))
 
 
+@pytest.mark.pgvector
+@pytest.mark.parametrize("unit", [False, True])
+@pytest.mark.parametrize("first", ["identity", "signed_sqrt"])
+@pytest.mark.parametrize(
+    ("classes", "bias"), [(None, 0), ("sigmoid", 0), ("shifted_exp", 0), ("shifted_exp", -60), ("shifted_exp", 60)]
+)
+def test_sql_runs_the_default_learners_shapes_as_numpy_does(site, first, unit, classes, bias):
+    normal = np.random.default_rng(0).normal
+    layers = [
+        Layer((0,), activation=first, unit=unit),
+        Layer((1,), normal(size=(9, 6)), normal(size=9), "relu" if classes else "identity"),
+    ]
+    if not classes:
+        return check_encoding(site, dv.Encoder(6, layers, projection=2))
+    layers += [
+        Layer((2,), normal(size=(4, 9)), normal(bias, size=4), classes, unit=classes == "shifted_exp"),
+        Layer((3, 1), normal(size=(21, 10)), normal(size=21)),
+        Layer((3,), normal(size=(21, 4)), normal(size=21)),
+    ]
+    check_encoding(site, dv.Encoder(6, layers, projection=4, guide=5, guide_share=0.7))
+
+
 @pytest.mark.parametrize("weight_scale", [0, 3, 9])
 def test_sql_weighs_without_a_guide(site, weight_scale):
     check_encoding(site, dv.Encoder(13, [Layer((0,))], 1, weight_scale=weight_scale))
