@@ -28,8 +28,8 @@ CREATE TABLE ix.generations (
     reaches float8[],
     slacks integer[],
     candidates integer,
-    -- A search of a scope that holds 1/s of the rows near the query reads s ^ spread times as many cells.
-    spread float8,
+    -- A search of a scope that holds 1/s of the rows near the query reads s ^ thinning times as many cells.
+    thinning float8,
     -- The first bit of each part, counted from 0.
     parts integer[] NOT NULL,
     part_bits integer NOT NULL,

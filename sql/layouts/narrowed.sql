@@ -81,7 +81,7 @@ BEGIN
         LOOP
             best := ix.read_narrowed_x(request.code, request.weights, NULL, narrowing, cells, n);
             wanted := cardinality(cells) / greatest(best.matches, 0.5::float8);
-            wanted := greatest(3 * needed * wanted, usual * ({{ places.leaf_rows }} * wanted) ^ coalesce(g.spread, 0.6));
+            wanted := greatest(3 * needed * wanted, usual * ({{ places.leaf_rows }} * wanted) ^ coalesce(g.thinning, 0.6));
             EXIT WHEN best.matches >= needed AND 1.5 * probes >= wanted;
             probes := least(greatest(wanted, 2 * probes), g.cells);
             {% if index.included_copies %}

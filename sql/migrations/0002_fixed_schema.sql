@@ -193,7 +193,7 @@ BEGIN
             reaches float8[],
             slacks integer[],
             candidates integer,
-            spread float8,
+            thinning float8,
             parts integer[] NOT NULL,
             part_bits integer NOT NULL,
             break_even_pages float8[] NOT NULL,

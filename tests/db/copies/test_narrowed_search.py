@@ -11,7 +11,7 @@ import pytest
 import dvcsh_pg as dv
 
 ROWS = 12_000
-# Tenant 0 has half of the rows, 1 a tenth and 2 a hundredth. 3 has one class, 4 has three rows, and some have no tenant.
+# Tenant 0 has half of the rows, 1 a tenth and 2 a hundredth. 3 has one class and 4 three rows. Some have none.
 FILTERS = [
     *({"tenant": tenant} for tenant in range(6)),
     {"tenant": [1, 2, 4]},
