@@ -10,6 +10,7 @@ import dvcsh_pg as dv
 from dvcsh_pg import bits
 from dvcsh_pg.layers import ACTIVATIONS, Layer
 from dvcsh_pg.model import model_file
+from dvcsh_pg.model.encoder import weight_planes
 
 X = oracle.labelled_vectors(40, 6)[0]
 
@@ -80,6 +81,26 @@ def test_one_query_equals_its_row_of_a_batch(model):
     for query, code, weights in zip(X, *model.queries(X), strict=True):
         planes = "".join(oracle.bit_text(weights >> plane & 1) for plane in range(3))
         assert model.query(query) == (bits.to_string(code, 12), planes)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("first", ["identity", "signed_sqrt"])
+@pytest.mark.parametrize("class_bias", [0, -200, 200])
+@pytest.mark.parametrize("guide_size", [1, 0, 1e25])
+def test_one_query_through_a_classifier_equals_its_row_of_a_batch(first, class_bias, guide_size):
+    normal = np.random.default_rng(0).normal
+    layers = [
+        Layer((0,), activation=first, unit=True),
+        Layer((1,), normal(size=(9, 6)), normal(size=9), "relu"),
+        Layer((2,), normal(size=(4, 9)), normal(class_bias, size=4), "shifted_exp", unit=True),
+        Layer((3, 1), normal(size=(21, 10)), normal(size=21)),
+        Layer((3,), guide_size * normal(size=(21, 4)), guide_size * normal(size=21)),
+    ]
+    model = dv.Encoder(6, layers, projection=4, guide=5, guide_share=0.7)
+    rows = X * np.resize(np.float32([1, 1, 0, 1e30, 1e-30]), (len(X), 1))
+    codes, weights = model.queries(rows)
+    for row, code, planes in zip(rows, codes, weight_planes(weights), strict=True):
+        assert model.query(row) == (bits.to_string(code, 21), bits.to_string(planes, 63))
 
 
 def test_distances_match_brute_force(model):

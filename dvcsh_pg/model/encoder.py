@@ -1,5 +1,6 @@
 """A trained model: a small graph of layers that gives codes and query weights."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,7 +16,7 @@ from ..errors import InputError
 from ..layers import Layer, unit_length
 from ..limits import MAX_BITS, MAX_DIMENSIONS, whole_number
 from ..vectors import Floats, as_table, as_vector, blocks
-from . import model_file
+from . import model_file, shortcut
 from .numpy_layers import KINDS
 
 WEIGHT_PLANES = 3
@@ -23,9 +24,10 @@ MAX_WEIGHT = 2**WEIGHT_PLANES - 1
 
 _MAX_LAYERS = 32
 _MAX_WIDTH = 1 << 17
-_ZERO = np.array(0, np.float32)
+_ZERO, _HALF = np.array(0, np.float32), np.array(0.5, np.float32)
 _WEIGHTS = np.arange(MAX_WEIGHT + 1, dtype=np.uint8)
 _PLANE_MASKS = 1 << np.arange(WEIGHT_PLANES, dtype=np.uint8)[:, None]
+_PLANES_OF_WEIGHTS = _WEIGHTS & _PLANE_MASKS
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,9 +94,9 @@ class Encoder:
         """Packed codes (n, ceil(C/8)) and bit weights from 0 to 7 (n, C) of the rows of `Q`."""
         codes, weights = [self._no_codes()], [np.empty((0, self.n_bits), np.uint8)]
         for values in self._run_blocks(Q, len(self.layers)):
-            signs, block_weights = self._signs_and_weights(values)
+            signs, block_weights = self._signs_and_weights(*self._emphasised(values))
             codes.append(bits.pack(signs))
-            weights.append(block_weights)
+            weights.append(_WEIGHTS.take(block_weights, mode="clip"))
         return np.concatenate(codes), np.concatenate(weights)
 
     def query(self, q: Any) -> tuple[str, str]:
@@ -104,8 +106,9 @@ class Encoder:
 
     def packed_query(self, vector: Floats) -> tuple[Codes, Codes]:
         """As `query`, packed, for a vector that `as_vector` has checked."""
-        signs, weights = self._signs_and_weights(self._run(vector, len(self.layers)))
-        return np.packbits(signs), weight_planes(weights)
+        found = self._shortcut and self._shortcut(vector)
+        signs, weights = self._signs_and_weights(*found or self._emphasised(self._run(vector, len(self.layers))))
+        return np.packbits(signs), np.packbits(_PLANES_OF_WEIGHTS.take(weights, 1, mode="clip"))
 
     def distances(self, Q: Any, codes: ArrayLike, weighted: bool = True) -> NDArray[np.int32]:
         """The distance that SQL search ranks by, or plain Hamming: shape (len(Q), len(codes))."""
@@ -159,22 +162,33 @@ class Encoder:
             values.append(layer(values))
         return values
 
-    def _signs_and_weights(self, values: list[Floats]) -> tuple[NDArray[np.bool_], Codes]:
-        projected = values[self.projection]
+    @cached_property
+    def _shortcut(self) -> shortcut.Shortcut | None:
+        if (self.projection, self.guide) != (4, 5) or not shortcut.fits(self.layers):
+            return None
+        return shortcut.Shortcut(self.layers, self.guide_share, self._emphasis_length)
+
+    @property
+    def _emphasis_length(self) -> float:
+        """Twice that of the weights, since `_signs_and_weights` multiplies by ±½."""
+        return 2 * self.weight_scale * math.sqrt(self.n_bits)
+
+    def _emphasised(self, values: list[Floats]) -> tuple[Floats, Floats]:
+        emphasis = projected = values[self.projection]
+        if self.guide is not None:
+            emphasis = unit_length(projected) + unit_length(values[self.guide], self.guide_share)
+        return projected, unit_length(emphasis, self._emphasis_length)
+
+    def _signs_and_weights(self, projected: Floats, emphasis: Floats) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+        """The weights are still to be clipped."""
         signs = projected > _ZERO
         if not self.weight_scale:
-            return signs, np.ones(signs.shape, np.uint8)
-        if self.guide is not None:
-            projected = unit_length(projected) + unit_length(values[self.guide], self.guide_share)
-        emphasis = unit_length(projected, self.weight_scale * self.n_bits**0.5)
-        rounded = np.rint(np.where(signs, emphasis, -emphasis)).astype(np.intp)
-        return signs, _WEIGHTS.take(rounded, mode="clip")
+            return signs, np.ones(signs.shape, np.intp)
+        return signs, np.rint(emphasis * (signs - _HALF)).astype(np.intp)
 
 
 def weight_planes(weights: Codes) -> Codes:
-    """Pack weights of shape (..., C) as SQL takes them: every weight's ones bit, then its twos, then its fours."""
-    if weights.ndim == 1:
-        return np.packbits(weights & _PLANE_MASKS)
+    """Pack weights of shape (n, C) as SQL takes them: every weight's ones bit, then its twos, then its fours."""
     planes = weights[:, None] & _PLANE_MASKS
     return np.packbits(planes.reshape(len(weights), WEIGHT_PLANES * weights.shape[1]), axis=1)
 
