@@ -19,7 +19,7 @@ JOIN (VALUES
         files, key_index, expression, is_followed, was_sound, contents, lacks_codes_*, fault, current_generation, require_codes,
         dimensions, signs, unit_length, joined, plus, minus, times, dot,
         clipped_exp, sigmoid, signed_sqrt, for_each_bit, guided, thresholds, weighed_code,
-        planned_*, fits_plan_*, planned_layer_*, run_layers_*,
+        parsed_reals, planned_*, fits_plan_*, planned_layer_*, run_layers_*,
         fetched, activated, encode_*, encoded, hamming, score, widening,
         ranked, cell_of, distance_of, lost_cells, cells_to_hold, cells_within_*,
         closest_in_cells_*, route_*, weigh_near_*, flips, part_value, part_values, part_flips, scan_codes_*,

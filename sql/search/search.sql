@@ -43,10 +43,26 @@ BEGIN
 END
 $$;
 
+-- A vector in square brackets or in braces. Two calls of replace take a tenth of the time of one of translate.
+CREATE OR REPLACE FUNCTION ix.parsed_reals(query text) RETURNS real[] LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    {% if pgvector %}
+    IF starts_with(query, '[') THEN
+        BEGIN
+            RETURN CAST(query AS ix.floats)::real[];
+        EXCEPTION WHEN data_exception OR program_limit_exceeded OR undefined_object THEN
+            -- pgvector's parser is the faster one, but it accepts less, and may have been dropped.
+        END;
+    END IF;
+    {% endif %}
+    RETURN ix.as_reals(replace(replace(query, '[', '{'), ']', '}')::float8[]);
+END
+$$;
+
 -- An untyped parameter resolves to text. pgvector's own casts would make the other arrays ambiguous.
 {% for type in ["text", "real[]", "float8[]", "numeric[]", "integer[]"] + ([pgvector ~ ".vector", pgvector ~ ".halfvec"] if pgvector else []) %}
 {% set reals %}
-{% if type == "text" %}ix.as_reals(translate(query, '[]', '{}')::float8[]){% elif type in ("float8[]", "numeric[]") %}ix.as_reals(query::float8[]){% else %}query::real[]{% endif %}
+{% if type == "text" %}ix.parsed_reals(query){% elif type in ("float8[]", "numeric[]") %}ix.as_reals(query::float8[]){% else %}query::real[]{% endif %}
 {% endset %}
 {% set is_pgvector = not type.endswith(("text", "[]")) %}
 

@@ -138,6 +138,12 @@ def test_sql_search_takes_every_form_of_vector(site, learned):
         assert site.db.execute(f"SELECT * FROM {learned.name}.search(NULL{cast})") == []
 
 
+def test_sql_search_takes_text_that_pgvector_would_refuse(site, learned):
+    if can_encode(site, learned):
+        quoted = as_text([f'"{value}"' for value in learned.Q[0]])
+        assert site.db.execute(f"SELECT * FROM {learned.name}.search($1)", quoted) == learned.index.search(learned.Q[0])
+
+
 def test_sql_search_many_numbers_its_queries(site, learned):
     if can_encode(site, learned):
         texts = [as_text(learned.Q[0]), None, as_text(learned.Q[1])]
