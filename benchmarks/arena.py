@@ -68,6 +68,14 @@ class Arena:
         [(slot,)] = self.db.execute(f"SELECT slot FROM {index.name}.generations WHERE state = 'current'")
         return f"{index.name}.{table}_{slot}"
 
+    def granted(self, index: dv.Index, table: str) -> dv.Index:
+        """The index of `table`, as a role that may only search it."""
+        self.once("reader", "CREATE ROLE reader")
+        self.db.execute(f"GRANT SELECT ON {table} TO reader")
+        index.grant("reader")
+        dsn = psycopg.conninfo.make_conninfo(self.server.dsn, options="-c role=reader")
+        return self._stack.enter_context(dv.connect(dsn)).index(index.name)
+
     def size(self, relation: str) -> int:
         return self.db.execute("SELECT pg_relation_size($1)", relation)[0][0]
 

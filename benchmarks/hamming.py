@@ -14,8 +14,9 @@ from pgvector import Bit
 
 import dvcsh_pg as dv
 
-OURS, SCAN = "ours", "scan"
+OURS, GRANTED, SCAN = "ours", "ours, granted role", "scan"
 IVFFLAT_RECALL = 0.99
+ONE_CORE = {"max_parallel_workers_per_gather": 0}
 
 
 def as_bit(code: np.ndarray) -> Bit:
@@ -46,9 +47,35 @@ def report(title: str, timings: dict[str, Timing], extra: dict[str, Any] | None 
     show(title, ["", *TIMING_HEADS, "× our time", "recall" if extra else ""], rows)
 
 
-def check_exact(timings: dict[str, Timing]) -> None:
-    if any(ours != scanned for ours, scanned in zip(timings[OURS].results, timings[SCAN].results, strict=False)):
-        raise RuntimeError("Our results differ from the scan's.")
+def stored_query(table: str) -> str:
+    return f"(SELECT code FROM {table}_queries WHERE id = :q)"
+
+
+def against_scan(
+    place: Arena, index: dv.Index, table: str, queries: np.ndarray, state: str, radius: int | None = None
+) -> None:
+    """Time a search within `radius`, or else for the top K, and fail unless it finds what a scan on one core does."""
+    function, size, title = ("knn", K, f"Top {K}") if radius is None else ("within", radius, f"Radius {radius}")
+    rest = f"ORDER BY 2, 1 LIMIT {K}" if radius is None else f"WHERE hamming_distance(code, $1) <= {size} ORDER BY 2, 1"
+    scan_text = f"SELECT id, hamming_distance(code, $1) FROM {table} {rest}"
+    scan, granted = place.peer(scan_text, **ONE_CORE), place.granted(index, table)
+    runners = {
+        OURS: lambda code: getattr(index, function)(code, size),
+        GRANTED: lambda code: getattr(granted, function)(code, size),
+    }
+    timings = race(runners | {SCAN: lambda code: scan(as_bit(code))}, queries, seconds=1 if radius else 4)
+    for name in runners:
+        if any(ours != scanned for ours, scanned in zip(timings[name].results, timings[SCAN].results, strict=False)):
+            raise RuntimeError("Our results differ from the scan's.")
+    report(f"{title}, {state}, one client", timings)
+    query = stored_query(table)
+    report(
+        f"{title}, {state}, pgbench with four clients",
+        {
+            OURS: place.pgbench(f"SELECT * FROM {index.name}.{function}({query}, {size})", QUERIES, 2),
+            SCAN: place.pgbench(scan_text.replace("$1", query), QUERIES, **ONE_CORE),
+        },
+    )
 
 
 def change_a_tenth(place: Arena, table: str, index: dv.Index, codes: np.ndarray) -> None:
@@ -87,30 +114,15 @@ def nearest(place: Arena, corpus: Corpus) -> None:
         ivfflat = by_pgvector("ivfflat", ivfflat__probes=probes)
         if recall(Timing(np.empty(0), [ivfflat(code) for code in queries]), truth) >= IVFFLAT_RECALL:
             break
-    scan = place.peer(f"SELECT id, hamming_distance(code, $1) FROM {table} ORDER BY 2, 1 LIMIT {K}")
     peer_name = f"IVFFlat, {probes} probes"
-    runners = {OURS: partial(index.knn, k=K), SCAN: lambda code: scan(as_bit(code)), peer_name: ivfflat}
-    query = f"(SELECT code FROM {table}_queries WHERE id = :q)"
     for state, others in (("fresh", {"HNSW": by_pgvector("hnsw")}), ("a tenth changed", {})):
-        timings = race(runners | others, queries)
-        check_exact(timings)
-        report(
-            f"Top {K}, {state}, one client",
-            timings,
-            {name: recall(timing, timings[OURS].results) for name, timing in timings.items()},
+        against_scan(place, index, table, queries, state)
+        timings = race({OURS: partial(index.knn, k=K), peer_name: ivfflat} | others, queries)
+        timings[f"{peer_name}, four clients"] = place.pgbench(
+            f"SELECT id FROM ivfflat ORDER BY code <~> {stored_query(table)} LIMIT {K}", QUERIES, ivfflat__probes=probes
         )
-        report(
-            f"Top {K}, {state}, pgbench with four clients",
-            {
-                OURS: place.pgbench(f"SELECT * FROM {index.name}.knn({query}, {K})", QUERIES),
-                SCAN: place.pgbench(
-                    f"SELECT id FROM {table} ORDER BY hamming_distance(code, {query}), id LIMIT {K}", QUERIES
-                ),
-                peer_name: place.pgbench(
-                    f"SELECT id FROM ivfflat ORDER BY code <~> {query} LIMIT {K}", QUERIES, ivfflat__probes=probes
-                ),
-            },
-        )
+        recalls = {name: recall(timing, timings[OURS].results) for name, timing in timings.items() if timing.results}
+        report(f"Top {K}, {state}, beside pgvector's indexes", timings, recalls)
         if others:
             for changed in (table, "ivfflat"):
                 change_a_tenth(place, changed, index, codes)
@@ -135,34 +147,11 @@ def within(place: Arena, rows: int, n_bits: int, radii: tuple[int, ...]) -> None
         f"{rows:,} uniform hashes of {n_bits} bits. Build: {seconds:.1f} s, "
         f"{index.status().size_bytes / rows:.0f} bytes a row."
     )
-    scan_text = (
-        f"SELECT id, hamming_distance(code, $1) FROM {table} WHERE hamming_distance(code, $1) <= $2 ORDER BY 2, 1"
-    )
-    query = f"(SELECT code FROM {table}_queries WHERE id = :q)"
     for state in ("fresh", "a tenth changed"):
         for radius in radii:
-            scan = place.peer(scan_text.replace("$2", str(radius)))
-            timings = race(
-                {OURS: partial(index.within, radius=radius), SCAN: lambda code, scan=scan: scan(as_bit(code))},
-                queries,
-                seconds=1,
-            )
-            check_exact(timings)
-            report(f"Radius {radius}, {state}, one client", timings)
-            report(
-                f"Radius {radius}, {state}, pgbench with four clients",
-                {
-                    OURS: place.pgbench(f"SELECT * FROM {index.name}.within({query}, {radius})", QUERIES, 2),
-                    SCAN: place.pgbench(scan_text.replace("$1", query).replace("$2", str(radius)), QUERIES, 2),
-                },
-            )
+            against_scan(place, index, table, queries, state, radius)
         if state == "fresh":
-            scan = place.peer(f"SELECT id, hamming_distance(code, $1) FROM {table} ORDER BY 2, 1 LIMIT {K}")
-            timings = race(
-                {OURS: partial(index.knn, k=K), SCAN: lambda code, scan=scan: scan(as_bit(code))}, queries, seconds=1
-            )
-            check_exact(timings)
-            report(f"Top {K}, fresh, one client", timings)
+            against_scan(place, index, table, queries, state)
             if n_bits == 64:
                 all_pairs(index, codes, radii[0])
             change_a_tenth(place, table, index, codes)

@@ -71,13 +71,6 @@ def classifier_peers(place: Arena, corpus: Corpus) -> dict[str, Any]:
     return peers
 
 
-def granted_index(place: Arena, corpus: Corpus, index: dv.Index) -> dv.Index:
-    place.once("reader", "CREATE ROLE reader")
-    place.db.execute(f"GRANT SELECT ON {corpus.table} TO reader")
-    index.grant("reader")
-    return dv.connect(psycopg.conninfo.make_conninfo(place.server.dsn, options="-c role=reader")).index(index.name)
-
-
 def one_client(corpus: Corpus, title: str, runners: dict[str, Any], with_recall: bool) -> dict[str, Any]:
     timings = race(runners, corpus.queries)
     rows = [
@@ -195,7 +188,7 @@ def main() -> None:
             HNSW: place.peer(by_vector, expect=f"{table}_hnsw"),
         }
         others = {
-            "ours, Python, granted role": partial(granted_index(place, corpus, index).search, k=K),
+            "ours, Python, granted role": partial(place.granted(index, corpus.table).search, k=K),
             "ours, Python, rerank": partial(index.search, k=K, rerank=True),
             "HNSW, ef_search 10": place.peer(by_vector, expect=f"{table}_hnsw", hnsw__ef_search=K),
         }
