@@ -108,8 +108,8 @@ BEGIN
             SELECT near.id, near.distance FROM (SELECT unnest(leaves)) AS chosen (leaf), LATERAL (
                 SELECT c.id, ix.hamming(c.code, code) AS distance FROM ix.codes_x AS c
                 WHERE c.cell = ix.cell_of(chosen.leaf) AND ix.hamming(c.code, code) <= bound
-                  AND c.ring BETWEEN greatest(0, ix.distance_of(chosen.leaf) - radius)::smallint
-                      AND (ix.distance_of(chosen.leaf) + radius)::smallint
+                  -- A highest ring would cost more, in a test of every row, than the few rows that it spares.
+                  AND c.ring >= greatest(0, ix.distance_of(chosen.leaf) - radius)::smallint
                 OFFSET 0) AS near
             UNION ALL
             SELECT c.id, ix.hamming(c.code, code) FROM ix.codes_x AS c WHERE c.ring < 0 AND ix.hamming(c.code, code) <= bound

@@ -6,5 +6,5 @@ CREATE INDEX codes_x_by_scope ON ix.codes_x (copy_1, cell) INCLUDE ({{ scanned }
 {% endif %}
 CREATE INDEX codes_x_strays ON ix.codes_x (ring) INCLUDE (id, code) WHERE ring < 0;
 {% for part in places.parts %}
-CREATE INDEX codes_x_by_{{ part }} ON ix.codes_x ({{ part }}){{ " INCLUDE (id, code)" if part in places.covering }} WHERE {{ part }} IS NOT NULL;
+CREATE INDEX codes_x_by_{{ part }} ON ix.codes_x ({{ part }}{{ ", parities" if loop.first }}){{ " INCLUDE (id, code)" if part in places.covering }} WHERE {{ part }} IS NOT NULL;
 {% endfor %}

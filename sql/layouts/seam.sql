@@ -1,12 +1,13 @@
 -- With weigh_near, these are all that the other functions know of how codes are arranged.
 
--- The values of the layout's columns for a new code: its cell, its ring, and then its parts. It is inlined.
+-- The values of the layout's columns for a new code: its cell, its ring, and then its parts and their parities. It is inlined.
 CREATE OR REPLACE FUNCTION ix.place_x(code varbit, g ix.generations) RETURNS integer[] LANGUAGE sql STABLE
 {% if places.parts %}
 RETURN CASE WHEN g.cells > 0 THEN ix.cell_and_ring_x(code, g) ELSE ARRAY[NULL, NULL
     {% for _ in places.parts %}
     , ix.part_value(code, g.parts[{{ loop.index }}], g.part_bits)
     {% endfor %}
+    , ix.parities(code, -1, g.parts, g.part_bits)
 ] END;
 {% else %}
 RETURN ix.cell_and_ring_x(code, g);

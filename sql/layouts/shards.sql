@@ -3,7 +3,7 @@
 {% if index.shard %}
 
 {% set keys %}{% for _ in index.key.parts %}c.key_{{ loop.index }}, c.tie_{{ loop.index }}, {% endfor %}{% endset %}
-{% set rest %}{% for part in places.parts %}c.{{ part }}, {% endfor %}c.code, c.generation{% endset %}
+{% set rest %}{% for column in places.columns if column not in ("cell", "ring") %}c.{{ column }}, {% endfor %}c.code, c.generation{% endset %}
 -- Each code appears with every ring up to its own, so that a condition can choose the rings of each cell, and the index
 -- serve it. Rings stop at {{ places.sent_rings }}. The strays appear once, in ring 0 of cell -1.
 CREATE OR REPLACE VIEW ix.shard_{{ index.shard }}_by_cell_x AS

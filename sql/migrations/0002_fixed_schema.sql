@@ -239,7 +239,7 @@ BEGIN
             ) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0);
             ALTER TABLE %1$s.centres_%2$s ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY$$,
             ix, slot, concat(key_type, key_collation), vacuumed_often,
-            (SELECT string_agg(format('part_%s integer, ', j), '') FROM generate_series(1, part_columns) AS j));
+            (SELECT string_agg(format('part_%s integer, ', j), '') || 'parities smallint, ' FROM generate_series(1, part_columns) AS j));
         IF in_sql THEN
             EXECUTE format('ALTER TABLE %1$s.units_%2$s ADD weights %1$s.floats, ALTER weights SET STORAGE EXTERNAL', ix, slot);
         END IF;
@@ -294,14 +294,18 @@ BEGIN
     IF with_rows AND is_finished THEN
         -- An old entry is a small number, and so counts as earlier than any new one.
         EXECUTE format($$
-            INSERT INTO %1$s.codes_a (%3$s) SELECT %3$s FROM %1$s.codes_%2$s;
+            INSERT INTO %1$s.codes_a (%3$s%4$s) SELECT %3$s%5$s FROM %1$s.codes_%2$s;
             INSERT INTO %1$s.pending_a SELECT id, entry FROM %1$s.pending_%2$s;
             INSERT INTO %1$s.centres_a SELECT -1, cell, 0, coalesce(filled.radius, length(centre)), centre
             FROM %1$s.centres_%2$s LEFT JOIN (SELECT cell, max(ring) AS radius FROM %1$s.codes_a GROUP BY cell) AS filled USING (cell)
             ORDER BY cell$$,
             ix, g.generation, (
                 SELECT string_agg(a.attname, ', ') FROM pg_attribute AS a
-                WHERE a.attrelid = format('%s.codes_%s', ix, g.generation)::regclass AND a.attname ~ '^(id|cell|ring|part_\d+|code|weights)$'));
+                WHERE a.attrelid = format('%s.codes_%s', ix, g.generation)::regclass AND a.attname ~ '^(id|cell|ring|part_\d+|code|weights)$'),
+            CASE WHEN layout -> 'parts' <> '[]' THEN ', parities' END,
+            CASE WHEN layout -> 'parts' <> '[]' THEN concat(', 0', (
+                SELECT string_agg(format(' + %s * (bit_count(part_%s::bit(32)) %% 2)', 1 << (j - 2), j), '')
+                FROM generate_series(2, least(4, jsonb_array_length(layout -> 'parts'))) AS j)) END);
         IF weights_type IS NOT NULL THEN
             EXECUTE format('INSERT INTO %1$s.units_a (layer, unit, bias, %3$s) '
                 'SELECT layer, unit, bias, weights FROM %1$s.units_%2$s ORDER BY layer, unit',
@@ -320,8 +324,8 @@ BEGIN
             CREATE INDEX codes_%2$s_strays ON %1$s.codes_%2$s (ring) INCLUDE (id, code) WHERE ring < 0$$,
             ix, slot, CASE WHEN NOT learned THEN 'WHERE cell IS NOT NULL' END);
         FOR j IN 1 .. part_columns LOOP
-            EXECUTE format('CREATE INDEX codes_%2$s_by_part_%3$s ON %1$s.codes_%2$s (part_%3$s) %4$s WHERE part_%3$s IS NOT NULL',
-                ix, slot, j, CASE WHEN g.n_bits <= 128 THEN 'INCLUDE (id, code)' END);
+            EXECUTE format('CREATE INDEX codes_%2$s_by_part_%3$s ON %1$s.codes_%2$s (part_%3$s%5$s) %4$s WHERE part_%3$s IS NOT NULL',
+                ix, slot, j, CASE WHEN g.n_bits <= 128 THEN 'INCLUDE (id, code)' END, CASE j WHEN 1 THEN ', parities' END);
         END LOOP;
     END LOOP;
 END

@@ -13,7 +13,7 @@ from . import cells
 from .cells import Cells
 from .clustering import k_majority
 from .layout import Balance, Layout, distinct
-from .parts import PartColumns, Parts
+from .parts import PARITY_PARTS, PartColumns, Parts
 from .tree import LEAF_ROWS
 
 # Codes count as clustered if they lie this much nearer to their centre than to each other.
@@ -29,6 +29,7 @@ class Places:
     # The numbers of parts for which there is a statement of look-ups.
     branch_counts: list[int]
     leaf_rows = LEAF_ROWS
+    parity_parts = PARITY_PARTS
     # The highest ring by which a coordinator narrows down a shard's cells.
     sent_rings = 127
 
@@ -41,7 +42,8 @@ class Places:
 
     @property
     def columns(self) -> dict[str, str]:
-        return {"cell": "integer", "ring": "smallint", **dict.fromkeys(self.parts, "integer")}
+        of_parts = {**dict.fromkeys(self.parts, "integer"), "parities": "smallint"} if self.parts else {}
+        return {"cell": "integer", "ring": "smallint", **of_parts}
 
     @property
     def shared_scripts(self) -> list[str]:

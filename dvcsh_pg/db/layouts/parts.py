@@ -11,6 +11,9 @@ from ... import bits
 from ...bits import Codes
 from .layout import Ints, Layout
 
+# The first part's index also holds the parities of this many parts after it.
+PARITY_PARTS = 3
+
 _MAX_PARTS = 16
 _PART_BITS = 16
 _MAX_FLIPS = 4
@@ -70,10 +73,14 @@ class Parts(Layout):
 
     @property
     def columns(self) -> list[str]:
-        return [f"part_{number}" for number in range(1, len(self.starts) + 1)]
+        return [*(f"part_{number}" for number in range(1, len(self.starts) + 1)), "parities"]
 
     def place(self, codes: Codes) -> list[Ints]:
-        return _part_values(codes, self.starts, self.part_bits)
+        values = _part_values(codes, self.starts, self.part_bits)
+        parities = np.zeros(len(codes), np.int32)
+        for place, value in enumerate(values[1 : 1 + PARITY_PARTS]):
+            parities |= (np.bitwise_count(value) & 1) << place
+        return [*values, parities]
 
     def settings(self) -> dict[str, Any]:
         own = {"parts": self.starts, "part_bits": self.part_bits, "break_even_pages": self.break_even_pages}
