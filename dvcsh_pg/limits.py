@@ -11,6 +11,8 @@ MAX_K = 1_000_000
 DEPTHS = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000, MAX_K)
 # On each level of the tree of cells, a row chooses among the children of this many nodes.
 BEAM = 4
+# A search that is filtered on copied columns reads at least this many leaves.
+NARROWED_LEAVES = 8
 MAX_BATCH = 10_000
 MAX_BATCH_HITS = 10_000_000
 MAX_MODEL_BYTES = 1 << 30

@@ -57,45 +57,51 @@ $$;
 
 -- The best `n` matching rows, of which it finds `needed` if there are as many. NULL leaves the filter to the table.
 -- It starts with the leaves of a search for `depth` results. The fewer of their rows match, the more leaves it reads.
-CREATE OR REPLACE FUNCTION ix.narrowed_x(request ix.request, narrowing ix.narrowing, n bigint, needed bigint, depth float8, g ix.generations)
-RETURNS ix.hit[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+CREATE OR REPLACE FUNCTION ix.narrowed_x(
+    code varbit, weights varbit, radius integer, asked_probes integer, filter jsonb, narrowing ix.narrowing, n bigint, needed bigint,
+    depth float8, g ix.generations
+) RETURNS ix.hit[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 #variable_conflict use_variable
 DECLARE
     cells integer[];
-    usual integer;
-    probes bigint;
+    usual bigint := coalesce(asked_probes, g.probes[width_bucket(depth - 0.001::float8, '{{ DEPTHS | array }}'::float8[]) + 1], g.cells);
+    probes bigint := greatest(usual, {{ NARROWED_LEAVES }});
+    leaves_a_match float8;
     wanted float8;
     best record;
-    radius integer := request.radius;
 BEGIN
     {% if places.parts %}
     IF g.cells = 0 THEN
         RETURN {% if index.scope %}CASE WHEN {{ scoped }} AND ix.is_small_scope_x(narrowing, g.few_matches / 8) THEN
-            (ix.read_narrowed_x(request.code, NULL, radius, narrowing, NULL, n)).hits END{% else %}NULL{% endif %};
+            (ix.read_narrowed_x(code, NULL, radius, narrowing, NULL, n)).hits END{% else %}NULL{% endif %};
     END IF;
     {% endif %}
-    IF n <= {{ MAX_K }} AND request.exact IS NOT TRUE THEN
-        cells := (ix.route_x(request.code, depth, CASE WHEN request.weights IS NULL THEN ix.cells_to_hold(n)::integer ELSE request.probes END, g))[2:];
-        usual := cardinality(cells);
-        probes := greatest(usual, request.probes);
+    IF n <= {{ MAX_K }} THEN
         LOOP
-            best := ix.read_narrowed_x(request.code, request.weights, NULL, narrowing, cells, n);
-            wanted := cardinality(cells) / greatest(best.matches, 0.5::float8);
-            wanted := greatest(3 * needed * wanted, usual * ({{ places.leaf_rows }} * wanted) ^ coalesce(g.thinning, 0.6));
-            EXIT WHEN best.matches >= needed AND 1.5 * probes >= wanted;
-            probes := least(greatest(wanted, 2 * probes), g.cells);
+            IF 2 * probes > g.cells THEN
+                RETURN (ix.read_narrowed_x(code, weights, radius, narrowing, NULL, n)).hits;
+            END IF;
+            cells := (ix.route_x(code, NULL, probes::integer, g))[2:];
+            best := ix.read_narrowed_x(code, weights, NULL, narrowing, cells, n);
+            leaves_a_match := cardinality(cells) / greatest(best.matches, 0.5::float8);
+            wanted := greatest(3 * needed * leaves_a_match, usual * ({{ places.leaf_rows }} * leaves_a_match) ^ coalesce(g.thinning, 0.6::float8));
+            EXIT WHEN best.matches >= needed AND 3 * probes >= 2 * wanted;
+            probes := greatest(wanted, 2 * probes);
+            {% if index.scope %}
+            IF {{ scoped }} AND best.matches * g.cells < 16 * probes * cardinality(cells) AND ix.is_small_scope_x(narrowing, probes) THEN
+                probes := g.cells;
+            END IF;
+            {% endif %}
             {% if index.included_copies %}
-            IF {{ scoped }} IS NOT TRUE AND probes * {{ places.leaf_rows }} > 8 * g.few_matches AND cardinality(cells) > usual AND ix.is_indexed(request.filter) THEN
+            -- So few rows match that the table's own index finds them sooner.
+            IF {{ scoped }} IS NOT TRUE AND probes * {{ places.leaf_rows }} > 12 * g.few_matches AND cardinality(cells) > greatest(usual, {{ NARROWED_LEAVES }})
+                AND ix.is_indexed(filter)
+            THEN
                 RETURN NULL;
             END IF;
             {% endif %}
-            IF 2 * probes > g.cells{% if index.scope %} OR {{ scoped }} AND best.matches * g.cells < 16 * probes * cardinality(cells)
-                AND ix.is_small_scope_x(narrowing, probes){% endif %} THEN
-                RETURN (ix.read_narrowed_x(request.code, request.weights, radius, narrowing, NULL, n)).hits;
-            END IF;
-            cells := (ix.route_x(request.code, NULL, probes::integer, g))[2:];
         END LOOP;
-        IF request.weights IS NOT NULL THEN
+        IF weights IS NOT NULL THEN
             RETURN best.hits;
         END IF;
         radius := least(radius, (best.hits[needed]).distance);
@@ -105,15 +111,15 @@ BEGIN
     cells := NULL;
     IF radius IS NOT NULL THEN
         radius := least(radius, g.n_bits);
-        cells := ARRAY(SELECT ix.cell_of(unnest(ix.cells_within_x(request.code, radius, g)))) || ARRAY(
+        cells := ARRAY(SELECT ix.cell_of(unnest(ix.cells_within_x(code, radius, g)))) || ARRAY(
             SELECT c.cell FROM ix.codes_x AS c WHERE ix.among(c.id, ARRAY(
-                SELECT s.id FROM ix.codes_x AS s WHERE s.ring < 0 AND ix.hamming(s.code, request.code) <= radius)));
+                SELECT s.id FROM ix.codes_x AS s WHERE s.ring < 0 AND ix.hamming(s.code, code) <= radius)));
         {% if index.scope %}
         IF {{ scoped }} AND ix.is_small_scope_x(narrowing, cardinality(cells)) THEN
             cells := NULL;
         END IF;
         {% endif %}
     END IF;
-    RETURN (ix.read_narrowed_x(request.code, request.weights, radius, narrowing, cells, n)).hits;
+    RETURN (ix.read_narrowed_x(code, weights, radius, narrowing, cells, n)).hits;
 END
 $$;

@@ -74,7 +74,8 @@ BEGIN
         needed := CASE WHEN filtered THEN greatest(n, wanted / 2) ELSE wanted END;
         {% if index.copies %}
         IF narrowing.sifts IS NOT NULL AND request.ids IS NULL THEN
-            hits := ix.narrowed_x(request, narrowing, wanted, needed, depth * needed / n, g);
+            hits := ix.narrowed_x(request.code, request.weights, request.radius, CASE WHEN request.exact THEN g.cells ELSE request.probes END,
+                request.filter, narrowing, wanted, needed, depth * needed / n, g);
             IF hits IS NULL THEN
                 narrowing := NULL;
                 filtered := true;

@@ -57,7 +57,7 @@ DECLARE
     found_fields jsonb;
     fields jsonb := '{}';
 BEGIN
-    IF jsonb_typeof(filter) <> 'object'{% if index.scope %} OR NOT ix.may_read_copy(1){% endif %} THEN
+    IF jsonb_typeof(filter) IS DISTINCT FROM 'object'{% if index.scope %} OR NOT ix.may_read_copy(1){% endif %} THEN
         RETURN NULL;
     END IF;
     {% for copy in index.copies %}

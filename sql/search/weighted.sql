@@ -4,6 +4,19 @@
     THEN
         hits := CASE g.slot
             WHEN 'a' THEN ix.weigh_near_a(code, weights, k, k, k, NULL, g) ELSE ix.weigh_near_b(code, weights, k, k, k, NULL, g) END;
+    {% if index.copies %}
+    ELSIF g.settled AND length(code) = g.n_bits AND length(weights) = 3 * g.n_bits AND k BETWEEN 1 AND {{ MAX_K }} AND NOT exact
+        AND ix.listed_ids(ids) IS NULL AND num_nonnulls(probes, rerank, candidates, after_id, after_distance) = 0
+    THEN
+        DECLARE
+            narrowing ix.narrowing := ix.narrowing_of(filter, g);
+        BEGIN
+            IF NOT narrowing.sifts THEN
+                hits := CASE g.slot WHEN 'a' THEN ix.narrowed_a(code, weights, NULL, NULL, filter, narrowing, k, k, k, g)
+                    ELSE ix.narrowed_b(code, weights, NULL, NULL, filter, narrowing, k, k, k, g) END;
+            END IF;
+        END;
+    {% endif %}
     END IF;
     {% endif %}
     IF hits IS NULL THEN

@@ -109,6 +109,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         EXPONENT_LIMIT=layers.EXPONENT_LIMIT,
         BEAM=limits.BEAM,
+        NARROWED_LEAVES=limits.NARROWED_LEAVES,
         DEPTHS=limits.DEPTHS,
         MAX_DIMENSIONS=limits.MAX_DIMENSIONS,
         MAX_K=limits.MAX_K,
