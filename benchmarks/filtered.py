@@ -1,63 +1,157 @@
-"""Searches with a filter on an indexed column, beside pgvector's HNSW with iterative scans.
+"""Searches with a filter, by `scope` and by `include`, beside pgvector's plans.
 
-python benchmarks/filtered.py DATA --rows 100000
+python benchmarks/filtered.py DATA --rows 1000000 [--granted] [--change]
 """
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import corpus as corpora
 import numpy as np
-from arena import TIMING_HEADS, K, arena, parser_for, race, show
-from corpus import QUERIES
+import psycopg
+from arena import TIMING_HEADS, Arena, K, arena, parser_for, race, show
+from corpus import QUERIES, Corpus
 
-SHARES = {"0.1%": 1, "1%": 10, "10%": 100}
+import dvcsh_pg as dv
+
+# The lots that a filter keeps, and the first lot and the number of the tenants of that size. See corpus.tenant_of.
+SHARES = {"0.1%": (1, 0, 100), "1%": (10, 100, 30), "10%": (100, 400, 6)}
+NAME, ROLE = "filtered", "filtered_reader"
+
+
+@dataclass(frozen=True)
+class Case:
+    """A filter on a tenant, or on the same rows by their lots. Its operand is the first lot."""
+
+    by: str
+    share: str
+
+    def lot(self, query: Any) -> str:
+        """The operand for the query with this number, as an expression of SQL."""
+        lots, first, tenants = SHARES[self.share]
+        return f"({first} + {query} % {tenants} * {lots})"
+
+    def lots(self) -> list[int]:
+        lots, first, tenants = SHARES[self.share]
+        return [first + query % tenants * lots for query in range(QUERIES)]
+
+    def where(self, lot: int) -> dict[str, Any]:
+        return {"tenant": lot} if self.by == "scope" else {"lot": {"ge": lot, "lt": lot + SHARES[self.share][0]}}
+
+    def filter(self, lot: str) -> str:
+        bounds = f"jsonb_build_object('ge', {lot}, 'lt', {lot} + {SHARES[self.share][0]})"
+        return f"jsonb_build_object('tenant', {lot})" if self.by == "scope" else f"jsonb_build_object('lot', {bounds})"
+
+    def statement(self, table: str, vector: str, lot: str) -> str:
+        kept = f"tenant = {lot}" if self.by == "scope" else f"lot >= {lot} AND lot < {lot} + {SHARES[self.share][0]}"
+        return f"SELECT id FROM {table} WHERE {kept} ORDER BY embedding <=> {vector} LIMIT {K}"
+
+
+def plans() -> dict[str, dict[str, Any]]:
+    """pgvector's ways to answer. Its HNSW scans on until it has K matching rows."""
+    iterative = {"hnsw__iterative_scan": "relaxed_order"}
+    return {
+        "planner's choice": iterative,
+        "HNSW forced": {"expect": "hnsw", "enable_sort": "off", **iterative},
+        "B-tree and sort": {"expect": "Bitmap", "enable_indexscan": "off", "enable_seqscan": "off"},
+    }
+
+
+def one_client(place: Arena, corpus: Corpus, table: str, search: Callable[..., Any], case: Case) -> list[list[Any]]:
+    runners = {"ours": lambda query: search(query[0], K, where=case.where(query[1]))}
+    for name, settings in plans().items():
+        peer = place.peer(case.statement(table, "$1", "$2"), **settings)
+        runners[f"pgvector, {name}"] = lambda query, peer=peer: peer(*query)
+    timings = race(runners, list(zip(corpus.queries, case.lots(), strict=True)), seconds=1.0)
+    return [
+        [
+            *(case.by, case.share, name, *timing.cells(), f"{timing.mean / timings['ours'].mean:.2f}"),
+            # A slow runner gets only the first queries, so ours is scored on the same ones.
+            *(corpus.precision(own.results[: len(timing.results)]) for own in (timing, timings["ours"])),
+            float(np.mean([len(result) for result in timing.results])),
+        ]
+        for name, timing in timings.items()
+    ]
+
+
+def four_clients(place: Arena, corpus: Corpus, table: str, case: Case, role: dict[str, str]) -> list[Any]:
+    vector, lot = f"(SELECT embedding FROM {corpus.table}_queries WHERE id = :q)", case.lot(":q")
+    ours = place.pgbench(
+        f"SELECT * FROM {NAME}.search({vector}, {K}, filter => {case.filter(lot)})", QUERIES, 2, **role
+    )
+    theirs = [
+        place.pgbench(case.statement(table, vector, lot), QUERIES, 2, **settings)
+        for settings in ({name: value for name, value in plan.items() if name != "expect"} for plan in plans().values())
+    ]
+    best = min(theirs, key=lambda timing: timing.mean)
+    return [case.by, case.share, *ours.cells(), *best.cells(), f"{best.mean / ours.mean:.2f}"]
+
+
+def own_copy(place: Arena, corpus: Corpus) -> str:
+    """A table to change, with the same indexes."""
+    table = f"{corpus.table}_changing"
+    place.db.execute(f"""
+        DROP TABLE IF EXISTS {table} CASCADE; CREATE TABLE {table} AS TABLE {corpus.table};
+        ALTER TABLE {table} ADD PRIMARY KEY (id); CREATE INDEX ON {table} (lot); CREATE INDEX ON {table} (tenant);
+        CREATE INDEX {table}_hnsw ON {table} USING hnsw (embedding vector_cosine_ops)""")
+    return table
+
+
+def change_a_tenth(place: Arena, corpus: Corpus, table: str, index: dv.Index) -> None:
+    """New vectors for a tenth of the rows, and then the vacuum that autovacuum would bring."""
+    ids = np.arange(0, corpus.size, 10)
+    place.db.ingest(table, corpus.mixed(ids, seed=1), ids=ids)
+    index.sync()
+    place.db.execute(
+        f"VACUUM ANALYZE {table}, {place.slot_table(index, 'codes')}, {place.slot_table(index, 'pending')}"
+    )
 
 
 def main() -> None:
     parser = parser_for(__doc__)
     corpora.add_arguments(parser)
+    parser.add_argument("--granted", action="store_true", help="search as a role that does not own the index")
+    parser.add_argument(
+        "--change", action="store_true", help="first change a tenth of the rows, in a copy of the table"
+    )
     arguments = parser.parse_args()
     corpus = corpora.from_arguments(arguments)
     with arena(arguments.keep) as place:
         corpus.load(place)
         corpus.hnsw(place)
-        table = corpus.table
-        index, _ = place.fresh_index(f"{table}_ours", table=table, vector="embedding", labels="label")
-        rows, loaded = [], []
-        for share, lots in SHARES.items():
-            # Each query has a range of its own. The planner may sort the matching rows, or be made to use HNSW.
-            queries = [(q, place_ * lots % 1000) for place_, q in enumerate(corpus.queries)]
-            statement = (
-                f"SELECT id FROM {table} WHERE lot >= $2 AND lot < $2 + {lots} ORDER BY embedding <=> $1 LIMIT {K}"
-            )
-            settings = {"hnsw__iterative_scan": "relaxed_order"}
-            planned = place.peer(statement, **settings)
-            forced = place.peer(statement, expect=f"{table}_hnsw", enable_sort="off", **settings)
-            timings = race(
-                {
-                    "ours": lambda query, lots=lots: index.search(
-                        query[0], K, where={"lot": {"ge": query[1], "lt": query[1] + lots}}
-                    ),
-                    "pgvector, planner's choice": lambda query, peer=planned: peer(*query),
-                    "pgvector, HNSW forced": lambda query, peer=forced: peer(*query),
-                },
-                queries,
-                seconds=1.5,
-            )
-            for name, timing in timings.items():
-                found = float(np.mean([len(result) for result in timing.results]))
-                ratio = f"{timing.mean / timings['ours'].mean:.2f}"
-                rows.append([share, name, *timing.cells(), ratio, corpus.precision(timing.results), found])
-            vector, low = f"(SELECT embedding FROM {table}_queries WHERE id = :q)", f"(:q * {lots} % 1000)"
-            where = f"jsonb_build_object('lot', jsonb_build_object('ge', {low}, 'lt', {low} + {lots}))"
-            ours = place.pgbench(f"SELECT * FROM {index.name}.search({vector}, {K}, filter => {where})", QUERIES, 2)
-            theirs = place.pgbench(statement.replace("$1", vector).replace("$2", low), QUERIES, 2, **settings)
-            loaded.append([share, *ours.cells(), *theirs.cells(), f"{theirs.mean / ours.mean:.2f}"])
-        show(corpus.title, ["keeps", "", *TIMING_HEADS, "× our time", "precision@10", "rows"], rows)
-        show(
-            "pgbench with four clients: our SQL search(vector), then the planner's choice",
-            ["keeps", *TIMING_HEADS * 2, "× our time"],
-            loaded,
+        table = own_copy(place, corpus) if arguments.change else corpus.table
+        labels = "label" if corpus.labelled else None
+        index, _ = place.fresh_index(
+            NAME, table=table, vector="embedding", labels=labels, scope="tenant", include="lot"
         )
-        index.drop()
+        if arguments.change:
+            change_a_tenth(place, corpus, table, index)
+        role = {"role": ROLE} if arguments.granted else {}
+        if role:
+            place.db.execute(f"CREATE ROLE {ROLE}; GRANT SELECT ON {table}, {corpus.table}_queries TO {ROLE}")
+            index.grant(ROLE)
+        try:
+            report(place, corpus, table, role)
+        finally:
+            index.drop()
+            if role:
+                place.db.execute(f"DROP OWNED BY {ROLE}; DROP ROLE {ROLE}")
+            if arguments.change:
+                place.db.execute(f"DROP TABLE {table}")
+
+
+def report(place: Arena, corpus: Corpus, table: str, role: dict[str, str]) -> None:
+    cases = [Case(by, share) for by in ("scope", "include") for share in SHARES]
+    dsn = psycopg.conninfo.make_conninfo(place.server.dsn, options=f"-c role={role.get('role', 'none')}")
+    with dv.connect(dsn) as db:
+        rows = [row for case in cases for row in one_client(place, corpus, table, db.index(NAME).search, case)]
+    show(corpus.title, ["by", "keeps", "", *TIMING_HEADS, "× our time", "precision@10", "ours", "rows"], rows)
+    show(
+        "pgbench with four clients: our SQL search(vector), then pgvector's best plan",
+        ["by", "keeps", *TIMING_HEADS * 2, "× our time"],
+        [four_clients(place, corpus, table, case, role) for case in cases],
+    )
 
 
 if __name__ == "__main__":
