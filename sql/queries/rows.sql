@@ -14,6 +14,11 @@
         {% else %}
             NULL::text[]
         {% endif %}
+        {% if index.scope_copy and source.copies[0] %}
+            , CASE WHEN t.{{ source.copies[0] | ident }} IS NOT NULL THEN concat(t.{{ source.copies[0] | ident }}) END
+        {% else %}
+            , NULL::text
+        {% endif %}
         FROM {{ "(SELECT * FROM %s WHERE %s)" % (source.table, bounds) if bounds else source.table }} AS t
         {% if index.key.composite %}
         , LATERAL (SELECT
@@ -22,7 +27,7 @@
             {% endfor %}
         ) AS dvcsh_key
         {% endif %}
-    ) AS t (id, value, labels)
+    ) AS t (id, value, labels, scope)
 )
 
 -- name: source

@@ -40,7 +40,8 @@ class Filling:
                 rows.raise_on_fault(coder.source.described.sql)
             coded = (yield from holding(coder, coder.write(rows))) if write else coder.encode(rows.values)
             if trial:
-                yield Compute(lambda: trial.see(rows.keys, rows.values, coded.codes, coded.places))
+                scopes = [row[2] for row in rows.fetched] if coder.definition.scope else []
+                yield Compute(lambda: trial.see(rows.keys, rows.values, coded.codes, coded.places, scopes))
             advance(len(rows.keys))
 
         return coder.reader.each_batch(handle, coder.sql("rows.source"), coder.copies, condition)

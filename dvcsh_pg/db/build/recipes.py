@@ -37,8 +37,10 @@ def declared(model: Any, n_bits: int | None) -> tuple[Recipe | None, int | None]
     return (name and _recipe(name, model)) or None, model.n_bits if n_bits is None else n_bits
 
 
-def fit(definition: Definition, model: Any, n_bits: int | None, X: Any, y: Any) -> tuple[Encoder, Recipe]:
-    """Train `model`: a method's name, a recipe, an estimator, or None for the default."""
+def fit(
+    definition: Definition, model: Any, n_bits: int | None, X: Any, y: Any, scopes: list[Any]
+) -> tuple[Encoder, Recipe]:
+    """Train `model`: a method's name, a recipe, an estimator, or None for the default. Labels belong to their scope."""
     from sklearn.base import clone
 
     if isinstance(model, dict) and model["parameters"] is None:
@@ -54,8 +56,20 @@ def fit(definition: Definition, model: Any, n_bits: int | None, X: Any, y: Any) 
         estimator.set_params(n_bits=n_bits)
     if estimator.unlabelled is not None:
         estimator.set_params(unlabelled=str(estimator.unlabelled))  # labels are read as text
+    if y and len(set(scopes)) > 1:
+        y = _classes(X, y, scopes, estimator.unlabelled)
     encoder = estimator.fit(X, y).encoder_
     return encoder, _recipe(encoder.method, estimator)
+
+
+def _classes(X: Any, y: list[Any], scopes: list[Any], unlabelled: str | None) -> list[Any]:
+    """`y` again, with one name for each class of all the scopes."""
+    from ...learn.scopes import classes_across
+
+    has_sets = any(isinstance(label, frozenset) for label in y)
+    sets = [set((label or ()) if has_sets else [label]) - {None, unlabelled} for label in y]
+    names = [[f"class {number}" for number in own] for own in classes_across(X, sets, scopes)]
+    return [None if not own else frozenset(own) if has_sets else own[0] for own in names]
 
 
 def _method(name: str) -> Any:

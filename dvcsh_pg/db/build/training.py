@@ -44,6 +44,7 @@ class _TrialQueries(NamedTuple):
     vectors: Any
     # None for a row that has no label, or that training saw.
     labels: list[frozenset[str] | None]
+    scopes: list[str | None]
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,7 @@ class _Sampler:
 
         for site in self.sites:
             definition = site.definition
-            columns = ("t.labels", "t.lot") if definition.learned else ()
+            columns = ("t.labels", "t.lot", "t.scope") if definition.learned else ()
             drawn = definition.sql("rows.sampled", labelled=labelled_share, others=other_share)
             reader = Reader(definition, self.width)
             yield from site.node.run(
@@ -154,6 +155,7 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple
             raise InputError(f"No row in the sample of table {sampler.source.described.sql} can be indexed.")
         labels = [row[0] and frozenset(row[0]) for rows in batches for row in rows.fetched]
         lots = np.array([row[1] for rows in batches for row in rows.fetched])
+        scopes = [row[2] for rows in batches for row in rows.fetched]
         X = np.concatenate([rows.values for rows in batches])
         batches.clear()
         tried: Ints = np.argsort(lots)[:TRIAL_ROWS]
@@ -167,9 +169,10 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple
             y = [labels[row] for row in kept] if counts.labelled else None
             if y and not sampler.source.label_sets:
                 y = [label and next(iter(label)) for label in y]
-            encoder, recipe = recipes.fit(definition, model, n_bits, X, y)
+            encoder, recipe = recipes.fit(definition, model, n_bits, X, y, [scopes[row] for row in kept])
         tried_labels = [labels[row] if row in held_back else None for row in tried]
-        return encoder, recipe, _TrialQueries([keys[row] for row in tried], queries, tried_labels)
+        tried_keys, tried_scopes = ([column[row] for row in tried] for column in (keys, scopes))
+        return encoder, recipe, _TrialQueries(tried_keys, queries, tried_labels, tried_scopes)
 
     return (yield Compute(fit))
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from . import effort
 from .cells import Cells
 from .effort import NEAR_CELLS, Entries
 from .layout import Ints, Layout
+from .narrowed_trial import NarrowedSearches, Sightings, reranked
 from .routes import FOLLOWED_LEAVES, Mask, Routes, first, reading_order, route_settings
 from .shortlist import Shortlist
 from .tree import NO_NODE, node_of
@@ -49,7 +51,7 @@ class Tuning:
     @classmethod
     def of(cls, settings: dict[str, Any], report: dict[str, Any]) -> "Tuning":
         """The tuning that a generation was given."""
-        return cls({name: settings[name] for name in ("probes", "reaches", "slacks", "candidates")}, report)
+        return cls({name: settings[name] for name in ("probes", "reaches", "slacks", "candidates", "thinning")}, report)
 
 
 class Trial:
@@ -61,11 +63,12 @@ class Trial:
         keys: list[str],
         vectors: Floats,
         labels: list[Any],
+        scopes: list[str | None],
     ) -> None:
         from scipy import sparse
 
         assert isinstance(layout, Cells)
-        self.labels, self._tree = labels, layout.tree
+        self.labels, self._scopes, self._tree = labels, scopes, layout.tree
         self._definition, self._metric, self._reranks = definition, definition.metric, definition.reranks
         # Reranking many candidates would undo what a supervised model has learned.
         self._seeks_neighbours = self._reranks and not encoder.supervised
@@ -94,8 +97,10 @@ class Trial:
         self._by_cell.merge(other._by_cell)
         self._by_vector.merge(other._by_vector)
         self._cell_sizes += other._cell_sizes
+        for own, seen in zip(self._sightings, other._sightings, strict=True):
+            own.merge(seen)
 
-    def see(self, keys: list[str], vectors: Floats, codes: Codes, places: list[Ints]) -> None:
+    def see(self, keys: list[str], vectors: Floats, codes: Codes, places: list[Ints], scopes: list[Any]) -> None:
         cells = places[0]
         for start in range(0, len(keys), 4096):
             part = slice(start, start + 4096)
@@ -123,6 +128,8 @@ class Trial:
                     whole_codes[near],
                 )
             self._by_vector.add(true)
+            for seen in self._sightings:
+                seen.see(scopes[part], distances, true, cells[part], key_array)
         self._cell_sizes += np.bincount(cells, minlength=self._tree.leaves)
 
     def keys_found(self) -> list[str]:
@@ -135,6 +142,8 @@ class Trial:
         if not self._reranks:
             near, routes = self._near_entries()
             found.update(near.keys[labelled][effort.findable(routes, near, _K)[labelled]])
+        if self._narrowed:
+            found |= self._narrowed[0].findable_keys(labelled, self._most_reranked)
         return list(found)
 
     def tuning(self, labels_by_key: Mapping[str, Sequence[str]]) -> Tuning:
@@ -152,12 +161,6 @@ class Trial:
         def recall(among: Mask, entries: Entries = best) -> float:
             return float(np.minimum((among & (entries.true_distances <= tenth)).sum(axis=1) / neighbours, 1).mean())
 
-        def reranked(among: Mask, candidates: int) -> Mask:
-            order = np.argsort(np.where(first(among, candidates), true, np.inf), axis=1)[:, :_K]
-            chosen = np.zeros_like(among)
-            np.put_along_axis(chosen, order, True, axis=1)
-            return chosen & among
-
         enough = (count for count in _CANDIDATES if recall(first(real, count)) >= _CANDIDATE_RECALL)
         candidates = next(enough, _CANDIDATES[-1]) if self._seeks_neighbours else _LABELLED_CANDIDATES
         chosen = []
@@ -166,7 +169,7 @@ class Trial:
             if not self._reranks:
                 slack = routes.slack(real, wanted, depth, depth)
             elif depth == _K:
-                wanted.append(reranked(real, candidates))
+                wanted.append(reranked(real, true, candidates))
                 slack = routes.slack(real, wanted, depth, candidates)
             else:
                 slack = np.inf  # such searches rerank more rows than the trial has kept
@@ -180,13 +183,37 @@ class Trial:
                     chosen[0], results[""] = route, (near, found)
                     break
         chosen += [routes.deeper(chosen[-1], DEPTHS[len(chosen) - 1], depth) for depth in DEPTHS[len(chosen) :]]
-        results["_reranked"] = (best, reranked(real & routes.read(chosen[0 if self._reranks else 2]), candidates))
+        results["_reranked"] = (best, reranked(real & routes.read(chosen[0 if self._reranks else 2]), true, candidates))
         report: dict[str, Any] = {"trial_queries": len(keys)}
         for suffix, (entries, found) in results.items():
             report[f"neighbour_recall{suffix}"] = recall(found, entries)
             if any(self.labels):
                 report[f"label_precision{suffix}"] = labels.precision(entries.keys_of(found))
-        return Tuning({**route_settings(chosen), "candidates": candidates}, report)
+        return self._with_filters(Tuning({**route_settings(chosen), "candidates": candidates}, report), labels)
+
+    def _with_filters(self, plain: Tuning, labels: effort.Labels) -> Tuning:
+        """Adds the effort of filters on copied columns. With a scope, the report tells of searches within one."""
+        if not self._narrowed:
+            return plain
+        probes, candidates, report = plain.settings["probes"], plain.settings["candidates"], dict(plain.report)
+        # A made-up filter keeps rows of all scopes, whose labels do not compare.
+        each_labels = [labels, labels._replace(by_key={})]
+        thinning = max(
+            searches.thinning(probes[0], candidates if self._reranks else None, own_labels)
+            for searches, own_labels in zip(self._narrowed, each_labels, strict=False)
+        )
+        if self._definition.scope:
+            scoped = self._narrowed[0]
+            for suffix, tier, count in (("", 0, None), ("_reranked", 0 if self._reranks else 2, candidates)):
+                found = scoped.found(probes[tier], thinning, count)
+                report[f"neighbour_recall{suffix}"] = scoped.recall(found)
+                if any(self.labels):
+                    report[f"label_precision{suffix}"] = scoped.precision(found, labels)
+        return Tuning({**plain.settings, "thinning": thinning}, report)
+
+    @cached_property
+    def _narrowed(self) -> list[NarrowedSearches]:
+        return [NarrowedSearches(seen, self._tree, self._codes, self._true_distances) for seen in self._sightings]
 
     @property
     def _most_reranked(self) -> int:
@@ -229,6 +256,8 @@ class Trial:
         self._by_code = Shortlist(len(self._codes), _DEPTHS[-1])
         self._by_cell = Shortlist(len(self._codes) * NEAR_CELLS, _K)
         self._by_vector = Shortlist(len(self._codes), _COPY_RANK if self._drops_copies else _K)
+        filters = [self._scopes, None] if self._definition.scope else [None] if self._definition.include else []
+        self._sightings = [Sightings(len(self._codes), scopes) for scopes in filters]
         self._cell_sizes = np.zeros(self._tree.leaves, np.int64)
 
     def _comparable(self, vectors: Floats) -> Floats:

@@ -130,7 +130,7 @@ def with_reading_settings(definition: Definition, operation: Operation[T]) -> Op
 
 
 def by_name(definition: Definition, source: Source, bounds: str | None = None) -> str:
-    """The user's table as a relation (id, value, labels, lot), which can be read before the index exists."""
+    """The user's table as a relation (id, value, labels, scope, lot), which can be read before the index exists."""
     return definition.sql("rows.table", source=source, bounds=bounds)
 
 
