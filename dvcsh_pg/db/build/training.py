@@ -29,6 +29,7 @@ _MAX_SAMPLE_VALUES = 1 << 25
 # Unlabelled rows teach less: they get at most this share of the sample while there are labelled rows to take.
 _UNLABELLED_SHARE = 0.2
 _MAX_SHARE_HELD_BACK = 0.05
+_TRIAL_SHARE_LABELLED = 0.75
 
 
 @dataclass(frozen=True)
@@ -158,7 +159,7 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple
         scopes = [row[2] for rows in batches for row in rows.fetched]
         X = np.concatenate([rows.values for rows in batches])
         batches.clear()
-        tried: Ints = np.argsort(lots)[:TRIAL_ROWS]
+        tried: Ints = np.argsort(lots / np.where([bool(label) for label in labels], _favour(counts), 1))[:TRIAL_ROWS]
         held_back = _held_back(tried, labels, trained=not isinstance(model, Encoder))
         if len(held_back) >= TRIAL_ROWS // 2:
             tried = held_back
@@ -175,6 +176,12 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple
         return encoder, recipe, _TrialQueries(tried_keys, queries, tried_labels, tried_scopes)
 
     return (yield Compute(fit))
+
+
+def _favour(counts: Counts) -> float:
+    """How much likelier the trial is to take a labelled row, since only those measure precision."""
+    wanted = min(_TRIAL_SHARE_LABELLED * TRIAL_ROWS, _MAX_SHARE_HELD_BACK * counts.labelled)
+    return max(1, wanted / (TRIAL_ROWS - wanted) * (counts.rows - counts.labelled) / max(counts.labelled, 1))
 
 
 def _held_back(tried: Ints, labels: list[Any], trained: bool) -> Ints:

@@ -80,14 +80,22 @@ def _read(routes: Routes, near: Entries, route: Route, k: int) -> Mask:
 
 def is_enough(near: Entries, found: Mask, best: Entries, exact: Mask, labels: Labels) -> bool:
     """Whether the entries `found` serve as well as the `exact` ones."""
-    distances, exact_distances = near.mean_distances(found), best.mean_distances(exact)
-    if not _at_least_zero(exact_distances + _DISTANCE_ADDED * np.abs(exact_distances) - distances):
-        return False
-    gains = labels.precisions(near.keys_of(found)) - _PRECISION_KEPT * labels.precisions(best.keys_of(exact))
-    return np.isfinite(gains).sum() < _MIN_LABELLED_QUERIES or _at_least_zero(gains)
+    return _as_near(near.mean_distances(found), best.mean_distances(exact)) and _as_precise(
+        labels.precisions(near.keys_of(found)), labels.precisions(best.keys_of(exact))
+    )
 
 
-def _at_least_zero(values: Any) -> bool:
+def _as_near(distances: Floats, exact: Floats) -> bool:
     """The trial is a sample, so its mean has to clear the bar by a standard error."""
-    known = values[np.isfinite(values)]
-    return bool(len(known) and known.mean() >= known.std() / len(known) ** 0.5)
+    margins = exact + _DISTANCE_ADDED * np.abs(exact) - distances
+    margins = margins[np.isfinite(margins)]
+    return bool(len(margins) and margins.mean() >= margins.std() / len(margins) ** 0.5)
+
+
+def _as_precise(precisions: Floats, exact: Floats) -> bool:
+    """Where few hits have a label, chance is larger than the loss that is allowed. A loss is discounted for that."""
+    known = np.isfinite(precisions + exact)
+    if known.sum() < _MIN_LABELLED_QUERIES:
+        return True
+    losses, allowed = (exact - precisions)[known], (1 - _PRECISION_KEPT) * exact[known].mean()
+    return bool(losses.mean() * allowed <= allowed**2 + losses.var() / len(losses))
