@@ -195,7 +195,7 @@ def _held_back(tried: Ints, labels: list[Any], trained: bool) -> Ints:
 
 def _arrange(sampler: _Sampler, encoder: Encoder | None, n_bits: int) -> Operation[Layout]:
     definition, rows = sampler.sites[0].definition, sampler.counts.rows
-    share = layouts.sample_share(rows)
+    share = layouts.sample_share(definition, rows)
     parts: list[Any] = [np.empty((0, (n_bits + 7) // 8), np.uint8)]
     if rows:
         yield from sampler.each_batch(

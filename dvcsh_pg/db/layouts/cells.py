@@ -13,9 +13,9 @@ from ..catalog.definition import Definition
 from ..client.steps import Copy, Operation, Query
 from ..client.wire import bit_texts
 from .layout import Balance, Ints, Layout
-from .tree import LEAF_ROWS, ROOT, Tree, distance_of, node_of
+from .tree import ROOT, Tree, distance_of, node_of
 
-_SAMPLE_A_LEAF = 20
+_SAMPLE_A_LEAF = 16
 _LEAST_SAMPLE = 20_000
 
 
@@ -27,11 +27,11 @@ class Cells(Layout):
     radii: Ints | None = None
 
     @classmethod
-    def fit(cls, sample: Codes, n_bits: int, rows: int) -> "Cells":
+    def fit(cls, sample: Codes, n_bits: int, leaves: int) -> "Cells":
         """With no sample there is one cell, which holds any code."""
         if not len(sample):
             return cls(n_bits, Tree(np.zeros((1, (n_bits + 7) // 8), np.uint8), np.array([ROOT])))
-        return cls(n_bits, Tree.fit(sample, leaf_count(rows)))
+        return cls(n_bits, Tree.fit(sample, leaves))
 
     @classmethod
     def load(cls, definition: Definition, slot: str, n_bits: int) -> Operation["Cells"]:
@@ -73,13 +73,18 @@ class Cells(Layout):
         yield Copy(definition.sql("layouts/queries.copy_centres", slot=slot), [text.encode()])
 
 
-def leaf_count(rows: int) -> int:
+def leaf_rows(definition: Definition) -> int:
+    """A search with labels reads only a few leaves, and gains from small ones. The others pay for each that they enter."""
+    return 32 if definition.learned and not (definition.reranks or definition.copies) else 64
+
+
+def leaf_count(definition: Definition, rows: int) -> int:
     """A small table gets smaller leaves, which tell better when its rows drift."""
-    return max(1, round(rows / LEAF_ROWS), min(isqrt(rows), rows // 8))
+    return max(1, round(rows / leaf_rows(definition)), min(isqrt(rows), rows // 8))
 
 
-def sample_size(rows: int) -> int:
-    return max(_LEAST_SAMPLE, _SAMPLE_A_LEAF * leaf_count(rows))
+def sample_size(definition: Definition, rows: int) -> int:
+    return max(_LEAST_SAMPLE, _SAMPLE_A_LEAF * leaf_count(definition, rows))
 
 
 def balance(definition: Definition, slot: str, cells: int) -> Operation[Balance]:

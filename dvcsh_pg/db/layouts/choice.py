@@ -14,7 +14,6 @@ from .cells import Cells
 from .clustering import k_majority
 from .layout import Balance, Layout, distinct
 from .parts import PARITY_PARTS, PartColumns, Parts
-from .tree import LEAF_ROWS
 
 # Codes count as clustered if they lie this much nearer to their centre than to each other.
 _CLUSTERED = 0.4
@@ -28,17 +27,19 @@ class Places:
     covering: list[str]
     # The numbers of parts for which there is a statement of look-ups.
     branch_counts: list[int]
-    leaf_rows = LEAF_ROWS
+    leaf_rows: int
     parity_parts = PARITY_PARTS
     # The highest ring by which a coordinator narrows down a shard's cells.
     sent_rings = 127
 
     @classmethod
     def of(cls, definition: Definition) -> "Places":
+        leaf_rows = cells.leaf_rows(definition)
         if definition.learned:
-            return cls([], [], [])
+            return cls([], [], [], leaf_rows)
         room = PartColumns(definition.n_bits)
-        return cls(room.names, room.covering, [len(room.names)] if definition.n_bits else [4, 8, len(room.names)])
+        branch_counts = [len(room.names)] if definition.n_bits else [4, 8, len(room.names)]
+        return cls(room.names, room.covering, branch_counts, leaf_rows)
 
     @property
     def columns(self) -> dict[str, str]:
@@ -63,18 +64,19 @@ class Figures(NamedTuple):
     candidates: int | None = None
 
 
-def sample_share(rows: int) -> float:
+def sample_share(definition: Definition, rows: int) -> float:
     """The share of the table's codes that `fit` wants to see."""
-    return min(1.0, cells.sample_size(rows) / max(rows, 1))
+    return min(1.0, cells.sample_size(definition, rows) / max(rows, 1))
 
 
 def fit(definition: Definition, sample: Codes, n_bits: int, rows: int) -> Layout:
+    leaves = cells.leaf_count(definition, rows)
     if not definition.learned:
-        different, count = distinct(sample), min(cells.leaf_count(rows), isqrt(rows))
+        different, count = distinct(sample), min(leaves, isqrt(rows))
         parts = Parts.fit(different, n_bits, PartColumns(definition.n_bits))
         if parts and (not rows or (len(different) > 2 * count and not _cluster(different, count))):
             return parts
-    return Cells.fit(sample, n_bits, rows)
+    return Cells.fit(sample, n_bits, leaves)
 
 
 def load(definition: Definition, generation: Generation) -> Operation[Layout]:

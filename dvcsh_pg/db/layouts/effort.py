@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...vectors import Floats
-from .routes import REACHES, Mask, Route, Routes, first
+from .routes import Mask, Route, Routes, first
 
 # How many of a query's nearest cells the trial follows. A table that needs more keeps the route that finds most codes.
 NEAR_CELLS = 32
@@ -59,17 +59,16 @@ class Labels(NamedTuple):
 
 def options(routes: Routes, near: Entries, k: int, cost_at_most: float) -> Iterator[tuple[Route, Mask]]:
     """The routes that cost less than `cost_at_most`, the cheapest first, each with the entries that it finds."""
-    grid = [Route(probes, reach) for probes in _PROBES for reach in REACHES]
-    costs = {routes.cost(route): route for route in grid}
-    for cost in sorted(cost for cost in costs if cost < cost_at_most):
-        read = _read(routes, near, costs[cost], k)
-        route = costs[cost]._replace(slack=routes.slack(read, [first(read, k)], k, k))
-        yield route, first(_read(routes, near, route, k), k)
+    for probes in _PROBES:
+        if routes.cost(Route(probes)) < cost_at_most:
+            # Any rows will do that are near by plain distance too, so the slack need only let enough through.
+            route = Route(probes, slack=routes.slack(_read(routes, near, Route(probes), k), [], k, k))
+            yield route, first(_read(routes, near, route, k), k)
 
 
 def findable(routes: Routes, near: Entries, k: int) -> Mask:
     """The entries that some route finds."""
-    return np.logical_or.reduce([first(near.real & routes.read(Route(probes)), k) for probes in (1, 2, *_PROBES)])
+    return np.logical_or.reduce([found for _, found in options(routes, near, k, np.inf)])
 
 
 def _read(routes: Routes, near: Entries, route: Route, k: int) -> Mask:

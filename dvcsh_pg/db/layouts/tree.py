@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from ...bits import Codes
 from ...limits import BEAM
-from .clustering import k_majority, majorities, members, signs
+from .clustering import k_majority, members, signs
+from .evening import even_leaves
 from .layout import Ints
 
 ROOT = -1
-LEAF_ROWS = 64
 # A ranked node is distance * 2**32 + node, so that one number sorts by both.
 NO_NODE = np.iinfo(np.int64).max
 
@@ -44,11 +44,12 @@ class Tree:
                 for own in members(cells, len(centres))
             ]
         tree = cls.of_levels(levels)
-        for _ in range(_REFINEMENTS if len(levels) > 1 else 0):
-            centres = tree.centres.copy()
-            cells = node_of(tree.nearest(sample, 1))[:, 0]
-            centres[np.unique(cells)] = majorities(sample, cells)
-            tree = cls(centres, tree.parents)
+        for _ in range(_REFINEMENTS):
+            old = tree.leaves
+            centres, parents = even_leaves(sample, node_of(tree.nearest(sample, 1))[:, 0], tree.parents[:old])
+            parents = np.concatenate([parents, tree.parents[old:]])
+            parents[parents != ROOT] += len(centres) - old
+            tree = cls(np.concatenate([centres, tree.centres[old:]]), parents)
         return tree
 
     @classmethod
