@@ -49,6 +49,11 @@ BEGIN
         EXIT WHEN ix.distance_of(leaf) > reach;
         route := route || ix.cell_of(leaf);
     END LOOP;
+    -- A wider beam can crowd out the leaf in which this very code would be stored.
+    IF beam > {{ BEAM }} THEN
+        leaf := (ix.route_x(code, NULL, 1, g))[2];
+        route := CASE WHEN leaf = ANY (route[2:]) THEN route ELSE route || leaf::integer END;
+    END IF;
     RETURN route;
 END
 $$;

@@ -74,7 +74,7 @@ class Cells(Layout):
 
 
 def leaf_rows(definition: Definition) -> int:
-    """A search with labels reads only a few leaves, and gains from small ones. The others pay for each that they enter."""
+    """A search with labels reads only a few leaves, and gains from small ones. Others pay for each that they enter."""
     return 32 if definition.learned and not (definition.reranks or definition.copies) else 64
 
 

@@ -45,7 +45,7 @@ def test_a_stored_row_finds_itself_and_enough_probes_read_everything(site, level
     index = built.index
     site.db.ingest(built.table, X[5000:], ids=range(5000, 5200))
     index.sync()
-    for probes in (None, 1):
+    for probes in (None, 1, 20, 30):
         assert {hits[0].distance for hits in index.search_many(X[::7], 1, probes=probes)} == {0}
     assert index.search(X[0], 300, probes=index.status().cells) == index.search(X[0], 300, exact=True)
     assert len(index.search(X[0], 6000)) == 5200
