@@ -13,7 +13,7 @@ from ..catalog.definition import Definition
 from ..client.steps import Copy, Operation, Query
 from ..client.wire import bit_texts
 from .layout import Balance, Ints, Layout
-from .tree import ROOT, Tree, distance_of, node_of
+from .tree import LEAF_ROWS, ROOT, Tree, distance_of, node_of
 
 _SAMPLE_A_LEAF = 16
 _LEAST_SAMPLE = 20_000
@@ -75,7 +75,7 @@ class Cells(Layout):
 
 def leaf_rows(definition: Definition) -> int:
     """A search with labels reads only a few leaves, and gains from small ones. Others pay for each that they enter."""
-    return 32 if definition.learned and not (definition.reranks or definition.copies) else 64
+    return LEAF_ROWS // 2 if definition.learned and not (definition.reranks or definition.copies) else LEAF_ROWS
 
 
 def leaf_count(definition: Definition, rows: int) -> int:

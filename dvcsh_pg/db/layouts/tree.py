@@ -15,6 +15,7 @@ from .evening import even_leaves
 from .layout import Ints
 
 ROOT = -1
+LEAF_ROWS = 64
 # A ranked node is distance * 2**32 + node, so that one number sorts by both.
 NO_NODE = np.iinfo(np.int64).max
 
