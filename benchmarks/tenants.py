@@ -39,12 +39,10 @@ def main() -> None:
     with arena(arguments.keep) as place:
         classes = np.concatenate([corpus.labels, corpus.query_labels])
         for kind, (tenants, labels) in labellings(classes, arguments.tenants).items():
-            columns = {"tenant": tenants[: len(X)], "label": labels[: len(X)]}
-            place.db.ingest(TABLE, X, ids=range(len(X)), columns=columns)
-            place.db.execute(f"""
-                ALTER TABLE {TABLE} ADD apart text;
-                UPDATE {TABLE} SET label = CASE WHEN id < {corpus.labelled} THEN label END,
-                    apart = CASE WHEN id < {corpus.labelled} THEN tenant || ' ' || label END""")
+            shown = [int(labels[row]) if row < corpus.labelled else None for row in range(len(X))]
+            apart = [None if label is None else f"{tenants[row]} {label}" for row, label in enumerate(shown)]
+            columns = {"tenant": tenants[: len(X)], "apart": apart}
+            place.db.ingest(TABLE, X, ids=range(len(X)), labels=shown, columns=columns)
             row = [kind]
             for options in builds.values():
                 index, _ = place.fresh_index("tenants", table=TABLE, vector="embedding", **options)

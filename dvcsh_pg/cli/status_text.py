@@ -67,7 +67,8 @@ def _say_quality_and_advice(status: "Status") -> None:
         if figures.get(name) is not None
     ]
     if lines:
-        say("In trial searches for some of the table's own rows, when it was built:")
+        within = " within their scope" if status.scope else ""
+        say(f"In trial searches for some of the table's own rows{within}, when it was built:")
     for line in (*lines, *status.advice):
         say(line)
 

@@ -256,3 +256,12 @@ def test_a_worker_outlives_a_restart_and_stops_on_a_signal(dvcsh, tmp_path):
             out, err = worker.communicate()
     assert (worker.returncode, out.splitlines()[0]) == (0, "idx: synced 1 row.")
     assert "working again" in err
+
+
+@once
+def test_a_scope_and_included_columns(dvcsh, indexed):
+    options = "--table items --labels label --bits 16 --scope shop --include label --include note"
+    assert "within their scope" in dvcsh(f"index create scoped {options}")
+    status = dvcsh("index status scoped --json")
+    assert (status["scope"], status["include"]) == ("shop", ["label", "note"])
+    assert "codes_a_by_scope" in dvcsh(f"index sql later {options}")

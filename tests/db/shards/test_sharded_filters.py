@@ -7,6 +7,7 @@ import numpy as np
 import oracle
 import psycopg
 from filter_cases import ZERO
+from spread import QUERIES, deal_vectors, sharded_index
 
 import dvcsh_pg as dv
 
@@ -40,3 +41,14 @@ def test_thousands_of_composite_keys(head, shards):
     assert sorted(hit.id for hit in hits) == ids[:2300]
     code = index.model.transform(X[:1])[0]
     assert index.knn(code, 30, ids=ids) == index.knn(code, 30, where={"id": {"ge": 100}})
+
+
+def test_a_scope_on_shards(head, shards):
+    deal_vectors(shards)
+    index = sharded_index(head, shards[:2], scope="lot", include="label")
+    index.add_shard(shards[2].dsn())
+    shards[2].run("UPDATE items SET lot = 77 WHERE id < 9")
+    assert sorted(hit.id for hit in index.search(QUERIES[0], where={"lot": 77})) == [2, 5, 8]
+    index.rebuild()
+    assert {(shard.scope, *shard.include) for shard in index.status().shards} == {("lot", "label")}
+    assert len(index.search(QUERIES[0], 100, where={"lot": 20})) == 30 and index.verify().ok
