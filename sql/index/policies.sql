@@ -13,3 +13,9 @@ CREATE POLICY readable_rows ON ix.codes_x FOR SELECT USING (
 -- A model can keep training rows. Only a searcher may call this function, which so keeps pg_read_all_data out.
 ALTER TABLE ix.units_x ENABLE ROW LEVEL SECURITY;
 CREATE POLICY readable_rows ON ix.units_x FOR SELECT USING (ix.definition() IS NOT NULL);
+{% if index.learned and not index.coordinates %}
+
+-- Centres tell of all rows, so they are for roles that can read all rows. A coordinator cannot tell which those are.
+CREATE POLICY readable_rows ON ix.centres_x FOR SELECT USING (
+    (SELECT NOT row_security_active(ix.source_table()) FROM (SELECT) AS once LEFT JOIN ix.source() AS t ON false));
+{% endif %}

@@ -1,4 +1,4 @@
--- With weigh_near, these are all that the other functions know of how codes are arranged.
+-- With weigh_near and weigh_plainly, these are all that the other functions know of how codes are arranged.
 
 -- The values of the layout's columns for a new code: its cell, its ring, and then its parts and their parities. It is inlined.
 CREATE OR REPLACE FUNCTION ix.place_x(code varbit, g ix.generations) RETURNS integer[] LANGUAGE sql STABLE

@@ -1,6 +1,6 @@
 -- The tree of cells. The leaves are numbered from 0, and the nodes above them follow. The top level has parent -1.
 -- No code below a node, strays aside, is farther than `radius` from its centre, or than `extent` from its parent's.
--- A centre can equal the code of a row that the caller may not read, so only the owner's functions read centres.
+-- A centre can equal the code of a row that the caller may not read, so row-level security guards them.
 CREATE TABLE ix.centres_x (
     parent integer,
     cell integer,

@@ -35,6 +35,7 @@ DROP STATISTICS IF EXISTS ix.labels
 DROP POLICY IF EXISTS readable_rows ON ix.codes_x;
 DROP POLICY IF EXISTS readable_rows ON ix.pending_x;
 DROP POLICY IF EXISTS readable_rows ON ix.units_x;
+DROP POLICY IF EXISTS readable_rows ON ix.centres_x;
 
 -- name: drop_codes_view
 DROP VIEW IF EXISTS ix.codes

@@ -61,9 +61,7 @@ def options(routes: Routes, near: Entries, k: int, cost_at_most: float) -> Itera
     """The routes that cost less than `cost_at_most`, the cheapest first, each with the entries that it finds."""
     for probes in _PROBES:
         if routes.cost(Route(probes)) < cost_at_most:
-            # Any rows will do that are near by plain distance too, so the slack need only let enough through.
-            route = Route(probes, slack=routes.slack(_read(routes, near, Route(probes), k), [], k, k))
-            yield route, first(_read(routes, near, route, k), k)
+            yield Route(probes), first(_read(routes, near, Route(probes), k), k)
 
 
 def findable(routes: Routes, near: Entries, k: int) -> Mask:

@@ -64,6 +64,7 @@ class Scripts:
             self.each_slot("shards/find" if coordinates else "search/find"),
             self.once("search/scan", "shards/codes" if coordinates else "search/codes"),
             self.once("search/pages", "search/answer", "search/exact", "search/neighbors", "search/duplicates"),
+            self.each_slot("layouts/plain") if learned and not definition.reranks else "",
             self.once("search/search") if learned else "",
             self.each_slot("shards/member", "layouts/shards") if definition.shard else "",
         )

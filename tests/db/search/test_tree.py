@@ -62,3 +62,13 @@ def test_nearest_leaves_match_a_plain_descent(levels, n_bits):
             for count in [tree.beam(probes, fitted.leaves)] * (levels - 1) + [probes]:
                 nodes = [node for node, _ in ranked(hamming(row, centres), count, keep=np.isin(fitted.parents, nodes))]
             assert tree.node_of(found[found != tree.NO_NODE]).tolist() == nodes
+
+
+def test_the_plain_search_finds_what_the_general_one_does(site, levels):
+    X, y = oracle.labelled_vectors(5100)
+    index = site.of_vectors(X[:5000], y[:5000], labels="label", model="itq", n_bits=64).index
+    site.db.execute(
+        f"UPDATE {index.name}.generations SET probes[1:3] = '{{3, 19, 1}}', reaches[1] = NULL, slacks[1] = NULL"
+    )
+    for k, probes in ((1, 3), (10, 3), (11, 19), (30, 19), (100, 1)):
+        assert index.search_many(X[5000:], k) == index.search_many(X[5000:], k, probes=probes)

@@ -1,0 +1,32 @@
+-- What weigh_near finds by default, for a caller who may see every row. Starting a statement costs as much as reading
+-- a hundred rows, so the usual route, a few leaves with no reach and no slack, is followed in a single one.
+{% macro nearest(level, count) %}
+ARRAY(SELECT c.cell FROM ix.centres_x AS c
+                    WHERE c.parent = {{ "ANY (%s)" % nearest(level - 1, BEAM) if level > 1 else -1 }}
+                    ORDER BY ix.hamming(c.centre, code), c.cell LIMIT {{ count }})
+{%- endmacro %}
+CREATE OR REPLACE FUNCTION ix.weigh_plainly_x(code varbit, weights varbit, n bigint, g ix.generations) RETURNS ix.hit[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+{% include "search/weights.sql" %}
+    tier integer := width_bucket(n - 1, '{0, {{ DEPTHS | join(", ") }}}'::bigint[]);
+    probes integer := g.probes[tier];
+    hits ix.hit[];
+BEGIN
+    IF probes < {{ BEAM * (BEAM + 1) }} AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
+        {% for levels in (2, 3, 1, 4) %}
+        {{ "IF" if loop.first else "ELSIF" }} g.levels = {{ levels }} THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::ix.hit FROM (
+                SELECT c.id, ix.score(c.code, code, flipped_1, flipped_2, flipped_4) FROM ix.codes_x AS c
+                WHERE c.cell = ANY ({{ nearest(levels, "probes") }})
+                ORDER BY 2, {{ by_key("c.id") }} LIMIT n) AS best (id, score));
+        {% endfor %}
+        END IF;
+        IF cardinality(hits) = n THEN
+            RETURN hits;
+        END IF;
+    END IF;
+    RETURN ix.weigh_near_x(code, weights, n, n, n, NULL, g);
+END
+$$;
