@@ -1,6 +1,7 @@
 """Search without labels, beside HNSW and IVFFlat, each at its fastest setting that finds 90% of the true neighbours.
 
-python benchmarks/unlabelled.py DATA --rows 100000
+python benchmarks/unlabelled.py DATA --set wordnet
+python benchmarks/unlabelled.py DATA --rows 1000000 --change
 """
 
 from collections.abc import Callable, Iterable
@@ -8,41 +9,15 @@ from functools import partial
 from typing import Any
 
 import corpus as corpora
-from arena import TIMING_HEADS, K, arena, parser_for, race, show
+from arena import TIMING_HEADS, Arena, K, arena, parser_for, race, show
 from corpus import QUERIES, Corpus
+from labelled import change_a_tenth
+
+import dvcsh_pg as dv
 
 RECALL = 0.90
-STEPS = (
-    1,
-    2,
-    3,
-    4,
-    5,
-    6,
-    7,
-    8,
-    10,
-    12,
-    14,
-    16,
-    18,
-    20,
-    23,
-    26,
-    30,
-    35,
-    40,
-    50,
-    60,
-    80,
-    100,
-    130,
-    160,
-    200,
-    300,
-    500,
-    1000,
-)
+STEPS = sorted({round(1.08**power) for power in range(90)})
+HNSW = "HNSW"
 
 
 def least(corpus: Corpus, settings: Iterable[int], runner: Callable[[int], Any]) -> int | None:
@@ -57,79 +32,108 @@ def least(corpus: Corpus, settings: Iterable[int], runner: Callable[[int], Any])
     return best
 
 
+def our_setting(corpus: Corpus, index: dv.Index) -> dict[str, int]:
+    """Fewer candidates need more probes. This is the quickest pair that reaches the recall."""
+    status, settings = index.status(), {}
+    for candidates in {max(K, round(share * status.candidates)) for share in (0.6, 0.8, 1)}:
+        search = partial(index.search, k=K, candidates=candidates)
+        steps = [step for step in STEPS if status.probes / 3 <= step <= 1.5 * status.probes]
+        if probes := least(corpus, steps, lambda probes, search=search: partial(search, probes=probes)):
+            settings[str(candidates)] = {"probes": probes, "candidates": candidates}
+    if not settings:
+        return {"probes": status.probes, "candidates": status.candidates}
+    timings = race({name: partial(index.search, k=K, **own) for name, own in settings.items()}, corpus.queries, 1, 1)
+    return settings[min(timings, key=lambda name: timings[name].mean)]
+
+
+def pgvector_peer(place: Arena, table: str, kind: str, setting: str, value: int) -> Any:
+    statement = f"SELECT id FROM {table} ORDER BY embedding <=> $1 LIMIT {K}"
+    return place.peer(statement, expect=f"_{kind}", enable_seqscan="off", **{f"{kind}__{setting}": value})
+
+
+def ivfflat_peer(place: Arena, corpus: Corpus) -> dict[str, Any]:
+    """On a copy of the table, since the planner would take HNSW."""
+    copy, lists = f"{corpus.table}_copy", round(corpus.size**0.5)
+    place.once(copy, f"CREATE TABLE {copy} AS SELECT id, embedding FROM {corpus.table}; ANALYZE {copy}")
+    place.once(
+        f"{copy}_ivfflat",
+        f"CREATE INDEX {copy}_ivfflat ON {copy} USING ivfflat (embedding vector_cosine_ops) WITH (lists = {lists})",
+    )
+    peer = partial(pgvector_peer, place, copy, "ivfflat", "probes")
+    probes = least(corpus, [step for step in STEPS if step <= 100], peer) or 100
+    return {f"IVFFlat, {probes} probes": peer(probes)}
+
+
+def one_client(corpus: Corpus, title: str, runners: dict[str, Any], with_recall: bool) -> None:
+    timings = race(runners, corpus.queries)
+    rows = [
+        [name, *timing.cells(), f"{timing.mean / timings[HNSW].mean:.2f}"]
+        + [corpus.recall(timing.results)] * with_recall
+        for name, timing in timings.items()
+    ]
+    show(f"{title}, one client", ["", *TIMING_HEADS, "× HNSW's time"] + ["true neighbours"] * with_recall, rows)
+
+
+def four_clients(place: Arena, corpus: Corpus, title: str, our_statement: str, ef: int) -> None:
+    vector = f"(SELECT embedding FROM {corpus.table}_queries WHERE id = :q)"
+    timings = {
+        "ours, SQL search(vector)": place.pgbench(our_statement.replace("$1", vector), QUERIES),
+        HNSW: place.pgbench(
+            f"SELECT id FROM {corpus.table} ORDER BY embedding <=> {vector} LIMIT {K}", QUERIES, hnsw__ef_search=ef
+        ),
+    }
+    rows = [[name, *timing.cells(), f"{timing.mean / timings[HNSW].mean:.2f}"] for name, timing in timings.items()]
+    show(f"{title}, pgbench with four clients", ["", *TIMING_HEADS, "× HNSW's time"], rows)
+
+
+def compare(place: Arena, corpus: Corpus, index: dv.Index, *, change: bool, default_peer: bool) -> None:
+    hnsw = partial(pgvector_peer, place, corpus.table, "hnsw", "ef_search")
+    ef = least(corpus, [step for step in STEPS if K <= step <= 200], hnsw) or 200
+    setting = our_setting(corpus, index)
+    probes, candidates = setting.values()
+    print(f"For a recall of {RECALL}: {probes} probes and {candidates} candidates, against ef_search {ef}.")
+    statement = f"SELECT * FROM {index.name}.search($1, {K}, probes => {probes}, candidates => {candidates})"
+    runners = {
+        "ours, Python": partial(index.search, k=K, **setting),
+        "ours, SQL search(vector)": place.peer(statement),
+        HNSW: hnsw(ef),
+    }
+    others = {
+        "ours, Python, granted role": partial(place.granted(index, corpus.table).search, k=K, **setting),
+        "ours, Python, default": partial(index.search, k=K),
+    }
+    one_client(corpus, "Fresh", runners | others | ({} if default_peer else ivfflat_peer(place, corpus)), True)
+    four_clients(place, corpus, "Fresh", statement, ef)
+    if change:
+        change_a_tenth(place, corpus, index)
+        one_client(corpus, "Changed, before any vacuum", runners, with_recall=False)
+        place.db.execute(f"VACUUM {place.slot_table(index, 'codes')}, {place.slot_table(index, 'pending')}")
+        one_client(corpus, "Changed, our codes vacuumed", runners, with_recall=False)
+        four_clients(place, corpus, "Changed", statement, ef)
+
+
 def main() -> None:
     parser = parser_for(__doc__)
     corpora.add_arguments(parser)
     parser.add_argument("--bits", type=int)
+    parser.add_argument("--change", action="store_true", help="measure again after a tenth of the rows has changed")
+    parser.add_argument("--default-peer", action="store_true", help="build no peer but the default HNSW")
     arguments = parser.parse_args()
     corpus = corpora.from_arguments(arguments)
     with arena(arguments.keep) as place:
         corpus.load(place)
-        corpus.hnsw(place)
-        table, copy, lists = corpus.table, f"{corpus.table}_copy", round(corpus.size**0.5)
-        place.once(copy, f"CREATE TABLE {copy} AS SELECT id, embedding FROM {table}; ANALYZE {copy}")
-        place.once(
-            f"{copy}_ivfflat",
-            f"CREATE INDEX {copy}_ivfflat ON {copy} USING ivfflat (embedding vector_cosine_ops) WITH (lists = {lists})",
+        table, their_seconds = corpus.table, corpus.hnsw(place)
+        index, seconds = place.fresh_index(
+            f"{table}_unlabelled", table=table, vector="embedding", n_bits=arguments.bits
         )
-        index, seconds = place.fresh_index(f"{table}_ours", table=table, vector="embedding", n_bits=arguments.bits)
-        status = index.status()
-
-        def hnsw(ef: int) -> Any:
-            return place.peer(
-                f"SELECT id FROM {table} ORDER BY embedding <=> $1 LIMIT {K}", expect="_hnsw", hnsw__ef_search=ef
-            )
-
-        def ivfflat(probes: int) -> Any:
-            return place.peer(
-                f"SELECT id FROM {copy} ORDER BY embedding <=> $1 LIMIT {K}",
-                expect="_ivfflat",
-                ivfflat__probes=probes,
-                enable_seqscan="off",
-            )
-
-        def ours(probes: int) -> Any:
-            return partial(index.search, k=K, probes=probes)
-
-        ef = least(corpus, [step for step in STEPS if K <= step <= 200], hnsw) or 200
-        their_probes = least(corpus, STEPS[:19], ivfflat) or STEPS[18]
-        our_probes = least(corpus, [step for step in STEPS if step <= 2 * status.probes], ours) or status.probes
-        runners = {
-            "ours, default": (partial(index.search, k=K), status.size_bytes),
-            f"ours, {our_probes} probes": (ours(our_probes), status.size_bytes),
-            f"HNSW, ef_search {ef}": (hnsw(ef), place.size(f"{table}_hnsw")),
-            f"IVFFlat, {their_probes} probes": (ivfflat(their_probes), place.size(f"{copy}_ivfflat")),
-        }
-        timings = race({name: run for name, (run, _) in runners.items()}, corpus.queries)
+        status, their_bytes = index.status(), place.size(f"{table}_hnsw")
         print(
-            f"{corpus.title}. {status.n_bits} bits, {status.cells} cells, at most {status.probes} probes, "
-            f"{status.candidates} candidates, built in {seconds:.1f} s."
+            f"{corpus.title}. {status.n_bits} bits, {status.cells} cells, {status.probes} probes, "
+            f"{status.candidates} candidates. Build: {seconds:.1f} s against {their_seconds:.1f} s.\n"
+            f"Bytes a row: {status.size_bytes / corpus.size:.0f} against {their_bytes / corpus.size:.0f}, "
+            f"{status.size_bytes / their_bytes:.1%}."
         )
-        rows = [
-            [name, *timing.cells(), corpus.recall(timing.results), runners[name][1] // corpus.size]
-            for name, timing in timings.items()
-        ]
-        show("One client", ["", *TIMING_HEADS, "true neighbours", "bytes a row"], rows)
-        vector = f"(SELECT embedding FROM {table}_queries WHERE id = :q)"
-        loaded = {
-            "ours, SQL search(vector)": place.pgbench(
-                f"SELECT * FROM {index.name}.search({vector}, {K}, probes => {our_probes})", QUERIES
-            ),
-            "HNSW": place.pgbench(
-                f"SELECT id FROM {table} ORDER BY embedding <=> {vector} LIMIT {K}", QUERIES, hnsw__ef_search=ef
-            ),
-            "IVFFlat": place.pgbench(
-                f"SELECT id FROM {copy} ORDER BY embedding <=> {vector} LIMIT {K}",
-                QUERIES,
-                ivfflat__probes=their_probes,
-                enable_seqscan="off",
-            ),
-        }
-        show(
-            "pgbench with four clients",
-            ["", *TIMING_HEADS],
-            [[name, *timing.cells()] for name, timing in loaded.items()],
-        )
+        compare(place, corpus, index, change=arguments.change, default_peer=arguments.default_peer)
         index.drop()
 
 

@@ -41,7 +41,8 @@ BEGIN
     END LOOP;
     signal := outputs[projection + 1];
     RETURN CASE WHEN weigh THEN ix.weighed_code(
-        signal, coalesce(ix.guided(signal, outputs[(g.model ->> 'guide')::integer + 1], g), signal), ix.thresholds(g))
+        signal, coalesce(ix.guided(signal, outputs[(g.model ->> 'guide')::integer + 1], g), signal),
+        ix.thresholds((g.model -> 'weight_scale')::float8, g.n_bits))
         ELSE ix.signs(signal) END;
 END
 $$;
@@ -86,7 +87,7 @@ BEGIN
             )
             SELECT CASE WHEN NOT weigh THEN ix.signs(z) ELSE ix.weighed_code(z,
                 CASE WHEN {{ classifies }} THEN ix.guided(z, ARRAY(SELECT {{ sums(5, "chances") }})::ix.floats, {{ planned }}) ELSE z END,
-                ix.thresholds({{ planned }})) END
+                ix.thresholds(({{ planned }}.model -> 'weight_scale')::float8, {{ planned }}.n_bits)) END
             FROM projected
         ) END,
         ix.run_layers_x(input, weigh, g));

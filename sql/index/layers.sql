@@ -40,13 +40,11 @@ LANGUAGE sql IMMUTABLE
 RETURN ix.plus(ix.unit_length(projected), ix.times(ix.unit_length(guide), ix.for_each_bit((g.model -> 'guide_share')::float8, g.n_bits)));
 
 -- The squares of the emphasis at which the weights 1 to 7 begin, or NULL if every bit weighs 1.
-CREATE OR REPLACE FUNCTION ix.thresholds(g ix.generations) RETURNS ix.floats[] LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    scale float8 := g.model -> 'weight_scale';
+CREATE OR REPLACE FUNCTION ix.thresholds(scale float8, n_bits integer) RETURNS ix.floats[] LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN CASE WHEN scale > 0 THEN ARRAY(
         -- The bounds keep the arithmetic of weighed_code within the range of a real.
-        SELECT ix.for_each_bit(least(greatest((weight - 0.5) / (scale * sqrt(g.n_bits)), 1e-5), 2) ^ 2, g.n_bits)
+        SELECT ix.for_each_bit(least(greatest((weight - 0.5) / (scale * sqrt(n_bits)), 1e-5), 2) ^ 2, n_bits)
         FROM generate_series(1, 7) AS weight) END;
 END
 $$;

@@ -24,17 +24,18 @@ JOIN (VALUES
         ranked, cell_of, distance_of, lost_cells, cells_to_hold, cells_within_*,
         closest_in_cells_*, route_*, weigh_near_*, weigh_plainly_*, flips, part_value, part_values, part_flips, flips_of, parities, scan_codes_*,
         closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
+        length_of, stretch, negative_half_dot, turned_width, frame_*, planned_frame_*, may_estimate, estimates, estimate_near_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
-        reranked, whole_distance, scan, first_hits, page,
+        reranked, whole_distance, scan, candidate_count, first_hits, page,
         answer, exact_answer,
-        listed_ids, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
+        listed_ids, is_plain_request, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
         given_type, is_usual, filtered_rows, is_indexed, filter_statements,
         copied_columns, may_read_copy, first_long_*, copied_name, narrowing_fields, narrowing_of, read_narrowed_*,
         is_small_scope_*, narrowed_*,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
         reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
         distance_expression, best_of_shards, read_shards, gathered, layout_views, within_view, scanning_radius_*,
-        within_condition_*, nearby_condition_*, route_condition_*,
+        within_condition_*, nearby_condition_*, route_condition_*, estimate_condition_*,
         served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
@@ -42,13 +43,14 @@ JOIN (VALUES
         on_truncate, is_own_trigger, follow, attempt, ddl_count, may_be_refused, additions,
         row_at, unqueue_*, touched_*, restored_*, queue_*, store_*, place_*, cell_and_ring_*,
         copied_#, fitted, copies_of, copied_rows, own_copies, latest_copies, change_with_copies, recopy_*,
+        place_vector_*, sum_of_differences, scaled, half_bytes,
         touched, reread_row, change_for, apply_all, attempt_all, only_generation, queue_keys}'),
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, centres_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges}'),
     ('VIEW', true, '{intact, codes, copies_*, guarded_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),
-    ('TYPE', true, '{key, hit, layer, change, copies, narrowing, request, floats}')
+    ('TYPE', true, '{key, hit, layer, change, copies, narrowing, request, place, leaf, floats, halves}')
 ) AS ours (kind, for_search, names) ON ours.kind = found.kind
     AND regexp_replace(regexp_replace(found.base, '_[ab]$', '_*'), '(?<=^shard_|^copied_)[0-9]+', '#') = ANY (ours.names)
 WHERE found.home = {{ name | quoted | literal }}::regnamespace

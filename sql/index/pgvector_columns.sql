@@ -3,3 +3,10 @@ CREATE DOMAIN ix.floats AS pgvector.vector;
 
 ALTER TABLE ix.units_a ADD weights ix.floats, ALTER weights SET STORAGE EXTERNAL;
 ALTER TABLE ix.units_b ADD weights ix.floats, ALTER weights SET STORAGE EXTERNAL;
+{% if places.for_vectors %}
+
+CREATE DOMAIN ix.halves AS pgvector.halfvec;
+
+ALTER TABLE ix.centres_a ADD midpoint ix.halves;
+ALTER TABLE ix.centres_b ADD midpoint ix.halves;
+{% endif %}

@@ -2,8 +2,14 @@
 -- writers and standbys out.
 CREATE TABLE ix.codes_x (
     id {{ index.key_declaration }} PRIMARY KEY,
+    {% if places.for_vectors %}
+    -- A search by estimates reads only the first columns of most rows.
+    {% for column, type in places.columns.items() | reverse %}
+    {{ column }} {{ type }},
+    {% endfor %}
+    {% endif %}
     code varbit NOT NULL,
-    {% for column, type in places.columns.items() %}
+    {% for column, type in places.columns.items() if not places.for_vectors %}
     {{ column }} {{ type }},
     {% endfor %}
     {% for column, type in index.copy_columns.items() %}
@@ -18,7 +24,7 @@ CREATE TABLE ix.codes_x (
     autovacuum_vacuum_insert_scale_factor = 0.002, autovacuum_vacuum_insert_threshold = 200, vacuum_truncate = false
 );
 -- Otherwise a code is stored with a short header, and every comparison copies it first.
-ALTER TABLE ix.codes_x ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
+ALTER TABLE ix.codes_x ALTER code SET STORAGE PLAIN, {{ "ALTER residual SET STORAGE PLAIN, " if places.for_vectors }}ENABLE ROW LEVEL SECURITY;
 {% if index.copies %}
 -- Statistics would show values through the planner's estimates.
 ALTER TABLE ix.codes_x {% for copy in index.copies %}ALTER {{ copy.name }} SET STATISTICS 0{{ ", " if not loop.last }}{% endfor %};

@@ -30,6 +30,15 @@ CREATE TABLE ix.generations (
     candidates integer,
     -- A search of a scope that holds 1/s of the rows near the query reads s ^ thinning times as many cells.
     thinning float8,
+    -- Cells of vectors: the usual row's distance from their origin, and the effort of a search by vector for 10 results.
+    -- It keeps vector_beam nodes on each level, and reads about vector_probes leaves, times
+    -- (its crowding / usual_crowding) ^ crowding_power.
+    spread float8,
+    vector_probes integer,
+    vector_beam integer,
+    vector_candidates integer,
+    crowding_power float8,
+    usual_crowding float8,
     -- The first bit of each part, counted from 0.
     parts integer[] NOT NULL,
     part_bits integer NOT NULL,

@@ -25,9 +25,16 @@ CREATE TYPE ix.narrowing AS (
 );
 
 {% endif %}
+{% if places.for_vectors %}
+CREATE TYPE ix.place AS ({% for column, type in places.columns.items() %}{{ column }} {{ type }}{{ ", " if not loop.last }}{% endfor %});
+
+-- A cell of vectors as a query sees it: half its midpoint's squared distance, and its rows' share of each estimate.
+CREATE TYPE ix.leaf AS (cell integer, distance float8, term float8);
+
+{% endif %}
 -- What a write to the user's table means for one key in one slot. Unless the key is `queued`, `code` is its new
 -- code, or NULL if it has none. `place` is where the layout puts that code.
-CREATE TYPE ix.change AS (slot text, id {{ key }}, queued boolean, code varbit, place integer[]{% if index.copies %}, copies ix.copies{% endif %});
+CREATE TYPE ix.change AS (slot text, id {{ key }}, queued boolean, code varbit, place {% if places.for_vectors %}ix.place{% else %}integer[]{% endif %}{% if index.copies %}, copies ix.copies{% endif %});
 
 -- One search, as the public functions hand it on. Without weights or a vector it is by plain Hamming distance.
 CREATE TYPE ix.request AS (

@@ -54,6 +54,12 @@ BEGIN
         leaf := (ix.route_x(code, NULL, 1, g))[2];
         route := CASE WHEN leaf = ANY (route[2:]) THEN route ELSE route || leaf::integer END;
     END IF;
+    {% if places.for_vectors %}
+    -- A row that was placed by its vector may lie in any leaf whose radius takes in its code.
+    IF g.spread IS NOT NULL AND depth IS NOT NULL THEN
+        route := route || ARRAY(SELECT ix.cell_of(unnest(ix.cells_within_x(code, 0, g))) EXCEPT SELECT unnest(route[2:]));
+    END IF;
+    {% endif %}
     RETURN route;
 END
 $$;
@@ -67,7 +73,7 @@ DECLARE
     -- A code lies below one of its own nearest tops, and those are at most `radius` nearer to it than to the query.
     farthest {{ bit_count }} := coalesce(2 * radius + (
         SELECT ix.hamming(c.centre, code) FROM ix.centres_x AS c WHERE c.parent = -1 AND g.top_choices > 0
-        ORDER BY 1 OFFSET g.top_choices - 1 LIMIT 1), g.n_bits);
+        ORDER BY 1 OFFSET greatest(g.top_choices - 1, 0) LIMIT 1), g.n_bits);
     nodes bigint[] := ARRAY(
         SELECT ix.ranked(c.centre, code, c.cell) FROM ix.centres_x AS c
         WHERE c.parent = -1 AND ix.hamming(c.centre, code) <= least(farthest, c.radius + bound));
@@ -136,6 +142,12 @@ DECLARE
     farthest {{ bit_count }};
     hits ix.hit[];
 BEGIN
+    {% if places.for_vectors %}
+    -- Or it is a stray, anywhere.
+    IF g.spread IS NOT NULL THEN
+        route := route || ARRAY(SELECT c.cell FROM ix.codes_x AS c WHERE c.ring < 0 AND c.code = code EXCEPT SELECT unnest(route[2:]));
+    END IF;
+    {% endif %}
     LOOP
         farthest := route[1];
         hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::ix.hit FROM (

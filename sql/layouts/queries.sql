@@ -5,7 +5,28 @@ COPY ix.centres_x (cell, centre, parent, extent, radius) FROM STDIN
 
 -- name: centres
 SELECT string_agg(substring(varbit_send(centre) FROM 5), '' ORDER BY cell), string_agg(int4send(parent) || int4send(radius), '' ORDER BY cell)
-FROM ix.centres_x
+FROM ix.centres_x WHERE cell >= 0
+
+-- name: store_root
+INSERT INTO ix.centres_x (parent, cell, extent, radius, centre, reals) VALUES (-2, -1, 0, 0, B'', $1)
+
+-- name: store_nodes
+-- The nodes from number $8 on. Each has $9 of the values $7.
+INSERT INTO ix.centres_x (centre, parent, extent, radius, half_square, shrink, cell, {{ "midpoint" if in_sql else "reals" }})
+SELECT centre, parent, extent, radius, half_square, shrink, $8::integer + place - 1, $7[(place - 1) * $9::integer + 1 : place * $9::integer]
+FROM unnest($1::text[]::varbit[], $2::integer[], $3::integer[], $4::integer[], $5, $6)
+    WITH ORDINALITY AS nodes (centre, parent, extent, radius, half_square, shrink, place)
+
+-- name: midpoints
+SELECT (SELECT reals FROM ix.centres_x WHERE parent = -2),
+    string_agg({% if in_sql %}ix.half_bytes(midpoint){% else %}substring(array_send(reals) FROM 21){% endif %}, '' ORDER BY cell),
+    string_agg(float4send(shrink), '' ORDER BY cell)
+FROM ix.centres_x WHERE cell >= 0
+
+-- name: sort_codes
+-- This gives the table a new file, which must not look like a restore.
+CLUSTER ix.codes_x;
+UPDATE ix.generations SET files[2] = (ix.files(slot))[2] WHERE slot = '{{ slot }}' AND files IS NOT NULL
 
 -- name: radii
 SELECT c.cell, max(c.ring) FROM ix.codes_x AS c WHERE c.cell IS NOT NULL GROUP BY c.cell

@@ -1,5 +1,25 @@
--- With weigh_near and weigh_plainly, these are all that the other functions know of how codes are arranged.
+-- With weigh_near, weigh_plainly, estimate_near and may_estimate, these are all that the other functions know of how
+-- codes are arranged.
 
+{% if places.for_vectors %}
+{% if pgvector %}
+-- The values of the layout's columns for a new row.
+CREATE OR REPLACE FUNCTION ix.place_x(code varbit, vector ix.floats, g ix.generations) RETURNS ix.place LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    place ix.place;
+    found_place integer[];
+BEGIN
+    IF g.spread IS NOT NULL THEN
+        RETURN ix.place_vector_x(code, vector, g);
+    END IF;
+    found_place := ix.cell_and_ring_x(code, g);
+    place.cell := found_place[1];
+    place.ring := found_place[2];
+    RETURN place;
+END
+$$;
+{% endif %}
+{% else %}
 -- The values of the layout's columns for a new code: its cell, its ring, and then its parts and their parities. It is inlined.
 CREATE OR REPLACE FUNCTION ix.place_x(code varbit, g ix.generations) RETURNS integer[] LANGUAGE sql STABLE
 {% if places.parts %}
@@ -11,6 +31,7 @@ RETURN CASE WHEN g.cells > 0 THEN ix.cell_and_ring_x(code, g) ELSE ARRAY[NULL, N
 ] END;
 {% else %}
 RETURN ix.cell_and_ring_x(code, g);
+{% endif %}
 {% endif %}
 
 -- Exactly the `n` codes nearest to `code` within `radius`. It is inlined.

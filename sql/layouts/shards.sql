@@ -99,4 +99,22 @@ BEGIN
 END
 $$;
 {% endif %}
+{% if places.for_vectors and pgvector %}
+
+-- The same for a search by estimates, with the expression of a row's estimate.
+CREATE OR REPLACE FUNCTION ix.estimate_condition_x(
+    vector ix.floats, depth float8, probes integer, g ix.generations, OUT condition text, OUT distance text, OUT more_probes integer
+) LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = on AS $$
+#variable_conflict use_variable
+DECLARE
+{% include "layouts/vector_route.sql" %}
+    SELECT format('c.cell = ANY (%L)', array_agg(leaf.cell)),
+        format('((%L::float8[])[array_position(%L::integer[], c.cell)] + c.shift + c.scale * %L::float8 * (2 * %s - %s))',
+            array_agg(leaf.term), array_agg(leaf.cell), step, replace(ix.distance_expression(code, weights), 'c.code', 'c.residual'),
+            bit_count(weights) + bit_count(substring(weights FROM 2 * half + 1)) + 2 * bit_count(substring(weights FROM 4 * half + 1)))
+    INTO condition, distance FROM unnest(leaves) AS leaf;
+    more_probes := least(4 * usual, g.cells);
+END
+$$;
+{% endif %}
 {% endif %}

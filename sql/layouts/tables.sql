@@ -7,6 +7,13 @@ CREATE TABLE ix.centres_x (
     extent smallint,
     radius smallint NOT NULL,
     centre varbit NOT NULL,
+    {% if places.for_vectors %}
+    -- In cells of vectors, a node also has a midpoint: in a column of pgvector's type if there is one, else in `reals`.
+    -- A leaf's anchor is its midpoint times `shrink`. A row with parent -2 keeps the frame in `reals`.
+    half_square real,
+    shrink real,
+    reals real[],
+    {% endif %}
     PRIMARY KEY (parent, extent, cell) INCLUDE (radius, centre)
-) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0);
+) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0{{ ", toast_tuple_target = 8160" if places.for_vectors }});
 ALTER TABLE ix.centres_x ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;

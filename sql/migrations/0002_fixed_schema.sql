@@ -37,6 +37,7 @@ DECLARE
     with_rows boolean;
     labels name;
     learned boolean;
+    reranks boolean;
     key_type text;
     key_collation text;
     weights_type regtype;
@@ -150,11 +151,12 @@ BEGIN
 
     -- The definition, and a function whose argument gives the type of the indexed column. Both are about to be renewed.
     learned := g.definition -> 'model' <> 'null';
+    reranks := coalesce((first_shard -> 'reranks')::boolean, labels IS NULL AND g.rerank_by_default);
     EXECUTE format('CREATE FUNCTION %s.definition() RETURNS jsonb LANGUAGE sql RETURN %L::jsonb', ix,
         old_definition - 'value_type' - 'rows_can_vanish' || jsonb_build_object(
             'format', 2,
             'labels', coalesce(first_shard ->> 'labels', labels),
-            'reranks', coalesce((first_shard -> 'reranks')::boolean, labels IS NULL AND g.rerank_by_default),
+            'reranks', reranks,
             'n_bits', g.n_bits,
             'recipe', g.definition -> 'recipe',
             'partitioned', (SELECT c.relkind = 'p' FROM pg_class AS c WHERE c.oid = source)));
@@ -172,9 +174,13 @@ BEGIN
     END IF;
 
     -- Format 2's types and tables.
+    IF reranks THEN
+        EXECUTE format('CREATE TYPE %s.place AS (cell integer, ring smallint, scale real, shift real, residual varbit)', ix);
+        EXECUTE format('CREATE TYPE %s.leaf AS (cell integer, distance float8, term float8)', ix);
+    END IF;
     EXECUTE format($$
         CREATE TYPE %1$s.layer AS (inputs integer[], activation text, unit boolean, kind text, rank integer);
-        CREATE TYPE %1$s.change AS (slot text, id %2$s, queued boolean, code varbit, place integer[]);
+        CREATE TYPE %1$s.change AS (slot text, id %2$s, queued boolean, code varbit, place %3$s);
         CREATE TABLE %1$s.generations (
             generation bigint PRIMARY KEY,
             slot text NOT NULL UNIQUE CHECK (slot IN ('a', 'b')),
@@ -194,6 +200,12 @@ BEGIN
             slacks integer[],
             candidates integer,
             thinning float8,
+            spread float8,
+            vector_probes integer,
+            vector_beam integer,
+            vector_candidates integer,
+            crowding_power float8,
+            usual_crowding float8,
             parts integer[] NOT NULL,
             part_bits integer NOT NULL,
             break_even_pages float8[] NOT NULL,
@@ -211,7 +223,8 @@ BEGIN
         CREATE TABLE %1$s.filled_ranges (generation bigint, number integer, PRIMARY KEY (generation, number));
         ALTER TABLE %1$s.reports ENABLE ROW LEVEL SECURITY;
         ALTER TABLE %1$s.lapses ENABLE ROW LEVEL SECURITY;
-        ALTER TABLE %1$s.filled_ranges ENABLE ROW LEVEL SECURITY$$, ix, key_type);
+        ALTER TABLE %1$s.filled_ranges ENABLE ROW LEVEL SECURITY$$,
+        ix, key_type, CASE WHEN reranks THEN ix || '.place' ELSE 'integer[]' END);
     part_columns := CASE WHEN learned THEN 0 ELSE least(16, greatest(1, round(g.n_bits / 16::float8))) END;
     -- The old column is gone if pgvector was dropped. The index then lacks its model, and its status says so.
     SELECT a.atttypid INTO weights_type FROM pg_attribute AS a
@@ -220,10 +233,13 @@ BEGIN
     IF in_sql THEN
         EXECUTE format('CREATE DOMAIN %s.floats AS %s', ix, weights_type);
     END IF;
+    IF in_sql AND reranks THEN
+        EXECUTE format('CREATE DOMAIN %s.halves AS %s.halfvec', ix, (SELECT t.typnamespace::regnamespace FROM pg_type AS t WHERE t.oid = weights_type));
+    END IF;
     FOREACH slot IN ARRAY '{a, b}'::text[] LOOP
         EXECUTE format($$
             CREATE TABLE %1$s.codes_%2$s (
-                id %3$s NOT NULL, code varbit NOT NULL, cell integer, ring smallint, %5$s weights varbit, digest bigint
+                id %3$s NOT NULL, %8$s code varbit NOT NULL, %5$s weights varbit, digest bigint
             ) WITH (%4$s);
             ALTER TABLE %1$s.codes_%2$s ALTER code SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
             CREATE TABLE %1$s.pending_%2$s (
@@ -234,12 +250,22 @@ BEGIN
             WITH (toast_tuple_target = 8160);
             ALTER TABLE %1$s.units_%2$s ALTER reals SET STORAGE EXTERNAL;
             CREATE TABLE %1$s.centres_%2$s (
-                parent integer, cell integer, extent smallint, radius smallint NOT NULL, centre varbit NOT NULL,
+                parent integer, cell integer, extent smallint, radius smallint NOT NULL, centre varbit NOT NULL, %6$s
                 PRIMARY KEY (parent, extent, cell) INCLUDE (radius, centre)
-            ) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0);
+            ) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0%7$s);
             ALTER TABLE %1$s.centres_%2$s ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY$$,
             ix, slot, concat(key_type, key_collation), vacuumed_often,
-            (SELECT string_agg(format('part_%s integer, ', j), '') || 'parities smallint, ' FROM generate_series(1, part_columns) AS j));
+            CASE WHEN NOT reranks THEN concat('cell integer, ring smallint, ',
+                (SELECT string_agg(format('part_%s integer, ', j), '') || 'parities smallint, ' FROM generate_series(1, part_columns) AS j)) END,
+            CASE WHEN reranks THEN 'half_square real, shrink real, reals real[],' END,
+            CASE WHEN reranks THEN ', toast_tuple_target = 8160' END,
+            CASE WHEN reranks THEN 'residual varbit, shift real, scale real, ring smallint, cell integer,' END);
+        IF reranks THEN
+            EXECUTE format('ALTER TABLE %s.codes_%s ALTER residual SET STORAGE PLAIN', ix, slot);
+        END IF;
+        IF in_sql AND reranks THEN
+            EXECUTE format('ALTER TABLE %1$s.centres_%2$s ADD midpoint %1$s.halves', ix, slot);
+        END IF;
         IF in_sql THEN
             EXECUTE format('ALTER TABLE %1$s.units_%2$s ADD weights %1$s.floats, ALTER weights SET STORAGE EXTERNAL', ix, slot);
         END IF;
@@ -296,7 +322,8 @@ BEGIN
         EXECUTE format($$
             INSERT INTO %1$s.codes_a (%3$s%4$s) SELECT %3$s%5$s FROM %1$s.codes_%2$s;
             INSERT INTO %1$s.pending_a SELECT id, entry FROM %1$s.pending_%2$s;
-            INSERT INTO %1$s.centres_a SELECT -1, cell, 0, coalesce(filled.radius, length(centre)), centre
+            INSERT INTO %1$s.centres_a (parent, cell, extent, radius, centre)
+            SELECT -1, cell, 0, coalesce(filled.radius, length(centre)), centre
             FROM %1$s.centres_%2$s LEFT JOIN (SELECT cell, max(ring) AS radius FROM %1$s.codes_a GROUP BY cell) AS filled USING (cell)
             ORDER BY cell$$,
             ix, g.generation, (
@@ -320,9 +347,13 @@ BEGIN
             ALTER TABLE %1$s.codes_%2$s ADD PRIMARY KEY (id);
             ALTER TABLE %1$s.pending_%2$s ADD PRIMARY KEY (id, entry);
             CREATE INDEX pending_%2$s_by_entry ON %1$s.pending_%2$s (entry);
-            CREATE INDEX codes_%2$s_by_cell ON %1$s.codes_%2$s (cell, ring) INCLUDE (id, code) %3$s;
+            CREATE INDEX codes_%2$s_by_cell ON %1$s.codes_%2$s %4$s %3$s;
             CREATE INDEX codes_%2$s_strays ON %1$s.codes_%2$s (ring) INCLUDE (id, code) WHERE ring < 0$$,
-            ix, slot, CASE WHEN NOT learned THEN 'WHERE cell IS NOT NULL' END);
+            ix, slot, CASE WHEN NOT learned THEN 'WHERE cell IS NOT NULL' END,
+            CASE WHEN reranks THEN '(cell)' ELSE '(cell, ring) INCLUDE (id, code)' END);
+        IF reranks THEN
+            EXECUTE format('CLUSTER %1$s.codes_%2$s USING codes_%2$s_by_cell', ix, slot);
+        END IF;
         FOR j IN 1 .. part_columns LOOP
             EXECUTE format('CREATE INDEX codes_%2$s_by_part_%3$s ON %1$s.codes_%2$s (part_%3$s%5$s) %4$s WHERE part_%3$s IS NOT NULL',
                 ix, slot, j, CASE WHEN g.n_bits <= 128 THEN 'INCLUDE (id, code)' END, CASE j WHEN 1 THEN ', parities' END);

@@ -5,14 +5,19 @@
 CREATE OR REPLACE FUNCTION ix.listed_ids(ids {{ key }}[]) RETURNS {{ key }}[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN array_upper(ids, 1) = -1 AND ids[-1] IS NULL THEN NULL ELSE coalesce(ids, '{NULL}') END;
 
+-- How many rows to rerank for k results. `usual` is the default for 10. This is inlined.
+CREATE OR REPLACE FUNCTION ix.candidate_count(k bigint, asked integer, usual integer) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN asked IS NOT NULL THEN greatest(k, asked)
+    ELSE greatest(2 * k, ceil(usual * (greatest(k, 10) / 10::float8) ^ 0.75::float8)) END;
+
 -- The best k rows by their codes, or the candidates for them if the request reranks.
 CREATE OR REPLACE FUNCTION ix.first_hits(request ix.request, k bigint, g ix.generations) RETURNS ix.hit[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    n bigint := CASE
-        WHEN NOT request.rerank THEN k
-        WHEN request.candidates IS NOT NULL THEN greatest(k, request.candidates)
-        ELSE greatest(2 * k, ceil(g.candidates * (greatest(k, 10) / 10::float8) ^ 0.75)) END;
+    -- A filter may have few rows, which are then ranked by their codes. Those need more candidates than estimates do.
+    usual integer := {% if places.for_vectors and pgvector %}CASE WHEN request.filter IS NULL AND ix.estimates(request, g)
+        THEN g.vector_candidates ELSE g.candidates END{% else %}g.candidates{% endif %};
+    n bigint := CASE WHEN request.rerank THEN ix.candidate_count(k, request.candidates, usual) ELSE k END;
     -- An index that reranks by default had its effort fitted to the reranked results.
     depth float8 := {{ "k" if index.reranks else "n" }};
     wanted bigint := n + num_nonnulls(request.leave_out);
@@ -83,7 +88,11 @@ $$;
 
 -- A search with no filter and no page, on an index with nothing queued and no row to hide, needs only its candidates.
 -- The public functions then go straight to them, which saves a third of the time. This is inlined.
+CREATE OR REPLACE FUNCTION ix.is_plain_request(filter jsonb, ids {{ key }}[], after_id {{ key }}, after_distance float8, g ix.generations)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN g.settled AND filter IS NULL AND ix.listed_ids(ids) IS NULL
+    AND after_id IS NULL AND after_distance IS NULL AND NOT row_security_active(ix.source_table());
+
 CREATE OR REPLACE FUNCTION ix.is_plain(code varbit, filter jsonb, ids {{ key }}[], after_id {{ key }}, after_distance float8, g ix.generations)
 RETURNS boolean LANGUAGE sql STABLE
-RETURN g.settled AND length(code) = g.n_bits AND filter IS NULL AND ix.listed_ids(ids) IS NULL
-    AND after_id IS NULL AND after_distance IS NULL AND NOT row_security_active(ix.source_table());
+RETURN length(code) = g.n_bits AND ix.is_plain_request(filter, ids, after_id, after_distance, g);

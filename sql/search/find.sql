@@ -95,6 +95,10 @@ BEGIN
             hits := ix.weigh_ids_x(request.code, request.weights, wanted, request.ids);
         ELSIF request.exact THEN
             hits := ix.weigh_all_x(request.code, request.weights, wanted);
+        {% if places.for_vectors and pgvector %}
+        ELSIF ix.estimates(request, g) THEN
+            hits := ix.estimate_near_x(request.vector::ix.floats, wanted, needed, depth * needed / n, request.probes, g);
+        {% endif %}
         ELSE
             hits := ix.weigh_near_x(request.code, request.weights, wanted, needed, depth * needed / n, request.probes, g);
         {% endif %}

@@ -85,7 +85,7 @@ DECLARE
     hits ix.hit[];
     hit ix.hit;
     vector {{ "ALIAS FOR query" if is_pgvector else "real[] := " ~ reals }};
-    encoded varbit := CASE WHEN g.slot IS NOT NULL THEN ix.encoded(vector, true, g) END;
+    encoded varbit{% if not (index.reranks and pgvector) %} := CASE WHEN g.slot IS NOT NULL THEN ix.encoded(vector, true, g) END{% endif %};
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN

@@ -18,6 +18,8 @@
         END;
     {% endif %}
     END IF;
+    {% elif pgvector %}
+{% include "search/estimated.sql" %}
     {% endif %}
     IF hits IS NULL THEN
         hits := ix.answer(

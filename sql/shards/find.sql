@@ -56,9 +56,20 @@ BEGIN
     END IF;
     {% if index.learned %}
 
+    -- A filter thins the rows out, so read as if for more results.
+    depth := depth * CASE WHEN request.filter IS NULL THEN 1 ELSE 16 END;
+    {% if places.for_vectors and pgvector %}
+    WHILE many AND ix.estimates(request, g) LOOP
+        route := ix.estimate_condition_x(request.vector::ix.floats, depth, request.probes, g);
+        hits := ix.best_of_shards(route.distance, view, joined_on, condition || ' AND ' || route.condition, n, g);
+        IF cardinality(hits) = n THEN
+            RETURN hits;
+        END IF;
+        request.probes := route.more_probes;
+    END LOOP;
+    {% endif %}
     IF many THEN
-        -- A filter thins the rows out, so read as if for more results.
-        route := ix.route_condition_x(request.code, depth * CASE WHEN request.filter IS NULL THEN 1 ELSE 16 END, request.probes, g);
+        route := ix.route_condition_x(request.code, depth, request.probes, g);
         LOOP
             hits := ix.best_of_shards(distance, view, joined_on, condition || ' AND ' || route.condition, n, g);
             EXIT WHEN cardinality(hits) = n OR route.more_probes IS NULL OR request.exact;

@@ -52,10 +52,10 @@ BEGIN
         RETURN ROW(g.slot, key, false, NULL, NULL{{ no_copies }})::ix.change;
     ELSIF g.slot = 'a' THEN
         code := ix.encode_a(value::ix.floats, false, g);
-        RETURN ROW('a', key, false, code, ix.place_a(code, g){{ no_copies }})::ix.change;
+        RETURN ROW('a', key, false, code, ix.place_a(code, {% if places.for_vectors %}value::ix.floats, {% endif %}g){{ no_copies }})::ix.change;
     END IF;
     code := ix.encode_b(value::ix.floats, false, g);
-    RETURN ROW('b', key, false, code, ix.place_b(code, g){{ no_copies }})::ix.change;
+    RETURN ROW('b', key, false, code, ix.place_b(code, {% if places.for_vectors %}value::ix.floats, {% endif %}g){{ no_copies }})::ix.change;
 EXCEPTION WHEN data_exception OR program_limit_exceeded THEN
     -- Python can encode a usable row on which pgvector overflows.
     RETURN ROW(g.slot, key, ix.is_usable(value, g.dimensions), NULL, NULL{{ no_copies }})::ix.change;

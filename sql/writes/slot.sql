@@ -54,7 +54,7 @@ BEGIN
     END IF;
     IF change.code IS NOT NULL THEN
         INSERT INTO ix.codes_x (id, code, {{ written | join(", ") }})
-        VALUES (change.id, change.code{% for _ in places.columns %}, change.place[{{ loop.index }}]{% endfor %}{{ ", (change.copies).*" if index.copies }})
+        VALUES (change.id, change.code{% for column in places.columns %}, {{ "(change.place)." ~ column if places.for_vectors else "change.place[%d]" % loop.index }}{% endfor %}{{ ", (change.copies).*" if index.copies }})
         ON CONFLICT ON CONSTRAINT codes_x_pkey DO UPDATE
         SET id = excluded.id, code = excluded.code{% for column in written %}, {{ column }} = excluded.{{ column }}{% endfor %};
     ELSIF current_setting('transaction_isolation') = 'read committed' THEN

@@ -14,12 +14,13 @@ from ...model.encoder import Encoder
 from .. import layouts
 from ..catalog.definition import Source
 from ..catalog.generation import Generation
+from ..catalog.tables import find_pgvector
 from ..client.nodes import on_each
 from ..client.steps import Compute, Operation
 from ..layouts import TRIAL_ROWS, Ints, Layout, Trial
 from ..progress import progress
 from ..store.coder import Coder
-from ..store.models import describe
+from ..store.models import describe, fits_pgvector
 from ..store.rows import Counts, Reader, Rows, by_name, count_rows, usual_width
 from ..store.sites import Site
 from . import recipes
@@ -122,7 +123,7 @@ def plan(
             encoder, recipe, queries = yield from _train(sampler, encoder or model, n_bits)
     n_bits = encoder.n_bits if encoder else width
     with progress("Arranging the codes"):
-        layout = yield from _arrange(sampler, encoder, n_bits)
+        layout = yield from _arrange(sampler, encoder, n_bits, queries and queries.vectors)
     trial = (yield Compute(lambda: Trial(definition, encoder, layout, *queries))) if encoder and queries else None
     # Searchers can read this, so it is rounded too much to tell the number of rows.
     few_matches = max(1000, round(3 * isqrt(counts.rows), -2))
@@ -193,15 +194,14 @@ def _held_back(tried: Ints, labels: list[Any], trained: bool) -> Ints:
     return tried[costs <= int(_MAX_SHARE_HELD_BACK * (labelled or len(labels)))][: len(labels) // 2]
 
 
-def _arrange(sampler: _Sampler, encoder: Encoder | None, n_bits: int) -> Operation[Layout]:
+def _arrange(sampler: _Sampler, encoder: Encoder | None, n_bits: int, vectors: Any) -> Operation[Layout]:
+    """`vectors` are a few of the table's rows, if it has a model."""
     definition, rows = sampler.sites[0].definition, sampler.counts.rows
-    share = layouts.sample_share(definition, rows)
-    parts: list[Any] = [np.empty((0, (n_bits + 7) // 8), np.uint8)]
+    extensions = yield from on_each((site.node, find_pgvector()) for site in sampler.sites)
+    in_sql = encoder and fits_pgvector(encoder) and all(found and found.can_encode for found in extensions)
+    sample = layouts.Sample(definition, encoder, n_bits, rows, vectors if in_sql else None)
     if rows:
-        yield from sampler.each_batch(
-            share, share, lambda batch: parts.append(encoder.transform(batch.values) if encoder else batch.values)
-        )
-    sample = np.concatenate(parts)
-    if rows and not len(sample):
-        raise InputError(f"No row in the sample of table {sampler.source.described.sql} can be indexed.")
-    return (yield Compute(lambda: layouts.fit(definition, sample, n_bits, rows)))
+        yield from sampler.each_batch(sample.share, sample.share, lambda batch: sample.add(batch.values))
+        if not len(sample):
+            raise InputError(f"No row in the sample of table {sampler.source.described.sql} can be indexed.")
+    return (yield Compute(sample.layout))

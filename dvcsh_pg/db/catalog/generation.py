@@ -38,6 +38,11 @@ class Generation:
         return self.model is not None and not self.encodes_in_sql
 
     @property
+    def searches_by_vector(self) -> bool:
+        """Whether a plain search that reranks has no use for the query's code."""
+        return self.encodes_in_sql and bool(self.settings.get("vector_probes"))
+
+    @property
     def keeps_training_rows(self) -> bool:
         return bool(self.model and self.model["keeps_training_rows"])
 

@@ -3,7 +3,7 @@
 The rest of the package uses only the names below, and the rest of the SQL only the functions of sql/layouts/seam.sql.
 """
 
-from .choice import Figures, Places, balance, figures, fit, load, sample_share
+from .choice import Figures, Places, Sample, balance, figures, load
 from .layout import Balance, Ints, Layout
 from .trial import TRIAL_ROWS, Trial, Tuning
 
@@ -14,11 +14,10 @@ __all__ = [
     "Ints",
     "Layout",
     "Places",
+    "Sample",
     "Trial",
     "Tuning",
     "balance",
     "figures",
-    "fit",
     "load",
-    "sample_share",
 ]

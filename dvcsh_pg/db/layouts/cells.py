@@ -13,7 +13,7 @@ from ..catalog.definition import Definition
 from ..client.steps import Copy, Operation, Query
 from ..client.wire import bit_texts
 from .layout import Balance, Ints, Layout
-from .tree import LEAF_ROWS, ROOT, Tree, distance_of, node_of
+from .tree import LEAF_ROWS, ROOT, Tree, node_of
 
 _SAMPLE_A_LEAF = 16
 _LEAST_SAMPLE = 20_000
@@ -43,10 +43,13 @@ class Cells(Layout):
     def columns(self) -> list[str]:
         return ["cell", "ring"]
 
-    def place(self, codes: Codes) -> list[Ints]:
-        nearest = self.tree.nearest(codes, 1)[:, 0]
-        cells, rings = node_of(nearest), distance_of(nearest)
-        return [cells, rings if self.radii is None else np.where(rings > self.radii[cells], -rings, rings)]
+    def place(self, codes: Codes, values: Any) -> list[Any]:
+        cells = node_of(self.tree.nearest(codes, 1)[:, 0])
+        return [cells, self.rings(codes, cells)]
+
+    def rings(self, codes: Codes, cells: Ints) -> Ints:
+        rings = np.bitwise_count(codes ^ self.tree.centres[cells]).sum(axis=1, dtype=np.int64)
+        return rings if self.radii is None else np.where(rings > self.radii[cells], -rings, rings)
 
     def settings(self) -> dict[str, Any]:
         levels = self.tree.levels
@@ -65,12 +68,16 @@ class Cells(Layout):
         return replace(self, radii=radii)
 
     def store(self, definition: Definition, slot: str) -> Operation[None]:
+        rows = zip(*self.node_columns(), strict=True)
+        text = "".join("{}\t{}\t{}\t{}\t{}\n".format(cell, *row) for cell, row in enumerate(rows))
+        yield Copy(definition.sql("layouts/queries.copy_centres", slot=slot), [text.encode()])
+
+    def node_columns(self) -> list[list[Any]]:
+        """Each node's centre, parent, extent and radius."""
         assert self.radii is not None
         tree = self.tree
         columns = (tree.parents, *tree.bounds(self.radii[: tree.leaves]))
-        rows = zip(bit_texts(tree.centres, self.n_bits), *(column.tolist() for column in columns), strict=True)
-        text = "".join("{}\t{}\t{}\t{}\t{}\n".format(cell, *row) for cell, row in enumerate(rows))
-        yield Copy(definition.sql("layouts/queries.copy_centres", slot=slot), [text.encode()])
+        return [bit_texts(tree.centres, self.n_bits), *(column.tolist() for column in columns)]
 
 
 def leaf_rows(definition: Definition) -> int:

@@ -2,18 +2,25 @@
 
 from dataclasses import dataclass
 from math import isqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from ... import bits
 from ...bits import Codes
+from ...model.encoder import Encoder
+from ...vectors import Floats
 from ..catalog.definition import Definition
 from ..catalog.generation import Generation
 from ..client.steps import Operation
-from . import cells
+from . import cells, vector_cells
 from .cells import Cells
 from .clustering import k_majority
+from .frame import Frame
 from .layout import Balance, Layout, distinct
 from .parts import PARITY_PARTS, PartColumns, Parts
+from .vector_cells import VectorCells
+from .vector_rules import RULES
 
 # Codes count as clustered if they lie this much nearer to their centre than to each other.
 _CLUSTERED = 0.4
@@ -28,7 +35,10 @@ class Places:
     # The numbers of parts for which there is a statement of look-ups.
     branch_counts: list[int]
     leaf_rows: int
+    # Whether there is room for cells of vectors.
+    for_vectors: bool = False
     parity_parts = PARITY_PARTS
+    rules = RULES
     # The highest ring by which a coordinator narrows down a shard's cells.
     sent_rings = 127
 
@@ -36,7 +46,7 @@ class Places:
     def of(cls, definition: Definition) -> "Places":
         leaf_rows = cells.leaf_rows(definition)
         if definition.learned:
-            return cls([], [], [], leaf_rows)
+            return cls([], [], [], leaf_rows, definition.reranks)
         room = PartColumns(definition.n_bits)
         branch_counts = [len(room.names)] if definition.n_bits else [4, 8, len(room.names)]
         return cls(room.names, room.covering, branch_counts, leaf_rows)
@@ -44,15 +54,17 @@ class Places:
     @property
     def columns(self) -> dict[str, str]:
         of_parts = {**dict.fromkeys(self.parts, "integer"), "parities": "smallint"} if self.parts else {}
-        return {"cell": "integer", "ring": "smallint", **of_parts}
+        return {"cell": "integer", "ring": "smallint", **(vector_cells.COLUMNS if self.for_vectors else of_parts)}
 
-    @property
-    def shared_scripts(self) -> list[str]:
-        return ["layouts/ranks", *(["layouts/part_functions"] if self.parts else [])]
+    def shared_scripts(self, with_pgvector: bool) -> list[str]:
+        return ["layouts/ranks", *self._further("part_functions", "vector_functions", with_pgvector)]
 
-    @property
-    def slot_scripts(self) -> list[str]:
-        return ["layouts/cells", *(["layouts/parts"] if self.parts else []), "layouts/seam"]
+    def slot_scripts(self, with_pgvector: bool) -> list[str]:
+        return ["layouts/cells", *self._further("parts", "vector_cells", with_pgvector), "layouts/seam"]
+
+    def _further(self, for_parts: str, for_vectors: str, with_pgvector: bool) -> list[str]:
+        wanted = {for_parts: self.parts, for_vectors: self.for_vectors and with_pgvector}
+        return [f"layouts/{name}" for name, is_wanted in wanted.items() if is_wanted]
 
 
 class Figures(NamedTuple):
@@ -64,25 +76,54 @@ class Figures(NamedTuple):
     candidates: int | None = None
 
 
-def sample_share(definition: Definition, rows: int) -> float:
-    """The share of the table's codes that `fit` wants to see."""
-    return min(1.0, cells.sample_size(definition, rows) / max(rows, 1))
+class Sample:
+    """Takes `share` of the table's rows, batch by batch, and fits a layout to them.
 
+    `first_vectors` are a few rows drawn beforehand, if every server that holds rows can run the model.
+    """
 
-def fit(definition: Definition, sample: Codes, n_bits: int, rows: int) -> Layout:
-    leaves = cells.leaf_count(definition, rows)
-    if not definition.learned:
-        different, count = distinct(sample), min(leaves, isqrt(rows))
-        parts = Parts.fit(different, n_bits, PartColumns(definition.n_bits))
-        if parts and (not rows or (len(different) > 2 * count and not _cluster(different, count))):
-            return parts
-    return Cells.fit(sample, n_bits, leaves)
+    def __init__(
+        self, definition: Definition, encoder: Encoder | None, n_bits: int, rows: int, first_vectors: Floats | None
+    ) -> None:
+        self._definition, self._encoder, self._n_bits, self._rows = definition, encoder, n_bits, rows
+        self._codes: list[Codes] = [np.empty((0, (n_bits + 7) // 8), np.uint8)]
+        self._points: list[Any] = []
+        self._frame, size = None, cells.sample_size(definition, rows)
+        # A search within a scope finds its leaves by the query's code.
+        seeks_neighbours = definition.reranks and encoder and not encoder.supervised and not definition.scope
+        if seeks_neighbours and first_vectors is not None and vector_cells.suit(rows, first_vectors.shape[1]):
+            self._frame = Frame.fit(first_vectors, definition.metric)
+            size = vector_cells.sample_size(rows, self._frame.width)
+        self.share = min(1.0, size / max(rows, 1))
+
+    def __len__(self) -> int:
+        return sum(map(len, self._codes))
+
+    def add(self, values: Any) -> None:
+        self._codes.append(self._encoder.transform(values) if self._encoder else values)
+        if self._frame:
+            self._points.append(self._frame.turned(values).astype(np.float16))
+
+    def layout(self) -> Layout:
+        sample, n_bits, rows = np.concatenate(self._codes), self._n_bits, self._rows
+        if self._frame:
+            points, self._points = np.concatenate(self._points), []
+            return VectorCells.of_sample(self._frame, points, sample, n_bits, rows)
+        leaves = cells.leaf_count(self._definition, rows)
+        if not self._definition.learned:
+            different, count = distinct(sample), min(leaves, isqrt(rows))
+            parts = Parts.fit(different, n_bits, PartColumns(self._definition.n_bits))
+            if parts and (not rows or (len(different) > 2 * count and not _cluster(different, count))):
+                return parts
+        return Cells.fit(sample, n_bits, leaves)
 
 
 def load(definition: Definition, generation: Generation) -> Operation[Layout]:
     settings = generation.settings
     if settings["parts"]:
         return Parts(settings["parts"], settings["part_bits"], settings["break_even_pages"])
+    if settings.get("spread"):
+        return (yield from VectorCells.of_generation(definition, generation))
     return (yield from Cells.load(definition, generation.slot, generation.n_bits))
 
 
@@ -94,6 +135,8 @@ def balance(definition: Definition, generation: Generation) -> Operation[Balance
 
 def figures(generation: Generation) -> Figures:
     settings = generation.settings
+    if generation.searches_by_vector:
+        return Figures(settings["cells"], 0, settings["vector_probes"], settings["vector_candidates"])
     return Figures(settings["cells"], len(settings["parts"]), (settings["probes"] or [None])[0], settings["candidates"])
 
 

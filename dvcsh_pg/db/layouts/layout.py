@@ -21,8 +21,16 @@ class Layout(ABC):
         """The columns of the codes' table that this layout fills."""
 
     @abstractmethod
-    def place(self, codes: Codes) -> list[Ints]:
-        """The values of `columns` for each code."""
+    def place(self, codes: Codes, values: Any) -> list[Any]:
+        """An array for each of `columns`, for rows with these codes and these values in the indexed column."""
+
+    def texts(self, places: list[Any]) -> list[list[Any]]:
+        """The result of `place`, as COPY takes it."""
+        return [column.tolist() for column in places]
+
+    def misplaced(self, codes: Codes, values: Any, stored: list[list[str]]) -> NDArray[np.bool_]:
+        """Which rows have something wrong in `columns`, given as text."""
+        return np.not_equal(np.array(stored, np.int64), np.column_stack(self.place(codes, values))).any(axis=1)
 
     def settings(self) -> dict[str, Any]:
         """The layout's columns of `generations`."""

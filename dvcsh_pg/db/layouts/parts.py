@@ -75,12 +75,12 @@ class Parts(Layout):
     def columns(self) -> list[str]:
         return [*(f"part_{number}" for number in range(1, len(self.starts) + 1)), "parities"]
 
-    def place(self, codes: Codes) -> list[Ints]:
-        values = _part_values(codes, self.starts, self.part_bits)
+    def place(self, codes: Codes, values: Any) -> list[Ints]:
+        parts = _part_values(codes, self.starts, self.part_bits)
         parities = np.zeros(len(codes), np.int32)
-        for place, value in enumerate(values[1 : 1 + PARITY_PARTS]):
+        for place, value in enumerate(parts[1 : 1 + PARITY_PARTS]):
             parities |= (np.bitwise_count(value) & 1) << place
-        return [*values, parities]
+        return [*parts, parities]
 
     def settings(self) -> dict[str, Any]:
         own = {"parts": self.starts, "part_bits": self.part_bits, "break_even_pages": self.break_even_pages}

@@ -1,9 +1,9 @@
 """A tree of small cells, each around a centre. sql/layouts/descent.sql descends it in the same way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,18 +25,18 @@ _PAIRS_AT_ONCE = 1 << 16
 
 
 @dataclass(frozen=True)
-class Tree:
+class Nodes:
     """The leaves come first, then each level above them. The children of one node are consecutive."""
 
-    centres: Codes
+    centres: Any
     parents: Ints
 
     @classmethod
-    def fit(cls, sample: Codes, leaves: int) -> "Tree":
-        """Cluster level by level, and then let each code move to the leaf that a search would reach."""
+    def grown(cls, sample: Any, leaves: int, cluster: Callable[[Any, int], tuple[Any, Ints]]) -> Self:
+        """From the top down. `cluster` gives up to so many centres for some rows, and each row's centre."""
         groups, levels = [np.arange(len(sample))], []
         for count in level_sizes(leaves):
-            found = [k_majority(sample[group], max(1, round(count * len(group) / len(sample)))) for group in groups]
+            found = [cluster(sample[group], max(1, round(count * len(group) / len(sample)))) for group in groups]
             parents = np.arange(len(groups)).repeat([len(centres) for centres, _ in found])
             levels.append((np.concatenate([centres for centres, _ in found]), parents))
             groups = [
@@ -44,17 +44,10 @@ class Tree:
                 for group, (centres, cells) in zip(groups, found, strict=True)
                 for own in members(cells, len(centres))
             ]
-        tree = cls.of_levels(levels)
-        for _ in range(_REFINEMENTS):
-            old = tree.leaves
-            centres, parents = even_leaves(sample, node_of(tree.nearest(sample, 1))[:, 0], tree.parents[:old])
-            parents = np.concatenate([parents, tree.parents[old:]])
-            parents[parents != ROOT] += len(centres) - old
-            tree = cls(np.concatenate([centres, tree.centres[old:]]), parents)
-        return tree
+        return cls.of_levels(levels)
 
     @classmethod
-    def of_levels(cls, levels: Sequence[tuple[Any, Ints]]) -> "Tree":
+    def of_levels(cls, levels: Sequence[tuple[Any, Ints]]) -> Self:
         """From the top down: each level's centres, and the place of each one's parent in the level before."""
         upwards = levels[::-1]
         starts = [*np.cumsum([len(centres) for centres, _ in upwards[:-1]]), ROOT]
@@ -73,6 +66,30 @@ class Tree:
         while node != ROOT:
             node, count = self.parents[node], count + 1
         return count
+
+    @cached_property
+    def families(self) -> tuple[Ints, Ints]:
+        """Each node's first child, and its number of children."""
+        fanouts = np.bincount(self.parents[self.parents != ROOT], minlength=len(self.parents))
+        return fanouts.cumsum() - fanouts, fanouts
+
+
+class Tree(Nodes):
+    """Nodes whose centres are codes."""
+
+    centres: Codes
+
+    @classmethod
+    def fit(cls, sample: Codes, leaves: int) -> "Tree":
+        """Cluster level by level, and then let each code move to the leaf that a search would reach."""
+        tree = cls.grown(sample, leaves, k_majority)
+        for _ in range(_REFINEMENTS):
+            old = tree.leaves
+            centres, parents = even_leaves(sample, node_of(tree.nearest(sample, 1))[:, 0], tree.parents[:old])
+            parents = np.concatenate([parents, tree.parents[old:]])
+            parents[parents != ROOT] += len(centres) - old
+            tree = cls(np.concatenate([centres, tree.centres[old:]]), parents)
+        return tree
 
     def nearest(self, codes: Codes, probes: int) -> NDArray[np.int64]:
         """Each code's `probes` nearest leaves, ranked: shape (len(codes), at most `probes`), padded with NO_NODE."""
@@ -107,7 +124,7 @@ class Tree:
 
     def _children(self, codes: Codes, ranked: NDArray[np.int64]) -> NDArray[np.int64]:
         """All children of each code's `ranked` nodes, themselves ranked but in no order."""
-        firsts, fanouts = self._families
+        firsts, fanouts = self.families
         parents = np.where(ranked == NO_NODE, 0, node_of(ranked)).ravel()  # node 0 is a leaf, and has no child
         counts = fanouts[parents]
         nodes = np.arange(counts.sum()) + (firsts[parents] - counts.cumsum() + counts).repeat(counts)
@@ -123,12 +140,6 @@ class Tree:
     def _top_level(self) -> tuple[Ints, NDArray[np.float32]]:
         nodes = np.flatnonzero(self.parents == ROOT)
         return nodes, signs(self.centres[nodes]).T
-
-    @cached_property
-    def _families(self) -> tuple[Ints, Ints]:
-        """Each node's first child, and its number of children."""
-        fanouts = np.bincount(self.parents[self.parents != ROOT], minlength=len(self.parents))
-        return fanouts.cumsum() - fanouts, fanouts
 
     @cached_property
     def _centre_words(self) -> NDArray[np.uint64]:

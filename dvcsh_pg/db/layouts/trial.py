@@ -23,6 +23,8 @@ from .narrowed_trial import NarrowedSearches, Sightings, reranked
 from .routes import FOLLOWED_LEAVES, Mask, Routes, first, reading_order, route_settings
 from .shortlist import Shortlist
 from .tree import NO_NODE, node_of
+from .vector_cells import VectorCells
+from .vector_trial import Estimates
 
 TRIAL_ROWS = 600
 
@@ -84,6 +86,7 @@ class Trial:
         queries, turns = np.nonzero(order != NO_NODE)
         shape = (self._tree.leaves, len(keys))
         self._readers = sparse.csr_array((turns + 1, (node_of(order[queries, turns]), queries)), shape)
+        self._estimates = Estimates(layout, vectors) if isinstance(layout, VectorCells) else None
         self._forget()
 
     def blank(self) -> "Trial":
@@ -95,12 +98,13 @@ class Trial:
     def merge(self, other: "Trial") -> None:
         self._by_code.merge(other._by_code)
         self._by_cell.merge(other._by_cell)
+        self._by_estimate.merge(other._by_estimate)
         self._by_vector.merge(other._by_vector)
         self._cell_sizes += other._cell_sizes
         for own, seen in zip(self._sightings, other._sightings, strict=True):
             own.merge(seen)
 
-    def see(self, keys: list[str], vectors: Floats, codes: Codes, places: list[Ints], scopes: list[Any]) -> None:
+    def see(self, keys: list[str], vectors: Floats, codes: Codes, places: list[Any], scopes: list[Any]) -> None:
         cells = places[0]
         for start in range(0, len(keys), 4096):
             part = slice(start, start + 4096)
@@ -127,6 +131,9 @@ class Trial:
                     key_array[near],
                     whole_codes[near],
                 )
+            if self._estimates:
+                estimates, further = self._estimates.of([column[part] for column in places])
+                self._by_estimate.add(np.where(distances < np.inf, estimates, np.inf), cells[part], true, *further)
             self._by_vector.add(true)
             for seen in self._sightings:
                 seen.see(scopes[part], distances, true, cells[part], key_array)
@@ -150,7 +157,7 @@ class Trial:
         if not self._cell_sizes.any():
             return Tuning.untried(self._definition)
         labels = effort.Labels(self.labels, labels_by_key)
-        nearest, (distances, cells, true, keys, codes) = self._shortlists()
+        nearest, (distances, cells, true, keys, codes) = self._shortlists(self._by_code)
         real = np.isfinite(distances)
         true[~real] = np.inf
         best, routes = Entries(keys, self._true_distances(true), real), self._routes(cells, codes)
@@ -189,7 +196,14 @@ class Trial:
             report[f"neighbour_recall{suffix}"] = recall(found, entries)
             if any(self.labels):
                 report[f"label_precision{suffix}"] = labels.precision(entries.keys_of(found))
-        return self._with_filters(Tuning({**route_settings(chosen), "candidates": candidates}, report), labels)
+        settings = {**route_settings(chosen), "candidates": candidates}
+        if self._estimates:
+            estimates, cells, true, *further = self._shortlists(self._by_estimate)[1]
+            is_near = true <= nearest[:, -1:]
+            if least := self._estimates.effort([estimates, cells, *further], is_near, neighbours, self._cell_sizes):
+                settings |= least[0]._asdict()
+                report["neighbour_recall_reranked"] = least[1]
+        return self._with_filters(Tuning(settings, report), labels)
 
     def _with_filters(self, plain: Tuning, labels: effort.Labels) -> Tuning:
         """Adds the effort of filters on copied columns. With a scope, the report tells of searches within one."""
@@ -236,13 +250,13 @@ class Trial:
             return np.sqrt(np.maximum(2 * scores + np.vecdot(self._vectors, self._vectors)[:, None], 0))
         return 1 + scores if self._metric == "cosine" else scores
 
-    def _shortlists(self) -> tuple[Floats, list[Any]]:
-        """The true distances of each query's nearest rows, and the tables of the rows whose codes are nearest.
+    def _shortlists(self, shortlist: Shortlist) -> tuple[Floats, list[Any]]:
+        """The true distances of each query's nearest rows, and the tables of the rows that `shortlist` ranks first.
 
         A stored row often has near copies in the table, which are easy to find. A new query has none, so where the
         true neighbours are what counts, the trial goes without them.
         """
-        nearest, tables = self._by_vector.tables()[0], self._by_code.tables()
+        nearest, tables = self._by_vector.tables()[0], shortlist.tables()
         if self._drops_copies and np.isfinite(nearest).all():
             zero = -np.vecdot(self._vectors, self._vectors)[:, None] / (2 if self._metric == "l2" else 1)
             limit = np.minimum(zero + _COPY_SHARE * (nearest[:, -1:] - zero), nearest[:, -_K, None])
@@ -254,6 +268,7 @@ class Trial:
 
     def _forget(self) -> None:
         self._by_code = Shortlist(len(self._codes), _DEPTHS[-1])
+        self._by_estimate = Shortlist(len(self._codes), _DEPTHS[-1])
         self._by_cell = Shortlist(len(self._codes) * NEAR_CELLS, _K)
         self._by_vector = Shortlist(len(self._codes), _COPY_RANK if self._drops_copies else _K)
         filters = [self._scopes, None] if self._definition.scope else [None] if self._definition.include else []

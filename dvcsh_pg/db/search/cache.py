@@ -29,6 +29,7 @@ class CachedIndex:
     version: Version
     # None for ready codes, and while the index is untrained.
     encoder: Encoder | None
+    searches_by_vector: bool = False
     # The text of each statement so far, by its function and the names of its arguments.
     statements: dict[tuple[str, ...], str] = field(default_factory=dict)
 
@@ -62,7 +63,9 @@ class ModelCache:
             if version.generation in (0, current and current.number):
                 if damage and version.generation:
                     raise damage
-                index = self.index = CachedIndex(definition, version, encoder)
+                index = self.index = CachedIndex(
+                    definition, version, encoder, bool(current and current.searches_by_vector)
+                )
                 return index
 
     def forget_if_outdated(self, index: CachedIndex) -> Operation[bool]:

@@ -61,7 +61,7 @@ class Request(NamedTuple):
         encoder = index.encoder
         if query is None:
             return {"code": None, "weights": None}
-        if not (encoder and index.version.generation):
+        if not (encoder and self.needs_code(index)):
             return {"code": None, "weights": None, "vector": wire.reals(as_vector(query, index.version.dimensions))}
         vector, n_bits = as_vector(query, encoder.dimensions), encoder.n_bits
         code, planes = encoder.packed_query(vector)
@@ -72,6 +72,11 @@ class Request(NamedTuple):
         if self.reranks(index.definition):
             arguments["vector"] = wire.reals(vector)
         return arguments
+
+    def needs_code(self, index: CachedIndex) -> bool:
+        """Where this says no and a code is needed after all, the database encodes the vector."""
+        is_plain = self.where is None and self.ids is None and self.exact is False and self.rerank in (None, True)
+        return bool(index.version.generation) and not (index.searches_by_vector and is_plain)
 
     def reranks(self, definition: Definition) -> bool:
         return bool(definition.reranks or self.candidates) if self.rerank is None else bool(self.rerank)

@@ -73,7 +73,7 @@ def _batch_arguments(index: CachedIndex, request: Request, queries: Any) -> tupl
         return {"code": wire.bit_strings(np.array([packed(index, code) for code in queries]), n_bits)}, 0
     table = as_table(queries, dimensions)
     arguments: Arguments = {"code": None, "weights": None}
-    if encoder and generation:
+    if encoder and request.needs_code(index):
         codes, weights = encoder.queries(table)
         arguments["code"] = wire.bit_strings(codes, encoder.n_bits)
         arguments["weights"] = wire.bit_strings(weight_planes(weights), WEIGHT_PLANES * encoder.n_bits)

@@ -21,7 +21,7 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r"})
 class Coded:
     codes: Codes
     # The values of the layout's columns.
-    places: list[layouts.Ints]
+    places: list[Any]
     planes: Codes | None
 
 
@@ -53,7 +53,7 @@ class Coder:
             planes = weight_planes(weights)
         elif self.encoder:
             codes = self.encoder.transform(values)
-        return Coded(codes, self.layout.place(codes), planes)
+        return Coded(codes, self.layout.place(codes, values), planes)
 
     def write(self, rows: Rows) -> Operation[Coded]:
         """Store the codes of rows that have none."""
@@ -64,7 +64,7 @@ class Coder:
     def _copy_text(self, rows: Rows) -> tuple[Coded, list[str], bytes]:
         coded, n_bits = self.encode(rows.values), self.generation.n_bits
         fields: dict[str, list[Any]] = {"id": _escaped(rows.keys), "code": bit_texts(coded.codes, n_bits)}
-        fields |= {column: place.tolist() for column, place in zip(self.layout.columns, coded.places, strict=True)}
+        fields |= zip(self.layout.columns, self.layout.texts(coded.places), strict=True)
         for place, column in enumerate(self.definition.copy_columns, 2):
             fields[column] = ["\\N" if row[place] is None else row[place].translate(_ESCAPES) for row in rows.fetched]
         if coded.planes is not None:

@@ -38,7 +38,8 @@ def restore(definition: Definition, slot: str) -> Operation[bool]:
 
 
 def finish(definition: Definition, slot: str) -> Operation[None]:
-    if not (yield from restore(definition, slot)):
+    sorts = Places.of(definition).for_vectors and not definition.coordinates
+    if not (yield from restore(definition, slot)) or sorts:
         with suppress(LockTimeoutError):
-            compact = Query(definition.sql("generations.compact", slot=slot))
+            compact = Query(definition.sql("layouts/queries.sort_codes" if sorts else "generations.compact", slot=slot))
             yield from with_brief_locks(lambda: run(compact), "its slot", _PATIENCE_SECONDS)

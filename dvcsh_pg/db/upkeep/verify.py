@@ -149,8 +149,7 @@ def _faults(coder: Coder, rows: Rows) -> tuple[list[str], list[str]]:
     if present:
         fields = [rows.fetched[place][2].split() for place in present]
         codes = np.array([bits.from_string(row[-1]) for row in fields])
-        places = np.array([row[:-1] for row in fields], np.int64)
-        wrong = (places != np.column_stack(coder.layout.place(codes))).any(axis=1)
+        wrong = coder.layout.misplaced(codes, rows.values[present], [row[:-1] for row in fields])
         wrong |= np.array([rows.fetched[place][3] for place in present])
         if coder.encoder:
             values = coder.encoder.project(rows.values[present])

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+from dataclasses import replace
 from threading import Event
 
 import psycopg
@@ -13,6 +14,7 @@ from psycopg.conninfo import make_conninfo
 from servers import NOT_DURABLE
 
 import dvcsh_pg as dv
+from dvcsh_pg.db.build import creating
 from dvcsh_pg.db.catalog.definition import FORMAT_VERSION
 from dvcsh_pg.db.catalog.templates import SQL_FOLDER, ident
 from dvcsh_pg.db.embedded import Server
@@ -54,6 +56,17 @@ def redefine(db, stored):
     db.upgrade()
 
 
+def keep_reranking(monkeypatch, stored):
+    """Have new indexes rerank as an upgraded one does, since their tables follow from that."""
+    define = creating.define
+
+    def patched(*arguments):
+        definition, source = define(*arguments)
+        return replace(definition, reranks=stored["reranks"]), source
+
+    monkeypatch.setattr(creating, "define", patched)
+
+
 def is_format_1(db):
     return db.execute("SELECT to_regclass('ix.settings') IS NOT NULL") == [(True,)]
 
@@ -70,7 +83,7 @@ def test_a_frozen_model_gives_its_codes(path):
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("index-*.sql.gz")), ids=lambda path: path.name)
-def test_a_frozen_index_gets_a_fresh_ones_schema_even_if_pgvector_came_later(db, dsn, path):
+def test_a_frozen_index_gets_a_fresh_ones_schema_even_if_pgvector_came_later(db, dsn, monkeypatch, path):
     restore(dsn, gzip.decompress(path.read_bytes()).decode())
     assert db.upgrade() == db.upgrade() == ["ix"]
     index = db.index("ix")
@@ -78,6 +91,7 @@ def test_a_frozen_index_gets_a_fresh_ones_schema_even_if_pgvector_came_later(db,
     check(db, index)
     upgraded, stored, encoder = shape(db), definition(db), index.model
     index.drop()
+    keep_reranking(monkeypatch, stored)
     db.create_index("ix", table="items", vector="v", model=encoder)
     redefine(db, stored)
     assert upgraded == shape(db)
@@ -96,7 +110,7 @@ def test_an_older_or_newer_format_is_refused(db, thaw):
 
 
 @each(*(name for name in KINDS if name != "unfinished"))
-def test_each_kind_answers_as_before_and_is_like_a_fresh_one(db, thaw, make_role, name):
+def test_each_kind_answers_as_before_and_is_like_a_fresh_one(db, thaw, make_role, monkeypatch, name):
     kind, searcher = KINDS[name], make_role()[0] if KINDS[name].granted else SEARCHER
     before = thaw(name, searcher)
     if name == "partitioned":
@@ -124,6 +138,9 @@ def test_each_kind_answers_as_before_and_is_like_a_fresh_one(db, thaw, make_role
     index.drop()
     db.execute("DROP TABLE items")
     kind.make_table(db)
+    # Format 1 chose the kind of distance by the model, and this one was trained with labels.
+    if kind.arguments.get("model") == "file" and name != "retired":
+        keep_reranking(monkeypatch, {"reranks": False})
     fresh = kind.make_index(
         db, **{"model": ("lsh", {"n_bits": 20})} if name == "retired" else {"n_bits": before["n_bits"]}
     )
@@ -132,10 +149,8 @@ def test_each_kind_answers_as_before_and_is_like_a_fresh_one(db, thaw, make_role
     db.execute(kind.later or "SELECT")
     # The label column is known by its name at the upgrade.
     labels = {"renamed": {"labels": "t"}, "labels_dropped": {"labels": None}}.get(name, {})
-    # Format 1 chose the kind of distance by the model, and this one was trained with labels.
-    reranks = {"reranks": False} if kind.arguments.get("model") == "file" and name != "retired" else {}
-    assert upgraded[1] == {**definition(db, kind.name), **labels, **reranks}
-    if reranks or labels:
+    assert upgraded[1] == {**definition(db, kind.name), **labels}
+    if labels:
         redefine(db, upgraded[1])
     assert upgraded[0] == shape(db, kind.name)
 
