@@ -13,6 +13,8 @@ DEPTHS = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000, MAX_K)
 BEAM = 4
 # A search that is filtered on copied columns reads at least this many leaves.
 NARROWED_LEAVES = 8
+# If it keeps 1/s of the rows, it reads s to this power times the usual leaves, unless a trial has shown otherwise.
+THINNING = 0.6
 MAX_BATCH = 10_000
 MAX_BATCH_HITS = 10_000_000
 MAX_MODEL_BYTES = 1 << 30

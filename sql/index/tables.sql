@@ -28,7 +28,8 @@ CREATE TABLE ix.generations (
     reaches float8[],
     slacks integer[],
     candidates integer,
-    -- A search of a scope that holds 1/s of the rows near the query reads s ^ thinning times as many cells.
+    -- A filter on copied columns that keeps 1/s of the rows near the query reads s ^ thinning times as many cells. That
+    -- can be fewer, since it also thins out the near copies that an unfiltered search has to find.
     thinning float8,
     -- Cells of vectors: the usual row's distance from their origin, and the effort of a search by vector for 10 results.
     -- It keeps vector_beam nodes on each level, and reads about vector_probes leaves, times

@@ -15,9 +15,11 @@ BEGIN
     {% for scope in ([true] if index.scope else []) + ([false] if index.included_copies else []) %}
     {% for some_cells in (true, false) %}
     IF {{ "NOT " if not guard }}guarded AND {{ scoped }} IS {{ "NOT " if not scope }}TRUE AND cells IS {{ "NOT " if some_cells }}NULL THEN
-        SELECT coalesce(array_agg(ROW(best.id, best.distance)::ix.hit), '{}'), coalesce(max(best.matches), 0) INTO hits, matches FROM (
-            SELECT c.id, CASE WHEN weights IS NULL THEN ix.hamming(c.code, code)
-                ELSE (ix.score(c.code, code, flipped_1, flipped_2, flipped_4) + total) / 2 END, {{ "count(*) OVER ()" if some_cells else "NULL::bigint" }}
+        SELECT coalesce(array_agg(ROW(best.id, coalesce((best.score + total) / 2, best.score))::ix.hit), '{}'),
+            {{ "coalesce(max(best.matches), 0)" if some_cells else "NULL" }}
+        INTO hits, matches FROM (
+            SELECT c.id, CASE WHEN weights IS NULL THEN ix.hamming(c.code, code) ELSE ix.score(c.code, code, flipped_1, flipped_2, flipped_4) END AS score
+                {{- ", count(*) OVER () AS matches" if some_cells }}
             FROM {% if guard %}ix.guarded_copies_x{% else %}ix.copies_x{% endif %} AS c
             WHERE (radius IS NULL OR ix.hamming(c.code, code) <= radius)
               {% if scope %}
@@ -33,7 +35,7 @@ BEGIN
                   {% endfor %}
               )
               {% endfor %}
-            ORDER BY 2, {{ by_key("c.id") }} LIMIT n) AS best (id, distance, matches);
+            ORDER BY 2, {{ by_key("c.id") }} LIMIT n) AS best;
         RETURN;
     END IF;
     {% endfor %}
@@ -65,7 +67,11 @@ CREATE OR REPLACE FUNCTION ix.narrowed_x(
 DECLARE
     cells integer[];
     usual bigint := coalesce(asked_probes, g.probes[width_bucket(depth - 0.001::float8, '{{ DEPTHS | array }}'::float8[]) + 1], g.cells);
-    probes bigint := greatest(usual, {{ NARROWED_LEAVES }});
+    -- The trial has tuned this for the first tier of depths. Deeper, a thinner filter is like a search for more results.
+    thinning float8 := CASE WHEN depth <= {{ DEPTHS[0] }} AND asked_probes IS NULL THEN coalesce(g.thinning, {{ THINNING }}) ELSE greatest(g.thinning, {{ THINNING }}) END;
+    -- The first round is for a filter that keeps a tenth of the rows, unless one that keeps all needs fewer leaves.
+    first_probes bigint := greatest(usual * 10 ^ least(thinning, 0), {{ NARROWED_LEAVES }});
+    probes bigint := first_probes;
     leaves_a_match float8;
     wanted float8;
     best record;
@@ -84,7 +90,7 @@ BEGIN
             cells := (ix.route_x(code, NULL, probes::integer, g))[2:];
             best := ix.read_narrowed_x(code, weights, NULL, narrowing, cells, n);
             leaves_a_match := cardinality(cells) / greatest(best.matches, 0.5::float8);
-            wanted := greatest(3 * needed * leaves_a_match, usual * ({{ places.leaf_rows }} * leaves_a_match) ^ coalesce(g.thinning, 0.6::float8));
+            wanted := greatest(3 * needed * leaves_a_match, usual * greatest({{ places.leaf_rows }} * leaves_a_match, 1) ^ thinning);
             EXIT WHEN best.matches >= needed AND 3 * probes >= 2 * wanted;
             probes := greatest(wanted, 2 * probes);
             {% if index.scope %}
@@ -94,7 +100,7 @@ BEGIN
             {% endif %}
             {% if index.included_copies %}
             -- So few rows match that the table's own index finds them sooner.
-            IF {{ scoped }} IS NOT TRUE AND probes * {{ places.leaf_rows }} > 12 * g.few_matches AND cardinality(cells) > greatest(usual, {{ NARROWED_LEAVES }})
+            IF {{ scoped }} IS NOT TRUE AND probes * {{ places.leaf_rows }} > 12 * g.few_matches AND cardinality(cells) > first_probes + 1
                 AND ix.is_indexed(filter)
             THEN
                 RETURN NULL;

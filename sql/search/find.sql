@@ -75,7 +75,7 @@ BEGIN
         {% if index.copies %}
         IF narrowing.sifts IS NOT NULL AND request.ids IS NULL THEN
             hits := ix.narrowed_x(request.code, request.weights, request.radius, CASE WHEN request.exact THEN g.cells ELSE request.probes END,
-                request.filter, narrowing, wanted, needed, depth * needed / n, g);
+                request.filter, narrowing, wanted, needed, depth{{ " * needed / n" if index.reranks }}, g);
             IF hits IS NULL THEN
                 narrowing := NULL;
                 filtered := true;

@@ -110,6 +110,7 @@ def _environment() -> jinja2.Environment:
         EXPONENT_LIMIT=layers.EXPONENT_LIMIT,
         BEAM=limits.BEAM,
         NARROWED_LEAVES=limits.NARROWED_LEAVES,
+        THINNING=limits.THINNING,
         DEPTHS=limits.DEPTHS,
         MAX_DIMENSIONS=limits.MAX_DIMENSIONS,
         MAX_K=limits.MAX_K,

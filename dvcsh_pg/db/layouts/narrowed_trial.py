@@ -15,7 +15,7 @@ from .routes import FOLLOWED_LEAVES, Mask, first, reading_order, turns_in
 from .shortlist import Shortlist
 from .tree import LEAF_ROWS, NO_NODE, Tree, node_of
 
-THINNINGS = (0.0, 0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+_THINNINGS = (-0.8, -0.6, -0.45, -0.3, -0.15, 0.0, 0.15, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
 
 _K = DEPTHS[0]
 _ENTRIES = 300
@@ -92,17 +92,17 @@ class NarrowedSearches:
                 return (self.recall(found) or 0) >= _RECALL_KEPT * (self.recall(exact) or 0)
             return not exact.any() or effort.is_enough(entries, found, entries, exact, labels)
 
-        return next(filter(is_enough, THINNINGS), THINNINGS[-1])
+        return next(filter(is_enough, _THINNINGS), _THINNINGS[-1])
 
     def found(self, usual: int, thinning: float, candidates: int | None) -> Mask:
         needed, (queries, followed) = candidates or _K, self._matches.shape
-        probes = np.full(queries, max(usual, NARROWED_LEAVES), float)
+        probes = np.full(queries, max(round(usual * 10 ** min(thinning, 0)), NARROWED_LEAVES), float)
         whole, done = np.zeros(queries, bool), np.zeros(queries, bool)
         while not done.all():
             whole |= ~done & ((2 * probes > self._leaves) | (probes > followed))
             matches = self._matches[np.arange(queries), np.minimum(probes, followed).astype(int) - 1]
             leaves_a_match = probes / np.maximum(matches, 0.5)
-            wanted = np.maximum(3 * needed * leaves_a_match, usual * (LEAF_ROWS * leaves_a_match) ** thinning)
+            wanted = np.maximum(3 * needed * leaves_a_match, usual * (LEAF_ROWS * leaves_a_match).clip(1) ** thinning)
             done |= whole | (matches >= needed) & (3 * probes >= 2 * wanted)
             more = np.maximum(wanted, 2 * probes).round()
             whole |= ~done & (np.maximum(self._sizes, matches * self._leaves / probes) <= _LEAF_COST * more)

@@ -11,7 +11,7 @@ import numpy as np
 from ... import bits
 from ...bits import Codes
 from ...layers import unit_length
-from ...limits import DEPTHS
+from ...limits import DEPTHS, THINNING
 from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..catalog.definition import Definition
@@ -219,7 +219,7 @@ class Trial:
         if self._definition.scope:
             scoped = self._narrowed[0]
             for suffix, tier, count in (("", 0, None), ("_reranked", 0 if self._reranks else 2, candidates)):
-                found = scoped.found(probes[tier], thinning, count)
+                found = scoped.found(probes[tier], max(thinning, THINNING) if tier else thinning, count)
                 report[f"neighbour_recall{suffix}"] = scoped.recall(found)
                 if any(self.labels):
                     report[f"label_precision{suffix}"] = scoped.precision(found, labels)
