@@ -54,6 +54,10 @@ DECLARE
     first_long integer := CASE g.slot WHEN 'a' THEN ix.first_long_a() ELSE ix.first_long_b() END;
     {% endif %}
     name text;
+    {% if index.scope %}
+    single jsonb;
+    narrowing ix.narrowing;
+    {% endif %}
     found_fields jsonb;
     fields jsonb := '{}';
 BEGIN
@@ -64,10 +68,23 @@ BEGIN
     {% set checks = index.checks[copy.name] %}
     {% if checks %}
 
+    {% set type %}pg_typeof((NULL::ix.copies).{{ copy.name }}{{ "[1]" if copy.category == "A" }}){% endset %}
     name := ix.copied_name({{ loop.index }});
     IF filter ? name{% if copy.name in index.long_copies %} AND (first_long <= {{ loop.index }}) IS NOT TRUE{% endif %}
         {%- if copy == index.scope_copy and not copy.leakproof %} AND NOT row_security_active(ix.source_table()){% endif %} THEN
-        found_fields := ix.narrowing_fields(name, pg_typeof((NULL::ix.copies).{{ copy.name }}{{ "[1]" if copy.category == "A" }}),
+        {% if copy == index.scope_copy %}
+        -- Most filters name one scope and nothing else. Taking them apart would add a tenth to the search.
+        single := coalesce(filter -> name -> 'eq', filter -> name);
+        IF ix.is_usual({{ type }}, single)
+            AND (filter = jsonb_build_object(name, jsonb_build_object('eq', single)) OR filter = jsonb_build_object(name, single))
+        THEN
+            narrowing.copy_1 := true;
+            narrowing.copy_1_in := ARRAY[single #>> '{}'];
+            narrowing.sifts := g.rows_can_vanish IS TRUE;
+            RETURN narrowing;
+        END IF;
+        {% endif %}
+        found_fields := ix.narrowing_fields(name, {{ type }},
             '{{ copy.name }}', '{{ checks | map(attribute="field") | array }}', filter -> name);
         IF found_fields IS NOT NULL THEN
             fields := fields || found_fields;
