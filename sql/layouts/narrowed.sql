@@ -70,8 +70,8 @@ DECLARE
     -- The trial has tuned this for the first tier of depths. Deeper, a thinner filter is like a search for more results.
     thinning float8 := CASE WHEN depth <= {{ DEPTHS[0] }} AND asked_probes IS NULL THEN coalesce(g.thinning, {{ THINNING }}) ELSE greatest(g.thinning, {{ THINNING }}) END;
     -- The first round is for a filter that keeps a tenth of the rows, unless one that keeps all needs fewer leaves.
-    first_probes bigint := greatest(usual * 10 ^ least(thinning, 0), {{ NARROWED_LEAVES }});
-    probes bigint := first_probes;
+    probes bigint := greatest(usual * 10 ^ least(thinning, 0), {{ NARROWED_LEAVES }});
+    tried bigint;
     leaves_a_match float8;
     wanted float8;
     best record;
@@ -92,6 +92,7 @@ BEGIN
             leaves_a_match := cardinality(cells) / greatest(best.matches, 0.5::float8);
             wanted := greatest(3 * needed * leaves_a_match, usual * greatest({{ places.leaf_rows }} * leaves_a_match, 1) ^ thinning);
             EXIT WHEN best.matches >= needed AND 3 * probes >= 2 * wanted;
+            tried := probes;
             probes := greatest(wanted, 2 * probes);
             {% if index.scope %}
             IF {{ scoped }} AND best.matches * g.cells < 16 * probes * cardinality(cells) AND ix.is_small_scope_x(narrowing, probes) THEN
@@ -99,11 +100,13 @@ BEGIN
             END IF;
             {% endif %}
             {% if index.included_copies %}
-            -- So few rows match that the table's own index finds them sooner.
-            IF {{ scoped }} IS NOT TRUE AND probes * {{ places.leaf_rows }} > 12 * g.few_matches AND cardinality(cells) > first_probes + 1
-                AND ix.is_indexed(filter)
-            THEN
-                RETURN NULL;
+            -- If very few rows match, the table's own index finds them sooner. The first leaves are too few to tell.
+            IF {{ scoped }} IS NOT TRUE AND probes * {{ places.leaf_rows }} > 5 * g.few_matches AND g.cells <= g.few_matches * leaves_a_match THEN
+                IF tried < {{ 6 * NARROWED_LEAVES }} THEN
+                    probes := least(probes, {{ 8 * NARROWED_LEAVES }});
+                ELSIF ix.is_indexed(filter) THEN
+                    RETURN NULL;
+                END IF;
             END IF;
             {% endif %}
         END LOOP;
