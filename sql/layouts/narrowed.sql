@@ -72,6 +72,10 @@ DECLARE
     -- The first round is for a filter that keeps a tenth of the rows, unless one that keeps all needs fewer leaves.
     probes bigint := greatest(usual * 10 ^ least(thinning, 0), {{ NARROWED_LEAVES }});
     tried bigint;
+    {% if index.included_copies %}
+    asked_table boolean := false;
+    ids {{ key }}[];
+    {% endif %}
     leaves_a_match float8;
     wanted float8;
     best record;
@@ -104,8 +108,19 @@ BEGIN
             IF {{ scoped }} IS NOT TRUE AND probes * {{ places.leaf_rows }} > 5 * g.few_matches AND g.cells <= g.few_matches * leaves_a_match THEN
                 IF tried < {{ 6 * NARROWED_LEAVES }} THEN
                     probes := least(probes, {{ 8 * NARROWED_LEAVES }});
-                ELSIF ix.is_indexed(filter) THEN
+                ELSIF NOT asked_table AND ix.is_indexed(filter) THEN
+                    {% if index.learned %}
+                    IF weights IS NULL THEN
+                        RETURN NULL;
+                    END IF;
+                    EXECUTE (ix.filter_statements(filter))[1] INTO ids USING g.few_matches + 1;
+                    IF cardinality(ids) <= g.few_matches THEN
+                        RETURN ix.weigh_ids_x(code, weights, n, ids);
+                    END IF;
+                    asked_table := true;
+                    {% else %}
                     RETURN NULL;
+                    {% endif %}
                 END IF;
             END IF;
             {% endif %}
