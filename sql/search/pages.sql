@@ -1,8 +1,9 @@
 -- Pages after the first.
 --
 -- A deeper approximate search can find rows that a shallower one missed. So pages run through fixed stages: the best
--- k, then the best 4k less those, then the best 16k less those. Every row is in exactly one stage, and the next page
--- starts after the cursor's row.
+-- k, then the best 3k to 4k less those, and so on. Where it can, a stage ends at a depth that the effort is tuned for,
+-- since one row more would cost the next depth's effort. Every row is in exactly one stage, and the next page starts
+-- after the cursor's row.
 --
 -- If that row is gone, or its distance has changed, its old distance gives it a place in every stage. But pages end
 -- at multiples of k. So it was in a stage where few rows are missing to end a page at that place.
@@ -11,6 +12,7 @@ CREATE OR REPLACE FUNCTION ix.page(request ix.request, k integer, after ix.hit, 
 RETURNS ix.hit[] LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
+    tuned bigint[] := '{{ DEPTHS | array }}';
     depth bigint := k;
     candidates ix.hit[];
     found_hits ix.hit[];
@@ -80,7 +82,7 @@ BEGIN
             EXIT WHEN has_cursor OR spare_stages = 0;
             spare_stages := spare_stages - 1;
         END IF;
-        depth := depth * 4;
+        depth := least(4 * depth, tuned[width_bucket(3 * depth - 1, tuned) + 1] / k * k);
     END LOOP;
     RETURN coalesce((newcomer || staged[shown + 1 :])[: k], '{}');
 END
