@@ -15,6 +15,8 @@ BEAM = 4
 NARROWED_LEAVES = 8
 # If it keeps 1/s of the rows, it reads s to this power times the usual leaves, unless a trial has shown otherwise.
 THINNING = 0.6
+# A coordinator keeps plans for asking its shards for these numbers of rows.
+PLANNED_LIMITS = (10, 20, 50, 100)
 MAX_BATCH = 10_000
 MAX_BATCH_HITS = 10_000_000
 MAX_MODEL_BYTES = 1 << 30

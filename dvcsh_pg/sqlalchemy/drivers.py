@@ -62,7 +62,7 @@ class Driver:
         if isinstance(step, Query):
             return self._rows(step)
         if not isinstance(step, Compute):
-            return ConnectionState(may_commit=False, direct=False)
+            return ConnectionState(may_commit=False, direct=False, takes_timeout=False)
         if not self._is_async:
             return step.function()
         # Unpacking a model would stall the loop, and NumPy's stack walk on large arrays can crash in a greenlet.

@@ -34,8 +34,9 @@ JOIN (VALUES
         is_small_scope_*, narrowed_*,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
         reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
-        distance_expression, best_of_shards, read_shards, gathered, layout_views, within_view, scanning_radius_*,
-        within_condition_*, nearby_condition_*, route_condition_*, estimate_condition_*,
+        distance_in, distance_expression, best_statement, best_of_shards, nearest_on_shards_*, weighed_on_shards_*,
+        cell_condition, nearby_cells_*, read_shards, gathered, layout_views, within_view, scanning_radius_*,
+        within_condition_*, nearby_condition_*, routed_cells_*, estimate_condition_*,
         served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{

@@ -71,7 +71,15 @@ BEGIN
 END
 $$;
 
--- A condition that few codes meet, but probably `n` near ones. Their distances then bound the exact answer.
+-- The condition that a code is in one of `cells`, an array that is given as SQL.
+CREATE OR REPLACE FUNCTION ix.cell_condition(cells text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN 'c.cell = ANY (' || cells || ')';
+
+-- A few cells that probably hold `n` near codes. Their distances then bound the exact answer.
+CREATE OR REPLACE FUNCTION ix.nearby_cells_x(code varbit, n bigint, g ix.generations) RETURNS integer[] LANGUAGE sql STABLE
+RETURN (ix.route_x(code, NULL, ix.cells_to_hold(n)::integer, g))[2:];
+
+-- A condition that serves the same end, in any layout.
 CREATE OR REPLACE FUNCTION ix.nearby_condition_x(code varbit, n bigint, g ix.generations) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
@@ -80,20 +88,18 @@ BEGIN
         RETURN ix.within_condition_x(code, 2 * cardinality(g.parts) - 1, 'by_code', g);
     END IF;
     {% endif %}
-    RETURN format('c.cell = ANY (%L)', (ix.route_x(code, NULL, ix.cells_to_hold(n)::integer, g))[2:]);
+    RETURN ix.cell_condition(quote_literal(ix.nearby_cells_x(code, n, g)));
 END
 $$;
 {% if index.learned %}
 
--- The condition for the codes that a search for `depth` results weighs, and the `probes` with which to try again if
--- they are too few. That is NULL once every code is weighed.
-CREATE OR REPLACE FUNCTION ix.route_condition_x(
-    code varbit, depth float8, probes integer, g ix.generations, OUT condition text, OUT more_probes integer
+-- The cells whose codes a search for `depth` results weighs, and the `probes` with which to try again if they are too
+-- few. That is NULL once every code is weighed.
+CREATE OR REPLACE FUNCTION ix.routed_cells_x(
+    code varbit, depth float8, probes integer, g ix.generations, OUT cells integer[], OUT more_probes integer
 ) LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    cells integer[] := (ix.route_x(code, depth, probes, g))[2:];
 BEGIN
-    condition := format('c.cell = ANY (%L)', cells);
+    cells := (ix.route_x(code, depth, probes, g))[2:];
     more_probes := CASE WHEN cardinality(cells) < g.cells AND (probes >= g.cells) IS NOT TRUE
         THEN 4 * greatest(probes, cardinality(cells)) END;
 END

@@ -3,17 +3,6 @@
 {% set ties = keys | replace("key_", "tie_") %}
 {% set whole_key = ("ROW" if index.key.composite else "") ~ "(" ~ keys ~ ")::" ~ key %}
 
--- Opens each shard's transaction, as a search would, and reads nothing. A wait here is known to be that shard's.
-CREATE OR REPLACE FUNCTION ix.reach_shards() RETURNS void LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    shard integer;
-BEGIN
-    FOR shard IN SELECT s.number FROM ix.shards AS s LOOP
-        EXECUTE format('SELECT FROM ix.shard_%s_once WHERE (SELECT false)', shard);
-    END LOOP;
-END
-$$;
-
 -- Raises an error again with the name of the shard that it came from, if its context tells that. A handler costs each
 -- shard a savepoint, so a whole search has only one.
 CREATE OR REPLACE FUNCTION ix.blame_shard(state text, message text, context text, detail text, hint text) RETURNS void
@@ -50,7 +39,8 @@ END
 $$;
 
 -- The beginning of a statement: a CTE `answers`, with the `columns` of each shard's rows c that meet `condition`. Only
--- in this shape does PostgreSQL both send each branch whole and wait for the shards together.
+-- in this shape does PostgreSQL both send each branch whole and wait for the shards together. If `g` has only
+-- a slot, the statement takes the generation from a variable `served`.
 CREATE OR REPLACE FUNCTION ix.on_shards(
     columns text, view text, joined_on text, condition text, order_and_limit text, g ix.generations
 ) RETURNS text LANGUAGE plpgsql STABLE AS $$
@@ -68,7 +58,8 @@ DECLARE
 BEGIN
     RETURN 'WITH answers AS MATERIALIZED (' || (
         SELECT string_agg(
-            format(branch, s.number, columns, view || '_' || g.slot, joined_on, g.generation, condition, order_and_limit),
+            format(branch, s.number, columns, view || '_' || g.slot, joined_on, coalesce(g.generation::text, 'served'), condition,
+                order_and_limit),
             ' UNION ALL ' ORDER BY s.number)
         FROM ix.shards AS s) || ') ';
 END
@@ -109,30 +100,43 @@ BEGIN
 END
 $$;
 
--- The distance of row c from the query. Only built-in functions are sent to a shard, so pgvector's are not used.
-CREATE OR REPLACE FUNCTION ix.distance_expression(code varbit, weights varbit) RETURNS text LANGUAGE sql STABLE
-RETURN CASE WHEN weights IS NULL THEN format('bit_count(c.code # %L::varbit)', code) ELSE format(
-    '(bit_count((c.code # %1$L::varbit) & %2$L::varbit) + 2 * bit_count((c.code # %1$L::varbit) & %3$L::varbit)'
-        ' + 4 * bit_count((c.code # %1$L::varbit) & %4$L::varbit))',
-    code, substring(weights FOR length(code)), substring(weights FROM length(code) + 1 FOR length(code)),
-    substring(weights FROM 2 * length(code) + 1)) END;
+-- The distance of row c from the query, whose code and planes of weights are given as SQL. Only built-in functions are
+-- sent to a shard, so pgvector's are not used.
+CREATE OR REPLACE FUNCTION ix.distance_in(code text, plane_1 text = NULL, plane_2 text = NULL, plane_4 text = NULL) RETURNS text
+LANGUAGE sql STABLE
+RETURN format(CASE WHEN plane_1 IS NULL THEN 'bit_count(c.code # %s)' ELSE
+    '(bit_count((c.code # %1$s) & %2$s) + 2 * bit_count((c.code # %1$s) & %3$s) + 4 * bit_count((c.code # %1$s) & %4$s))' END,
+    code, plane_1, plane_2, plane_4);
 
--- One round: it asks every shard for its best `n` rows, and merges them.
+CREATE OR REPLACE FUNCTION ix.distance_expression(code varbit, weights varbit) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ix.distance_in(quote_literal(code) || '::varbit'{% for plane in range(3) %},
+        quote_literal(substring(weights FROM {{ plane }} * length(code) + 1 FOR length(code))) || '::varbit'{% endfor %});
+END
+$$;
+
+-- One round: a statement that asks every shard for its best `n` rows, and merges them.
+CREATE OR REPLACE FUNCTION ix.best_statement(distance text, view text, joined_on text, condition text, n bigint, g ix.generations)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    -- A branch that sorts by a column which it does not return would not run concurrently.
+    RETURN ix.on_shards(
+        '{{ keys }}, {{ ties }}, ' || distance || ' AS distance', view, joined_on, condition,
+        format('ORDER BY %s, {{ ties }} LIMIT %s', distance, n), g
+    ) || $merge$
+        SELECT ARRAY(SELECT ROW(best.id, best.distance)::ix.hit FROM (
+            SELECT h.id, h.distance FROM (SELECT {{ whole_key }}, c.distance FROM answers AS c) AS h (id, distance)
+            ORDER BY h.distance, {{ by_key("h.id") }} LIMIT $merge$ || n || ') AS best)';
+END
+$$;
+
 CREATE OR REPLACE FUNCTION ix.best_of_shards(
     distance text, view text, joined_on text, condition text, n bigint, g ix.generations
 ) RETURNS ix.hit[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     hits ix.hit[];
 BEGIN
-    -- A branch that sorts by a column which it does not return would not run concurrently.
-    EXECUTE ix.on_shards(
-        '{{ keys }}, {{ ties }}, ' || distance || ' AS distance', view, joined_on, condition,
-        format('ORDER BY %s, {{ ties }} LIMIT %s', distance, n), g
-    ) || $merge$
-        SELECT ARRAY(SELECT ROW(best.id, best.distance)::ix.hit FROM (
-            SELECT h.id, h.distance FROM (SELECT {{ whole_key }}, c.distance FROM answers AS c) AS h (id, distance)
-            ORDER BY h.distance, {{ by_key("h.id") }} LIMIT $1) AS best)
-    $merge$ INTO hits USING n;
+    EXECUTE ix.best_statement(distance, view, joined_on, condition, n, g) INTO hits;
     RETURN hits;
 END
 $$;

@@ -14,6 +14,8 @@ DECLARE
     radius integer := least(request.radius, g.n_bits);
     -- Whether too many rows meet the condition to rank them all.
     many boolean := request.ids IS NULL;
+    -- Whether shards/planned.sql has the statement for a round through some cells.
+    planned boolean := view = 'by_code' AND n <= {{ PLANNED_LIMITS[-1] }};
     route record;
     hits ix.hit[];
     context text;
@@ -45,8 +47,10 @@ BEGIN
 
     IF request.weights IS NULL THEN
         IF many AND n <= {{ MAX_K }} THEN
-            hits := ix.best_of_shards(
-                distance, view, joined_on, condition || ' AND ' || ix.nearby_condition_x(request.code, n, g), n, g);
+            hits := CASE WHEN planned AND g.cells > 0
+                THEN ix.nearest_on_shards_x(ix.nearby_cells_x(request.code, n, g), request.code, n, g.generation)
+                ELSE ix.best_of_shards(
+                    distance, view, joined_on, condition || ' AND ' || ix.nearby_condition_x(request.code, n, g), n, g) END;
             radius := least(radius, (hits[n]).distance);
         END IF;
         view := CASE view WHEN 'by_code' THEN ix.within_view(g) ELSE view END;
@@ -69,11 +73,15 @@ BEGIN
     END LOOP;
     {% endif %}
     IF many THEN
-        route := ix.route_condition_x(request.code, depth, request.probes, g);
+        route := ix.routed_cells_x(request.code, depth, request.probes, g);
         LOOP
-            hits := ix.best_of_shards(distance, view, joined_on, condition || ' AND ' || route.condition, n, g);
+            hits := CASE
+                WHEN planned THEN ix.weighed_on_shards_x(route.cells, request.code{% for plane in range(3) %},
+                    substring(request.weights FROM {{ plane }} * g.n_bits + 1 FOR g.n_bits){% endfor %}, n, g.generation)
+                ELSE ix.best_of_shards(
+                    distance, view, joined_on, condition || ' AND ' || ix.cell_condition(quote_literal(route.cells)), n, g) END;
             EXIT WHEN cardinality(hits) = n OR route.more_probes IS NULL OR request.exact;
-            route := ix.route_condition_x(request.code, NULL, route.more_probes, g);
+            route := ix.routed_cells_x(request.code, NULL, route.more_probes, g);
         END LOOP;
     END IF;
     IF request.exact OR NOT many THEN

@@ -24,6 +24,9 @@ WHERE EXISTS (
 )
 ORDER BY 1
 
+-- name: commits_in_parallel
+SELECT current_setting('server_version_num')::integer >= 150000
+
 -- name: create_server
 CREATE SERVER {{ server | ident }} FOREIGN DATA WRAPPER postgres_fdw OPTIONS (
     {% for option, setting in options.items() %}

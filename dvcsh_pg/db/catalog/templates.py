@@ -113,6 +113,7 @@ def _environment() -> jinja2.Environment:
         THINNING=limits.THINNING,
         DEPTHS=limits.DEPTHS,
         MAX_DIMENSIONS=limits.MAX_DIMENSIONS,
+        PLANNED_LIMITS=limits.PLANNED_LIMITS,
         MAX_K=limits.MAX_K,
         MAX_KEY_BYTES=MAX_KEY_BYTES,
         MAX_COPIED_BYTES=MAX_COPIED_BYTES,

@@ -1,7 +1,8 @@
 """Runs searches straight through libpq, as prepared statements. A cursor would add a tenth to their time."""
 
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import psycopg
@@ -19,6 +20,7 @@ _FAILED = int(ExecStatus.FATAL_ERROR)
 # made again with another type of key, the types of the result and of the parameters no longer fit, or no longer exist.
 STALE = (psycopg.ProgrammingError, psycopg.NotSupportedError, psycopg.DataError, InternalError_)
 _MAX_STATEMENTS = 100
+_SAVEPOINT = (b"SAVEPOINT dvcsh_search", b"RELEASE dvcsh_search")
 
 
 class PreparedStatements:
@@ -41,11 +43,15 @@ class PreparedStatements:
             values = transformer.dump_sequence(values, [adapt.PyFormat.AUTO] * len(values))
             types, formats = transformer.types or (), transformer.formats
         result = name = None
+        # The statements of a pipeline share a transaction, and so a local setting.
+        limit = query.timeout_ms and [b"SELECT set_config('statement_timeout', '%d', true)" % query.timeout_ms]
         if may_prepare and (name := self._names.get((text, types)) or (yield from self._prepare(text, types))):
             in_transaction = pgconn.transaction_status != IDLE
             try:
-                if in_transaction:
-                    result = yield from self._in_savepoint(name, values, formats, query.binary)
+                if in_transaction or limit:
+                    # A stale statement must not abort the caller's transaction.
+                    statement = partial(pgconn.send_query_prepared, name, values, formats, query.binary)
+                    result = yield from self._amid(statement, *(limit or _SAVEPOINT))
                 else:
                     pgconn.send_query_prepared(name, values, formats, query.binary)
                     result = yield from result_of(self._connection)
@@ -55,8 +61,13 @@ class PreparedStatements:
                 yield from self._forget((text, types))
         if result is None:
             name = None
-            pgconn.send_query_params(text.encode(transformer.encoding), values, types, formats, query.binary)
-            result = yield from result_of(self._connection)
+            encoded = text.encode(transformer.encoding)
+            statement = partial(pgconn.send_query_params, encoded, values, types, formats, query.binary)
+            if limit:
+                result = yield from self._amid(statement, *limit)
+            else:
+                statement()
+                result = yield from result_of(self._connection)
         transformer.set_pgresult(result, set_loaders=name is None or name != self._loaded)
         self._loaded = name
         return transformer.load_rows(0, result.ntuples, tuple)
@@ -78,17 +89,18 @@ class PreparedStatements:
         if listed.ntuples:
             yield from command(self._connection, b"DEALLOCATE " + name)
 
-    def _in_savepoint(self, name: bytes, values: Any, formats: Any, binary: bool) -> abc.PQGen[PGresult]:
-        """A stale statement must not abort the caller's transaction. A pipeline keeps this to one round trip."""
+    def _amid(self, send_statement: Callable[[], None], before: bytes, *after: bytes) -> abc.PQGen[PGresult]:
+        """A statement's result. A pipeline keeps it and the commands around it to one round trip."""
         pgconn = self._pgconn
         pgconn.enter_pipeline_mode()
-        pgconn.send_query_params(b"SAVEPOINT dvcsh_search", None)
-        pgconn.send_query_prepared(name, values, formats, binary)
-        pgconn.send_query_params(b"RELEASE dvcsh_search", None)
+        pgconn.send_query_params(before, None)
+        send_statement()
+        for text in after:
+            pgconn.send_query_params(text, None)
         pgconn.pipeline_sync()
         yield from send(pgconn)
         results: list[PGresult] = []
-        for _ in range(4):  # one answer for each statement, and one for the sync
+        for _ in range(3 + len(after)):  # one answer for each statement, and one for the sync
             results += yield from fetch_many(pgconn)
         pgconn.exit_pipeline_mode()
         for result in results:

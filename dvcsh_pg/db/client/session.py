@@ -33,7 +33,8 @@ class BaseSession:
         return self._direct and not self._atomic_depth
 
     def _state(self) -> ConnectionState:
-        return ConnectionState(is_idle(self.connection) and self.connection.autocommit, self._direct)
+        may_commit = is_idle(self.connection) and self.connection.autocommit
+        return ConnectionState(may_commit, self._direct, may_commit and self._needs_no_cursor())
 
     def _needs_no_cursor(self) -> bool:
         """Pipelines, and the start of the caller's transaction, are left to psycopg."""

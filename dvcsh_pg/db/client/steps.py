@@ -25,6 +25,8 @@ class Query(NamedTuple):
     ready: bool = False
     # For the caller's own SQL: values are converted by the connection's loaders and dumpers, not by ours.
     callers_adapters: bool = False
+    # A statement_timeout for this statement alone. It needs `prepare`, and a connection that `takes_timeout`.
+    timeout_ms: int = 0
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,8 @@ class ConnectionState(NamedTuple):
     may_commit: bool
     # False behind a pooler, where session state does not last.
     direct: bool
+    # False inside a transaction or the caller's pipeline, where a statement's own timeout would outlast it.
+    takes_timeout: bool
 
 
 Step: TypeAlias = Query | Copy | Atomic | Compute | Sleep | type[ConnectionState]

@@ -32,7 +32,7 @@ class DuplicateCursor:
 
     def open(self, shared_connection: bool) -> Operation[None]:
         query = self._definition.sql("search.groups" if self._groups else "search.pairs", radius=self._radius)
-        idle, direct = yield ConnectionState
+        idle, direct, _ = yield ConnectionState
         if idle and shared_connection and not direct:
             # Behind a pooler, a cursor lasts only as long as a transaction, and we may not keep one open here.
             self._all_rows = yield Query(query)

@@ -114,6 +114,8 @@ def _rows(cache: ModelCache, index: CachedIndex, query: Query, searches: int = 1
             return (yield query)
         # A shard gives up on a slow statement by itself, but one that has frozen has to be given up on here.
         milliseconds = int(1000 * (seconds + 1) * (1 + searches // 100))
+        if query.prepare and (yield ConnectionState).takes_timeout:
+            return (yield query._replace(timeout_ms=milliseconds))
         return (yield Atomic(with_settings(run(query), {"statement_timeout": str(milliseconds)})))
     except InputError as error:
         if error.sqlstate not in _OUTDATED_STATES:

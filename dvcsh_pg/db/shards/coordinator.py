@@ -149,7 +149,7 @@ def attach(head: Definition, shards: Sequence[Site]) -> Operation[None]:
     yield Query(head.sql("shards/queries.list", shards=listed))
     yield from add_columns(head, shards)
     source = yield from stored.read_source(head)
-    yield Query(Scripts(head, source, None).once("shards/foreign_tables"))
+    yield Query(Scripts(head, source, None).once("shards/foreign_tables", "shards/planned"))
     yield from schemas.renew_privileges(head, source)
 
 
@@ -225,6 +225,8 @@ def _link(head: Definition, site: Site) -> Operation[str]:
     settings = f"{_PLANNING} -c statement_timeout={int(1000 * (head.shard_timeout or 0))}"
     if (yield from _takes_settings(shard, settings)):
         options["options"] = settings
+    if (yield from value(sql("shards/queries.commits_in_parallel"))):
+        options["parallel_commit"] = "true"
     yield Query(sql("shards/queries.create_server", server=server, options=options))
     yield from map_role(head, (yield from value(sql("schema.current_user"))), shard)
     yield Query(head.sql("shards/queries.create_rows", number=shard.number, server=server, table=site.source.described))

@@ -58,7 +58,7 @@ class Scripts:
             self.once("search/code_forms", "search/filter"),
             self.once("search/narrowing") + self.each_slot("layouts/narrowed") if definition.copies else "",
             self.once("search/rerank") if learned else "",
-            self.each_slot("layouts/shards") + self.once("shards/foreign_tables", "shards/asking")
+            self.each_slot("layouts/shards") + self.once("shards/foreign_tables", "shards/asking", "shards/planned")
             if coordinates
             else "",
             self.each_slot("shards/find" if coordinates else "search/find"),

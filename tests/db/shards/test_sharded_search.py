@@ -94,7 +94,7 @@ def test_ready_codes_with_a_key_of_two_columns(head, shards, make):
 def test_shards_are_asked_together_for_at_most_k_rows(nodes, head, shards):
     deal_vectors(shards)
     code, weights = sharded_index(head, shards).model.query(QUERIES[0])
-    for k in (7, 5000):
+    for k in (10, 5000):
         for call in (
             f"knn('{code}', {k})",
             f"search_code('{code}', '{weights}', {k}, probes => 1000)",
@@ -102,7 +102,7 @@ def test_shards_are_asked_together_for_at_most_k_rows(nodes, head, shards):
             f"""search_code('{code}', '{weights}', {k}, filter => '{{"lot": {{"ge": 1, "lt": 99}}}}')""",
         ):
             rounds, concurrent = foreign_scans(nodes[0], call)
-            assert 1 <= len(rounds) <= 2
+            assert 1 <= len(rounds) <= 2, (k, call[-60:])
             for scans in rounds:
                 assert len(scans) == len(shards)
                 assert all(scan["Actual Rows"] <= k and " LIMIT " in scan["Remote SQL"] for scan in scans), (
@@ -134,5 +134,5 @@ def foreign_scans(node, call):
         inner = [scan for child in node.get("Plans", ()) for scan in scans(child)]
         return [node, *inner] if node["Node Type"] == "Foreign Scan" else inner
 
-    rounds = [scans(plan["Plan"]) for plan in map(json.loads, plans) if plan["Query Text"].startswith("WITH answers")]
+    rounds = [scans(plan["Plan"]) for plan in map(json.loads, plans) if "WITH answers" in plan["Query Text"][:20]]
     return rounds, concurrent
