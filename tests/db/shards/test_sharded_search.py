@@ -134,5 +134,5 @@ def foreign_scans(node, call):
         inner = [scan for child in node.get("Plans", ()) for scan in scans(child)]
         return [node, *inner] if node["Node Type"] == "Foreign Scan" else inner
 
-    rounds = [scans(plan["Plan"]) for plan in map(json.loads, plans) if "WITH answers" in plan["Query Text"][:20]]
-    return rounds, concurrent
+    asking = [plan for plan in map(json.loads, plans) if plan["Query Text"].lstrip("(").startswith("WITH answers")]
+    return [scans(plan["Plan"]) for plan in asking], concurrent
