@@ -29,7 +29,7 @@ CREATE TYPE ix.narrowing AS (
 CREATE TYPE ix.place AS ({% for column, type in places.columns.items() %}{{ column }} {{ type }}{{ ", " if not loop.last }}{% endfor %});
 
 -- A cell of vectors as a query sees it: half its midpoint's squared distance, and its rows' share of each estimate.
-CREATE TYPE ix.leaf AS (cell integer, distance float8, term float8);
+CREATE TYPE ix.leaf AS (cell integer, parent integer, distance float8, term float8);
 
 {% endif %}
 -- What a write to the user's table means for one key in one slot. Unless the key is `queued`, `code` is its new

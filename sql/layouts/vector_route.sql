@@ -8,21 +8,26 @@
         ELSE greatest(g.vector_probes * sqrt(depth / {{ DEPTHS[0] }}), 8 * depth / {{ rules.leaf_rows }}) END);
     beam integer := CASE WHEN usual < g.cells THEN greatest({{ BEAM }}, ceil(g.vector_beam * usual / g.vector_probes)) END;
     leaves ix.leaf[];
+    own integer := 1;
     code varbit;
     weights varbit;
     step float8;
 BEGIN
 {% include "layouts/vector_descent.sql" %}
     leaves := ARRAY(
-        SELECT ROW(c.cell, c.remoteness + length * length / 2,
+        SELECT ROW(c.cell, c.parent, c.remoteness + length * length / 2,
             c.shrink * (c.remoteness{{ " - (1 - c.shrink) * c.half_square" if index.metric != "ip" }}))::ix.leaf
         FROM (
-            SELECT c.cell, c.shrink, c.half_square, {{ remoteness }} AS remoteness FROM ix.centres_x AS c
-            WHERE c.parent = ANY (parents) ORDER BY 4 LIMIT greatest({{ rules.crowding_rank }}, {{ rules.most_share }} * usual)::bigint) AS c);
+            SELECT c.cell, c.parent, c.shrink, c.half_square, {{ remoteness }} AS remoteness FROM ix.centres_x AS c
+            WHERE c.parent = ANY (parents) ORDER BY 5 LIMIT greatest({{ rules.crowding_rank }}, {{ rules.most_share }} * usual)::bigint) AS c);
     IF cardinality(leaves) = 0 THEN
         PERFORM ix.lost_cells();
     ELSIF beam IS NOT NULL THEN
-        leaves := leaves[: greatest(least({{ rules.least_leaves }}, usual), usual * least(greatest((
+        -- A wider beam finds leaves that are nearer than the one in which this very vector would be stored.
+        WHILE (leaves[own]).parent <> ALL (parents[: {{ BEAM }}]) LOOP
+            own := own + 1;
+        END LOOP;
+        leaves := leaves[: greatest(own, least({{ rules.least_leaves }}, usual), usual * least(greatest((
             greatest((leaves[1]).distance, 1e-9) / greatest((leaves[least({{ rules.crowding_rank }}, cardinality(leaves))]).distance, 1e-9)
             / g.usual_crowding) ^ g.crowding_power, {{ rules.least_share }}), {{ rules.most_share }}))::integer];
     END IF;

@@ -176,7 +176,7 @@ BEGIN
     -- Format 2's types and tables.
     IF reranks THEN
         EXECUTE format('CREATE TYPE %s.place AS (cell integer, ring smallint, scale real, shift real, residual varbit)', ix);
-        EXECUTE format('CREATE TYPE %s.leaf AS (cell integer, distance float8, term float8)', ix);
+        EXECUTE format('CREATE TYPE %s.leaf AS (cell integer, parent integer, distance float8, term float8)', ix);
     END IF;
     EXECUTE format($$
         CREATE TYPE %1$s.layer AS (inputs integer[], activation text, unit boolean, kind text, rank integer);

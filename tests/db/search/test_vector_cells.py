@@ -79,7 +79,7 @@ def test_a_stored_row_finds_itself_and_its_near_copies(site, monkeypatch, metric
     insert(built, X[ROWS:], ROWS)
     index, keys = built.index, [*range(0, ROWS, 9), *range(ROWS, len(X))]
     assert index.verify().ok
-    for probes in (None, 1):
+    for probes in (None, 1, 12):
         assert [hits[0].id for hits in index.search_many(X[keys], 1, probes=probes)] == keys
     assert [index.neighbors(key, 1)[0].id for key in range(250)] == list(range(ROWS, ROWS + 250))
     assert {hits[0].distance for hits in index.search_many(X[keys], 1, rerank=False)} == {0}
