@@ -18,7 +18,9 @@ NEAR_CELLS = 32
 _PRECISION_KEPT = 0.985
 _DISTANCE_ADDED = 0.03
 # Never fewer than three, since the near copies of a query that lies between cells are spread over them.
-_PROBES = (3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, NEAR_CELLS)
+_PROBES = (3, 4, 5, 6, 7, 8, 10, 12, 14, 16, NEAR_CELLS)
+# Each level of the tree loses some precision, and in a large table few hits have a label that would show it.
+_PROBES_A_LEVEL = 3
 _MIN_LABELLED_QUERIES = 20
 
 
@@ -57,16 +59,16 @@ class Labels(NamedTuple):
         return float(np.nanmean(shares)) if np.isfinite(shares).sum() >= _MIN_LABELLED_QUERIES else None
 
 
-def options(routes: Routes, near: Entries, k: int, cost_at_most: float) -> Iterator[tuple[Route, Mask]]:
+def options(routes: Routes, near: Entries, k: int, levels: int, cost_at_most: float) -> Iterator[tuple[Route, Mask]]:
     """The routes that cost less than `cost_at_most`, the cheapest first, each with the entries that it finds."""
     for probes in _PROBES:
-        if routes.cost(Route(probes)) < cost_at_most:
+        if probes >= _PROBES_A_LEVEL * (levels - 1) and routes.cost(Route(probes)) < cost_at_most:
             yield Route(probes), first(_read(routes, near, Route(probes), k), k)
 
 
 def findable(routes: Routes, near: Entries, k: int) -> Mask:
     """The entries that some route finds."""
-    return np.logical_or.reduce([found for _, found in options(routes, near, k, np.inf)])
+    return np.logical_or.reduce([found for _, found in options(routes, near, k, 1, np.inf)])
 
 
 def _read(routes: Routes, near: Entries, route: Route, k: int) -> Mask:

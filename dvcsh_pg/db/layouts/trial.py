@@ -35,6 +35,8 @@ _CANDIDATE_RECALL = 0.96
 _LABELLED_CANDIDATES = 50
 # A near copy of a query has less than this share of the squared distance of the row with this rank.
 _COPY_SHARE, _COPY_RANK = 0.6, 100
+# With labels they must be known before the rows stream past, so the share is of the nearest other query's.
+_EARLY_COPY_SHARE = 0.4
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,7 @@ class Trial:
         self._origin = vectors.mean(axis=0, dtype=np.float64).astype(np.float32) * (self._metric == "l2")
         self._scale = np.abs(vectors).max() or np.float32(1)
         self._vectors = self._comparable(vectors)
+        self._copy_limits = None if self._reranks or self._metric == "ip" else self._early_copy_limits()
         # For each cell, the queries that have it among their nearest, and 1 for the nearest, 2 for the next and so on.
         order = reading_order(self._tree, self._codes, NEAR_CELLS)
         queries, turns = np.nonzero(order != NO_NODE)
@@ -110,10 +113,10 @@ class Trial:
             part = slice(start, start + 4096)
             distances = bits.weighted_hamming(self._codes, codes[part], self._weights).astype(np.float32)
             with np.errstate(over="ignore", invalid="ignore"):
-                rows = self._comparable(vectors[part])
-                true = self._vectors @ -rows.T
-                if self._metric == "l2":
-                    true += np.vecdot(rows, rows) / 2
+                true = self._scores(self._comparable(vectors[part]))
+            if self._copy_limits is not None:
+                copies = np.flatnonzero(true < self._copy_limits)
+                distances.flat[copies] = true.flat[copies] = np.inf
             for row, key in enumerate(keys[part]):
                 if key in self._places:
                     distances[self._places[key], row] = true[self._places[key], row] = np.inf
@@ -185,7 +188,7 @@ class Trial:
         results = {"": (best, first(real & routes.read(chosen[0]), _K))}
         if not self._reranks:
             near, near_routes = self._near_entries()
-            for route, found in effort.options(near_routes, near, _K, routes.cost(chosen[0])):
+            for route, found in effort.options(near_routes, near, _K, self._tree.levels, routes.cost(chosen[0])):
                 if effort.is_enough(near, found, best, first(real, _K), labels):
                     chosen[0], results[""] = route, (near, found)
                     break
@@ -244,6 +247,24 @@ class Trial:
         distances, cells, true, keys, codes = (np.take_along_axis(table, order, axis=1) for table in tables)
         return Entries(keys, self._true_distances(true), np.isfinite(distances)), self._routes(cells, codes, NEAR_CELLS)
 
+    def _scores(self, rows: Floats) -> Floats:
+        """For each query and each of the comparable `rows`, a number that rises with their true distance."""
+        scores = self._vectors @ -rows.T
+        if self._metric == "l2":
+            scores += np.vecdot(rows, rows) / 2
+        return scores
+
+    def _scaled(self, scores: Floats, share: float) -> Floats:
+        """The scores at this share of the squared distances."""
+        zero = -np.vecdot(self._vectors, self._vectors)[:, None] / (2 if self._metric == "l2" else 1)
+        return zero + share * (scores - zero)
+
+    def _early_copy_limits(self) -> Floats | None:
+        """Beside a stored row's near copies, any other hit would look far. A new query has none."""
+        if len(self._vectors) < 2:
+            return None
+        return self._scaled(np.sort(self._scores(self._vectors), axis=1)[:, 1:2], _EARLY_COPY_SHARE)
+
     def _true_distances(self, scores: Floats) -> Floats:
         """The metric's distances, on the trial's scale, from the scores that `see` ranks by."""
         if self._metric == "l2":
@@ -258,8 +279,7 @@ class Trial:
         """
         nearest, tables = self._by_vector.tables()[0], shortlist.tables()
         if self._drops_copies and np.isfinite(nearest).all():
-            zero = -np.vecdot(self._vectors, self._vectors)[:, None] / (2 if self._metric == "l2" else 1)
-            limit = np.minimum(zero + _COPY_SHARE * (nearest[:, -1:] - zero), nearest[:, -_K, None])
+            limit = np.minimum(self._scaled(nearest[:, -1:], _COPY_SHARE), nearest[:, -_K, None])
             nearest = np.sort(np.where(nearest < limit, np.inf, nearest), axis=1)
             tables[0][tables[2] < limit] = np.inf
             order = np.argsort(tables[0], axis=1, kind="stable")

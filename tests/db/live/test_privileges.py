@@ -83,7 +83,7 @@ def test_a_tenant_gets_k_rows_and_only_its_own(db, items, index, tenant):
         assert len(hits) == 15 and {hit.id for hit in hits} <= own
     assert {key for pair in theirs.duplicates(24) for key in pair[:2]} == own
     assert readable_keys(tenant) == own
-    for call in ("unnest(ix.closest_in_cells_a(0::bit(24), 99, 24))", "ix.live_codes_a()"):
+    for call in ("unnest(ix.closest_a(0::bit(24), 99, 24, ix.current_generation()))", "ix.live_codes_a()"):
         assert {key for (key,) in tenant.execute(f"SELECT id FROM {call}")} == own
     with pytest.raises(dv.Error, match="no row with key 1"):
         theirs.neighbors(1)
