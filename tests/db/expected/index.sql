@@ -91,7 +91,7 @@ CREATE TYPE "ix".request AS (
     vector real[]
 );
 
--- The only objects that name the user's table and columns. PostgreSQL stores these bodies parsed, so they follow
+-- What names the user's table and columns. PostgreSQL stores these bodies parsed, so they follow
 -- renames. They are inlined, and run with the caller's rights.
 CREATE FUNCTION "ix".source_table() RETURNS regclass LANGUAGE sql STABLE PARALLEL SAFE
 RETURN '"public"."tickets"'::regclass;
@@ -142,14 +142,29 @@ CREATE TABLE "ix".generations (
     encodes_in_sql boolean NOT NULL,
     writes_at_once boolean NOT NULL,
 
-    -- The layout: cells, or else parts.
+    -- The layout: a tree with this many leaves and levels, or else parts.
     cells integer NOT NULL,
+    levels integer NOT NULL,
+    -- Each code lies below one of this many tops that are nearest to it. 0 promises nothing.
+    top_choices integer NOT NULL,
     -- For up to 10, 30, 100, 300... results: a search reads at most probes[i] cells, none whose centre is more than
     -- reaches[i] times as far as the nearest, and weighs no row more than slacks[i] bits farther than that centre.
     probes integer[],
     reaches float8[],
     slacks integer[],
     candidates integer,
+    -- A filter on copied columns that keeps 1/s of the rows near the query reads s ^ thinning times as many cells. That
+    -- can be fewer, since it also thins out the near copies that an unfiltered search has to find.
+    thinning float8,
+    -- Cells of vectors: the usual row's distance from their origin, and the effort of a search by vector for 10 results.
+    -- It keeps vector_beam nodes on each level, and reads about vector_probes leaves, times
+    -- (its crowding / usual_crowding) ^ crowding_power.
+    spread float8,
+    vector_probes integer,
+    vector_beam integer,
+    vector_candidates integer,
+    crowding_power float8,
+    usual_crowding float8,
     -- The first bit of each part, counted from 0.
     parts integer[] NOT NULL,
     part_bits integer NOT NULL,
@@ -190,7 +205,7 @@ ALTER TABLE "ix".filled_ranges ENABLE ROW LEVEL SECURITY;
 CREATE TABLE "ix".codes_a (
     id "pg_catalog"."int8" PRIMARY KEY,
     code varbit NOT NULL,
-    cell smallint,
+    cell integer,
     ring smallint,
     -- The row's weights as a query, where the database cannot work them out.
     weights varbit,
@@ -222,20 +237,29 @@ CREATE TABLE "ix".units_a (layer smallint, unit integer, bias real NOT NULL, rea
 WITH (toast_tuple_target = 8160);
 ALTER TABLE "ix".units_a ALTER reals SET STORAGE EXTERNAL;
 
--- A centre can equal the code of a row that the caller may not read, so only the owner's functions read centres.
-CREATE TABLE "ix".centres_a (cell smallint PRIMARY KEY, centre varbit NOT NULL);
+-- The tree of cells. The leaves are numbered from 0, and the nodes above them follow. The top level has parent -1.
+-- No code below a node, strays aside, is farther than `radius` from its centre, or than `extent` from its parent's.
+-- A centre can equal the code of a row that the caller may not read, so row-level security guards them.
+CREATE TABLE "ix".centres_a (
+    parent integer,
+    cell integer,
+    extent smallint,
+    radius smallint NOT NULL,
+    centre varbit NOT NULL,
+    PRIMARY KEY (parent, extent, cell) INCLUDE (radius, centre)
+) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0);
 ALTER TABLE "ix".centres_a ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
 
--- A ring is a code's distance from the centre of its cell. Ready codes may be arranged by parts instead, so each of
--- their indexes holds only the rows that use it.
+-- Ready codes may be arranged in cells or by parts, so each of their indexes holds only the rows that use it.
 CREATE INDEX codes_a_by_cell ON "ix".codes_a (cell, ring) INCLUDE (id, code);
+CREATE INDEX codes_a_strays ON "ix".codes_a (ring) INCLUDE (id, code) WHERE ring < 0;
 
 -- Searches read codes index-only, which needs them vacuumed soon after writes. Truncating a table's end would lock
 -- writers and standbys out.
 CREATE TABLE "ix".codes_b (
     id "pg_catalog"."int8" PRIMARY KEY,
     code varbit NOT NULL,
-    cell smallint,
+    cell integer,
     ring smallint,
     -- The row's weights as a query, where the database cannot work them out.
     weights varbit,
@@ -267,13 +291,22 @@ CREATE TABLE "ix".units_b (layer smallint, unit integer, bias real NOT NULL, rea
 WITH (toast_tuple_target = 8160);
 ALTER TABLE "ix".units_b ALTER reals SET STORAGE EXTERNAL;
 
--- A centre can equal the code of a row that the caller may not read, so only the owner's functions read centres.
-CREATE TABLE "ix".centres_b (cell smallint PRIMARY KEY, centre varbit NOT NULL);
+-- The tree of cells. The leaves are numbered from 0, and the nodes above them follow. The top level has parent -1.
+-- No code below a node, strays aside, is farther than `radius` from its centre, or than `extent` from its parent's.
+-- A centre can equal the code of a row that the caller may not read, so row-level security guards them.
+CREATE TABLE "ix".centres_b (
+    parent integer,
+    cell integer,
+    extent smallint,
+    radius smallint NOT NULL,
+    centre varbit NOT NULL,
+    PRIMARY KEY (parent, extent, cell) INCLUDE (radius, centre)
+) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0);
 ALTER TABLE "ix".centres_b ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
 
--- A ring is a code's distance from the centre of its cell. Ready codes may be arranged by parts instead, so each of
--- their indexes holds only the rows that use it.
+-- Ready codes may be arranged in cells or by parts, so each of their indexes holds only the rows that use it.
 CREATE INDEX codes_b_by_cell ON "ix".codes_b (cell, ring) INCLUDE (id, code);
+CREATE INDEX codes_b_strays ON "ix".codes_b (ring) INCLUDE (id, code) WHERE ring < 0;
 
 -- Function bodies name pgvector's type by this domain, which follows ALTER EXTENSION vector SET SCHEMA.
 CREATE DOMAIN "ix".floats AS "public".vector;
@@ -283,7 +316,7 @@ ALTER TABLE "ix".units_b ADD weights "ix".floats, ALTER weights SET STORAGE EXTE
 
 -- The definition is a function, not a row, so that a dump of the schema alone holds it.
 CREATE OR REPLACE FUNCTION "ix".definition() RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN '{"format": 2, "key": {"composite": false, "parts": [{"name": "id", "place": 1}]}, "labels": "category", "metric": "cosine", "n_bits": null, "name": "ix", "partitioned": false, "queue": false, "recipe": null, "reranks": false, "shard": null, "shard_timeout": null, "value_kind": "vector"}'::jsonb;
+RETURN '{"format": 2, "include": [], "key": {"composite": false, "parts": [{"name": "id", "place": 1}]}, "labels": "category", "metric": "cosine", "n_bits": null, "name": "ix", "partitioned": false, "queue": false, "recipe": null, "reranks": false, "scope": null, "shard": null, "shard_timeout": null, "value_kind": "vector"}'::jsonb;
 
 -- Keys are compared only through these functions. They are inlined, so an index can serve each, and stored parsed,
 -- so they find their operators under any search_path and after an extension has moved.
@@ -303,7 +336,7 @@ RETURN a = ANY (keys);
 CREATE OR REPLACE FUNCTION "ix".key_fits(id "pg_catalog"."int8") RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
 RETURN true;
 
--- Today's names of the table's columns that key_of or value_of reads.
+-- Today's names of the table's columns that key_of, value_of or one of copied_1, copied_2... reads.
 CREATE OR REPLACE FUNCTION "ix".columns_of(accessor name) RETURNS name[] LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN ARRAY(
@@ -386,13 +419,15 @@ BEGIN
 END
 $$;
 
--- The expression that generates the indexed column, or NULLs. Its text depends on the search_path.
+-- The expressions that generate the indexed column and the copied ones, or NULLs. A new one has the highest id. Their
+-- text depends on the search_path.
 CREATE OR REPLACE FUNCTION "ix".expression(OUT id oid, OUT digest text)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    SELECT d.oid, encode(sha256(textsend(pg_get_expr(d.adbin, d.adrelid))), 'hex') INTO id, digest
+    SELECT max(d.oid), encode(sha256(textsend(string_agg(pg_get_expr(d.adbin, d.adrelid), ', ' ORDER BY d.adnum))), 'hex') INTO id, digest
     FROM pg_attrdef AS d JOIN pg_attribute AS a ON a.attrelid = d.adrelid AND a.attnum = d.adnum
-    WHERE d.adrelid = "ix".source_table() AND a.attgenerated <> '' AND a.attname = ("ix".columns_of('value_of'))[1];
+    WHERE d.adrelid = "ix".source_table() AND a.attgenerated <> ''
+      AND (a.attname = ("ix".columns_of('value_of'))[1]);
 END
 $$;
 
@@ -464,7 +499,7 @@ $$;
 CREATE OR REPLACE FUNCTION "ix".was_sound() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN "ix".is_followed()
-        AND NOT EXISTS (SELECT FROM "ix".generations AS g WHERE CASE g.state WHEN 'current' THEN "ix".fault(g) IN ('model', 'codes') END);
+        AND NOT EXISTS (SELECT FROM "ix".generations AS g WHERE CASE g.state WHEN 'current' THEN "ix".fault(g) IN ('model', 'codes', 'expression') END);
 END
 $$;
 
@@ -535,6 +570,10 @@ CREATE POLICY readable_rows ON "ix".codes_a FOR SELECT USING (
 ALTER TABLE "ix".units_a ENABLE ROW LEVEL SECURITY;
 CREATE POLICY readable_rows ON "ix".units_a FOR SELECT USING ("ix".definition() IS NOT NULL);
 
+-- Centres tell of all rows, so they are for roles that can read all rows. A coordinator cannot tell which those are.
+CREATE POLICY readable_rows ON "ix".centres_a FOR SELECT USING (
+    (SELECT NOT row_security_active("ix".source_table()) FROM (SELECT) AS once LEFT JOIN "ix".source() AS t ON false));
+
 -- A role sees the keys and codes of the rows that it can read. OFFSET 0 keeps each test a look-up for one row, so that
 -- the scan around it keeps its order and stays index-only.
 CREATE POLICY readable_rows ON "ix".pending_b FOR SELECT USING (
@@ -550,6 +589,10 @@ CREATE POLICY readable_rows ON "ix".codes_b FOR SELECT USING (
 -- A model can keep training rows. Only a searcher may call this function, which so keeps pg_read_all_data out.
 ALTER TABLE "ix".units_b ENABLE ROW LEVEL SECURITY;
 CREATE POLICY readable_rows ON "ix".units_b FOR SELECT USING ("ix".definition() IS NOT NULL);
+
+-- Centres tell of all rows, so they are for roles that can read all rows. A coordinator cannot tell which those are.
+CREATE POLICY readable_rows ON "ix".centres_b FOR SELECT USING (
+    (SELECT NOT row_security_active("ix".source_table()) FROM (SELECT) AS once LEFT JOIN "ix".source() AS t ON false));
 
 -- Function bodies call pgvector only through these. They are inlined, and stored parsed, so they cost nothing and
 -- follow ALTER EXTENSION vector SET SCHEMA.
@@ -574,72 +617,134 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR("public".-) b;
 CREATE OR REPLACE FUNCTION "ix".times(a "public".vector, b "public".vector) RETURNS "public".vector
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR("public".*) b;
 
-CREATE OR REPLACE FUNCTION "ix".negative_dot(a "public".vector, b "public".vector) RETURNS float8
-LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR("public".<#>) b;
+CREATE OR REPLACE FUNCTION "ix".dot(a "public".vector, b "public".vector) RETURNS float8
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN "public".inner_product(a, b);
 
 -- A vector that is stored out of line, fetched once for several uses.
 CREATE OR REPLACE FUNCTION "ix".fetched(a "public".vector) RETURNS "public".vector
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN "public".vector(a, -1, false);
 
+-- The steps of a model. The functions in SQL are inlined.
+
 -- Exponents are clipped as in NumPy, since exp raises on underflow.
+CREATE OR REPLACE FUNCTION "ix".clipped_exp(x float8) RETURNS float8 LANGUAGE sql IMMUTABLE
+RETURN exp(float8smaller(float8larger(x, -40.0), 40.0));
+
+CREATE OR REPLACE FUNCTION "ix".sigmoid(x float8) RETURNS float8 LANGUAGE sql IMMUTABLE RETURN 1 / (1 + "ix".clipped_exp(-x));
+
+CREATE OR REPLACE FUNCTION "ix".signed_sqrt(x float8) RETURNS float8 LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN x < 0 THEN -sqrt(-x) ELSE sqrt(x) END;
+
 CREATE OR REPLACE FUNCTION "ix".activated(activation text, sums float8[]) RETURNS float8[] LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     CASE activation
     WHEN 'shifted_exp' THEN
-        RETURN ARRAY(
-            SELECT exp(float8larger(unnest(sums) - (SELECT max(x) FROM (SELECT unnest(sums)) AS s (x)), -40.0)));
+        RETURN ARRAY(SELECT "ix".clipped_exp(unnest(sums) - (SELECT max(x) FROM (SELECT unnest(sums)) AS s (x))));
     WHEN 'identity' THEN
         RETURN sums;
     WHEN 'relu' THEN
-        RETURN ARRAY(SELECT greatest(x, 0) FROM (SELECT unnest(sums)) AS s (x));
+        RETURN ARRAY(SELECT float8larger(unnest(sums), 0));
     WHEN 'signed_sqrt' THEN
-        RETURN ARRAY(SELECT sign(x) * sqrt(abs(x)) FROM (SELECT unnest(sums)) AS s (x));
+        RETURN ARRAY(SELECT "ix".signed_sqrt(x) FROM (SELECT unnest(sums)) AS s (x));
     WHEN 'exp' THEN
-        RETURN ARRAY(SELECT exp(least(greatest(unnest(sums), -40.0), 40.0)));
+        RETURN ARRAY(SELECT "ix".clipped_exp(unnest(sums)));
     WHEN 'sigmoid' THEN
-        RETURN ARRAY(SELECT 1 / (1 + exp(least(greatest(-unnest(sums), -40.0), 40.0))));
+        RETURN ARRAY(SELECT "ix".sigmoid(unnest(sums)));
     WHEN 'sine' THEN
         RETURN ARRAY(SELECT sin(unnest(sums)));
     END CASE;
 END
 $$;
 
--- Each bit's weight from 0 to 7, as three planes: the ones bits, the twos and the fours. Python's Encoder has the
--- formula. Steps on whole vectors are much faster here than a row for each bit.
-CREATE OR REPLACE FUNCTION "ix".weight_planes(code varbit, projected "ix".floats, guide "ix".floats, model jsonb) RETURNS varbit
+-- A query's weights follow; Python's Encoder has the formula. Steps on whole vectors are much faster here than a row
+-- for each bit, and what depends on `g` alone costs nothing where that is a constant.
+CREATE OR REPLACE FUNCTION "ix".for_each_bit(value float8, n_bits integer) RETURNS "ix".floats LANGUAGE sql IMMUTABLE
+RETURN array_fill(value::real, ARRAY[n_bits])::"ix".floats;
+
+CREATE OR REPLACE FUNCTION "ix".guided(projected "ix".floats, guide "ix".floats, g "ix".generations) RETURNS "ix".floats
+LANGUAGE sql IMMUTABLE
+RETURN "ix".plus("ix".unit_length(projected), "ix".times("ix".unit_length(guide), "ix".for_each_bit((g.model -> 'guide_share')::float8, g.n_bits)));
+
+-- The squares of the emphasis at which the weights 1 to 7 begin, or NULL if every bit weighs 1.
+CREATE OR REPLACE FUNCTION "ix".thresholds(scale float8, n_bits integer) RETURNS "ix".floats[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN CASE WHEN scale > 0 THEN ARRAY(
+        -- The bounds keep the arithmetic of weighed_code within the range of a real.
+        SELECT "ix".for_each_bit(least(greatest((weight - 0.5) / (scale * sqrt(n_bits)), 1e-5), 2) ^ 2, n_bits)
+        FROM generate_series(1, 7) AS weight) END;
+END
+$$;
+
+-- The code, then each bit's weight from 0 to 7 as three planes: the ones bits, the twos and the fours.
+CREATE OR REPLACE FUNCTION "ix".weighed_code(projected "ix".floats, emphasis "ix".floats, thresholds "ix".floats[]) RETURNS varbit
 LANGUAGE plpgsql IMMUTABLE AS $$
 DECLARE
-    scale float8 := model -> 'weight_scale';
-    shape integer[] := ARRAY[length(code)];
-    emphasis "ix".floats := "ix".unit_length(projected);
-    -- One step of weight, in units of emphasis, and the threshold of the next weight.
-    step "ix".floats;
+    code varbit := "ix".signs(projected);
+    -- A bit weighs nothing if its emphasis has the other sign.
+    agrees varbit := ~(code # "ix".signs(emphasis));
+    squares "ix".floats;
     threshold "ix".floats;
-    opposite "ix".floats;
     -- heavy[n] marks the bits that weigh n or more.
     heavy varbit[];
 BEGIN
-    IF scale = 0 THEN
-        RETURN (code | ~code) || (code # code) || (code # code);
-    ELSIF guide IS NOT NULL THEN
-        emphasis := "ix".unit_length("ix".plus(
-            emphasis, "ix".times("ix".unit_length(guide), array_fill((model -> 'guide_share')::real, shape)::"ix".floats)));
+    IF thresholds IS NULL THEN
+        RETURN code || (code | ~code) || (code # code) || (code # code);
     END IF;
-    threshold := array_fill((0.5 / (scale * sqrt(length(code))))::real, shape);
-    step := "ix".plus(threshold, threshold);
-    opposite := "ix".minus("ix".minus(emphasis, emphasis), emphasis);
-    FOR weight IN 1 .. 7 LOOP
-        heavy[weight] := (code & "ix".signs("ix".minus(emphasis, threshold))) | (~code & "ix".signs("ix".minus(opposite, threshold)));
-        threshold := "ix".plus(threshold, step);
+    -- Adding and taking away rounds to 0 the values whose squares would underflow, which is an error.
+    squares := "ix".minus("ix".plus("ix".unit_length(emphasis), thresholds[1]), thresholds[1]);
+    squares := "ix".times(squares, squares);
+    FOREACH threshold IN ARRAY thresholds LOOP
+        heavy := heavy || (agrees & "ix".signs("ix".minus(squares, threshold)))::varbit;
     END LOOP;
-    RETURN (heavy[1] # heavy[2] # heavy[3] # heavy[4] # heavy[5] # heavy[6] # heavy[7])
+    RETURN code || (heavy[1] # heavy[2] # heavy[3] # heavy[4] # heavy[5] # heavy[6] # heavy[7])
         || (heavy[2] # heavy[4] # heavy[6]) || heavy[4];
+END
+$$;
+
+-- A slot's model as constants of a plan, since reading its rows costs several times as much as the arithmetic. These
+-- functions are IMMUTABLE so that they run only as encode_a is planned, all under one snapshot. What they gave may be
+-- out of date later, so encode_a uses it only for the very generation that planned_a named.
+
+-- The generation whose model the slot holds. Until it is ready, the rows may still be those of an earlier one.
+CREATE OR REPLACE FUNCTION "ix".planned_a() RETURNS "ix".generations LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT g FROM "ix".generations AS g WHERE g.slot = 'a' AND g.state IN ('ready', 'current'));
+END
+$$;
+
+-- Whether that model has one of the default learner's shapes, and is small enough for each session to keep a copy.
+-- Naming tables as `renewed_by` has the caller's plan made again when they are emptied or analysed, as by every build.
+CREATE OR REPLACE FUNCTION "ix".fits_plan_a(renewed_by regclass[]) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    g "ix".generations := "ix".planned_a();
+    -- Each layer's weights, inputs and activation. The numbers of the projection and the guide will follow.
+    shape text := (
+        SELECT string_agg(concat_ws(' ',
+            (ARRAY['copy', 'scale', 'matrix'])[l.rank + 1], array_to_string(l.inputs, '&'), l.activation,
+            CASE WHEN l.unit THEN 'unit' END), ', ')
+        FROM unnest(g.layers) AS l);
+BEGIN
+    RETURN concat_ws('; ', shape, g.model ->> 'projection', g.model ->> 'guide') ~
+            '^copy 0 (identity|signed_sqrt)( unit)?, (matrix 1 identity; 2'
+            '|matrix 1 relu, matrix 2 (shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
+        AND (
+            SELECT sum(pg_column_size(u.weights)) <= 8 * 1024 * 1024 AND max(pg_column_size(u.weights)) < 4 * 16000
+            FROM "ix".units_a AS u);
+END
+$$;
+
+-- Each unit's weights, with its bias as one more.
+CREATE OR REPLACE FUNCTION "ix".planned_layer_a(number integer) RETURNS "ix".floats[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT "ix".joined(u.weights, ARRAY[u.bias]::"ix".floats) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
 END
 $$;
 
 -- The model of generation `g`, run by pgvector, as Python's Encoder runs it. The result is the code, followed by the
 -- three planes of its weights if `weigh`.
-CREATE OR REPLACE FUNCTION "ix".encode_a(input "ix".floats, weigh boolean, g "ix".generations) RETURNS varbit
+
+-- Any model, read from its table.
+CREATE OR REPLACE FUNCTION "ix".run_layers_a(input "ix".floats, weigh boolean, g "ix".generations) RETURNS varbit
 LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     projection integer := g.model -> 'projection';
@@ -649,7 +754,6 @@ DECLARE
     number smallint := 0;
     signal "ix".floats;
     sums float8[];
-    code varbit;
 BEGIN
     IF "ix".dimensions(input) <> g.dimensions THEN
         RAISE data_exception USING
@@ -663,23 +767,8 @@ BEGIN
             signal := "ix".joined(signal, outputs[step.inputs[place] + 1]);
         END LOOP;
         IF step.rank = 2 THEN
-            -- The layers of the default model take one statement each.
-            CASE step.activation
-            WHEN 'identity' THEN
-                signal := ARRAY(
-                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
-            WHEN 'relu' THEN
-                signal := ARRAY(
-                    SELECT float8larger(u.bias - "ix".negative_dot(u.weights, signal), 0)
-                    FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit);
-            WHEN 'shifted_exp' THEN
-                signal := ARRAY(SELECT exp(float8larger(summed.x - max(summed.x) OVER (), -40.0)) FROM (
-                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit
-                ) AS summed (x));
-            ELSE
-                signal := "ix".activated(step.activation, ARRAY(
-                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit));
-            END CASE;
+            signal := "ix".activated(step.activation, ARRAY(
+                SELECT u.bias + "ix".dot(u.weights, signal) FROM "ix".units_a AS u WHERE u.layer = number ORDER BY u.unit));
         ELSIF step.rank = 1 THEN
             sums := signal::real[];
             signal := "ix".activated(step.activation, ARRAY(
@@ -693,17 +782,98 @@ BEGIN
         outputs[number + 1] := signal;
     END LOOP;
     signal := outputs[projection + 1];
-    code := "ix".signs(signal);
-    IF weigh THEN
-        RETURN code || "ix".weight_planes(code, signal, outputs[(g.model ->> 'guide')::integer + 1], g.model);
-    END IF;
-    RETURN code;
+    RETURN CASE WHEN weigh THEN "ix".weighed_code(
+        signal, coalesce("ix".guided(signal, outputs[(g.model ->> 'guide')::integer + 1], g), signal),
+        "ix".thresholds((g.model -> 'weight_scale')::float8, g.n_bits))
+        ELSE "ix".signs(signal) END;
+END
+$$;
+
+-- The default learner's models take one statement, whose plan holds their weights: see units.sql. The planner settles
+-- each test of `planned`, and drops the other branch. OFFSET 0 has each value worked out once. The fixed search_path
+-- lets the triggers and the searches share that plan.
+CREATE OR REPLACE FUNCTION "ix".encode_a(input "ix".floats, weigh boolean, g "ix".generations) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN coalesce(
+        CASE WHEN "ix".fits_plan_a(ARRAY['"ix".units_a'::regclass, '"ix".codes_a'::regclass])
+            AND g.generation = ("ix".planned_a()).generation AND g.model = ("ix".planned_a()).model AND "ix".dimensions(input) = g.dimensions
+        THEN (
+            WITH rooted (x) AS (
+                SELECT CASE ("ix".planned_a()).layers[1].activation WHEN 'identity' THEN input
+                    ELSE ARRAY(SELECT "ix".signed_sqrt(x) FROM (SELECT unnest(input::real[])) AS s (x))::"ix".floats END
+            ), scaled (x) AS (
+                SELECT CASE WHEN ("ix".planned_a()).layers[1].unit THEN "ix".unit_length(x) ELSE x END FROM rooted OFFSET 0
+            ), hidden (x, h) AS (
+                SELECT x, CASE WHEN cardinality(("ix".planned_a()).layers) > 2 THEN ARRAY(SELECT float8larger("ix".dot(unnest("ix".planned_layer_a(2)), (SELECT "ix".joined(x, '[1]'))), 0))::"ix".floats END FROM scaled
+            ), classified (x, odds) AS (
+                SELECT x, CASE ("ix".planned_a()).layers[3].activation
+                    WHEN 'sigmoid' THEN ARRAY(SELECT "ix".sigmoid("ix".dot(unnest("ix".planned_layer_a(3)), (SELECT "ix".joined(h, '[1]')))))
+                    WHEN 'shifted_exp' THEN ARRAY(SELECT "ix".clipped_exp("ix".dot(unnest("ix".planned_layer_a(3)), (SELECT "ix".joined(h, '[1]'))))) END::"ix".floats
+                FROM hidden OFFSET 0
+            ), normalised (x, chances) AS (
+                SELECT x, CASE WHEN ("ix".planned_a()).layers[3].unit THEN "ix".unit_length(odds) ELSE odds END FROM classified
+                -- Unit length makes up for the missing shift, unless clipping mattered. Then run_layers_a takes over.
+                WHERE ("ix".planned_a()).layers[3].unit IS NOT TRUE
+                    OR ln("ix".dot(odds, odds)) BETWEEN -40.0 AND 79.0
+            ), projected (z, chances) AS (
+                SELECT CASE WHEN cardinality(("ix".planned_a()).layers) > 2 THEN ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_a(4)), (SELECT "ix".joined("ix".joined(chances, x), '[1]'))))
+                    ELSE ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_a(2)), (SELECT "ix".joined(x, '[1]')))) END::"ix".floats, chances
+                FROM normalised OFFSET 0
+            )
+            SELECT CASE WHEN NOT weigh THEN "ix".signs(z) ELSE "ix".weighed_code(z,
+                CASE WHEN cardinality(("ix".planned_a()).layers) > 2 THEN "ix".guided(z, ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_a(5)), (SELECT "ix".joined(chances, '[1]'))))::"ix".floats, ("ix".planned_a())) ELSE z END,
+                "ix".thresholds((("ix".planned_a()).model -> 'weight_scale')::float8, ("ix".planned_a()).n_bits)) END
+            FROM projected
+        ) END,
+        "ix".run_layers_a(input, weigh, g));
+END
+$$;
+
+-- A slot's model as constants of a plan, since reading its rows costs several times as much as the arithmetic. These
+-- functions are IMMUTABLE so that they run only as encode_b is planned, all under one snapshot. What they gave may be
+-- out of date later, so encode_b uses it only for the very generation that planned_b named.
+
+-- The generation whose model the slot holds. Until it is ready, the rows may still be those of an earlier one.
+CREATE OR REPLACE FUNCTION "ix".planned_b() RETURNS "ix".generations LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN (SELECT g FROM "ix".generations AS g WHERE g.slot = 'b' AND g.state IN ('ready', 'current'));
+END
+$$;
+
+-- Whether that model has one of the default learner's shapes, and is small enough for each session to keep a copy.
+-- Naming tables as `renewed_by` has the caller's plan made again when they are emptied or analysed, as by every build.
+CREATE OR REPLACE FUNCTION "ix".fits_plan_b(renewed_by regclass[]) RETURNS boolean LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    g "ix".generations := "ix".planned_b();
+    -- Each layer's weights, inputs and activation. The numbers of the projection and the guide will follow.
+    shape text := (
+        SELECT string_agg(concat_ws(' ',
+            (ARRAY['copy', 'scale', 'matrix'])[l.rank + 1], array_to_string(l.inputs, '&'), l.activation,
+            CASE WHEN l.unit THEN 'unit' END), ', ')
+        FROM unnest(g.layers) AS l);
+BEGIN
+    RETURN concat_ws('; ', shape, g.model ->> 'projection', g.model ->> 'guide') ~
+            '^copy 0 (identity|signed_sqrt)( unit)?, (matrix 1 identity; 2'
+            '|matrix 1 relu, matrix 2 (shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
+        AND (
+            SELECT sum(pg_column_size(u.weights)) <= 8 * 1024 * 1024 AND max(pg_column_size(u.weights)) < 4 * 16000
+            FROM "ix".units_b AS u);
+END
+$$;
+
+-- Each unit's weights, with its bias as one more.
+CREATE OR REPLACE FUNCTION "ix".planned_layer_b(number integer) RETURNS "ix".floats[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT "ix".joined(u.weights, ARRAY[u.bias]::"ix".floats) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
 END
 $$;
 
 -- The model of generation `g`, run by pgvector, as Python's Encoder runs it. The result is the code, followed by the
 -- three planes of its weights if `weigh`.
-CREATE OR REPLACE FUNCTION "ix".encode_b(input "ix".floats, weigh boolean, g "ix".generations) RETURNS varbit
+
+-- Any model, read from its table.
+CREATE OR REPLACE FUNCTION "ix".run_layers_b(input "ix".floats, weigh boolean, g "ix".generations) RETURNS varbit
 LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 DECLARE
     projection integer := g.model -> 'projection';
@@ -713,7 +883,6 @@ DECLARE
     number smallint := 0;
     signal "ix".floats;
     sums float8[];
-    code varbit;
 BEGIN
     IF "ix".dimensions(input) <> g.dimensions THEN
         RAISE data_exception USING
@@ -727,23 +896,8 @@ BEGIN
             signal := "ix".joined(signal, outputs[step.inputs[place] + 1]);
         END LOOP;
         IF step.rank = 2 THEN
-            -- The layers of the default model take one statement each.
-            CASE step.activation
-            WHEN 'identity' THEN
-                signal := ARRAY(
-                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
-            WHEN 'relu' THEN
-                signal := ARRAY(
-                    SELECT float8larger(u.bias - "ix".negative_dot(u.weights, signal), 0)
-                    FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit);
-            WHEN 'shifted_exp' THEN
-                signal := ARRAY(SELECT exp(float8larger(summed.x - max(summed.x) OVER (), -40.0)) FROM (
-                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit
-                ) AS summed (x));
-            ELSE
-                signal := "ix".activated(step.activation, ARRAY(
-                    SELECT u.bias - "ix".negative_dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit));
-            END CASE;
+            signal := "ix".activated(step.activation, ARRAY(
+                SELECT u.bias + "ix".dot(u.weights, signal) FROM "ix".units_b AS u WHERE u.layer = number ORDER BY u.unit));
         ELSIF step.rank = 1 THEN
             sums := signal::real[];
             signal := "ix".activated(step.activation, ARRAY(
@@ -757,119 +911,207 @@ BEGIN
         outputs[number + 1] := signal;
     END LOOP;
     signal := outputs[projection + 1];
-    code := "ix".signs(signal);
-    IF weigh THEN
-        RETURN code || "ix".weight_planes(code, signal, outputs[(g.model ->> 'guide')::integer + 1], g.model);
-    END IF;
-    RETURN code;
+    RETURN CASE WHEN weigh THEN "ix".weighed_code(
+        signal, coalesce("ix".guided(signal, outputs[(g.model ->> 'guide')::integer + 1], g), signal),
+        "ix".thresholds((g.model -> 'weight_scale')::float8, g.n_bits))
+        ELSE "ix".signs(signal) END;
 END
 $$;
 
--- Codes that cluster are kept in cells. Every code lies in the cell of its nearest centre.
-
--- The nearest `n` cells within `farthest`, nearest first, each as distance * 65536 + cell.
-CREATE OR REPLACE FUNCTION "ix".nearest_cells_a(code varbit, n integer, farthest integer) RETURNS integer[]
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
-DECLARE
-    cells integer[];
+-- The default learner's models take one statement, whose plan holds their weights: see units.sql. The planner settles
+-- each test of `planned`, and drops the other branch. OFFSET 0 has each value worked out once. The fixed search_path
+-- lets the triggers and the searches share that plan.
+CREATE OR REPLACE FUNCTION "ix".encode_b(input "ix".floats, weigh boolean, g "ix".generations) RETURNS varbit
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
-    IF farthest IS NULL THEN
-        cells := ARRAY(SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell FROM "ix".centres_a AS c ORDER BY 1 LIMIT n);
-    ELSE
-        cells := ARRAY(
-            SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell
-            FROM "ix".centres_a AS c WHERE "ix".hamming(c.centre, code) <= farthest::float8 ORDER BY 1 LIMIT n);
-    END IF;
-    IF cells[1] IS NULL THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('index %I has lost its cells', 'ix'), HINT = 'Rebuild it.';
-    END IF;
-    RETURN cells;
+    RETURN coalesce(
+        CASE WHEN "ix".fits_plan_b(ARRAY['"ix".units_b'::regclass, '"ix".codes_b'::regclass])
+            AND g.generation = ("ix".planned_b()).generation AND g.model = ("ix".planned_b()).model AND "ix".dimensions(input) = g.dimensions
+        THEN (
+            WITH rooted (x) AS (
+                SELECT CASE ("ix".planned_b()).layers[1].activation WHEN 'identity' THEN input
+                    ELSE ARRAY(SELECT "ix".signed_sqrt(x) FROM (SELECT unnest(input::real[])) AS s (x))::"ix".floats END
+            ), scaled (x) AS (
+                SELECT CASE WHEN ("ix".planned_b()).layers[1].unit THEN "ix".unit_length(x) ELSE x END FROM rooted OFFSET 0
+            ), hidden (x, h) AS (
+                SELECT x, CASE WHEN cardinality(("ix".planned_b()).layers) > 2 THEN ARRAY(SELECT float8larger("ix".dot(unnest("ix".planned_layer_b(2)), (SELECT "ix".joined(x, '[1]'))), 0))::"ix".floats END FROM scaled
+            ), classified (x, odds) AS (
+                SELECT x, CASE ("ix".planned_b()).layers[3].activation
+                    WHEN 'sigmoid' THEN ARRAY(SELECT "ix".sigmoid("ix".dot(unnest("ix".planned_layer_b(3)), (SELECT "ix".joined(h, '[1]')))))
+                    WHEN 'shifted_exp' THEN ARRAY(SELECT "ix".clipped_exp("ix".dot(unnest("ix".planned_layer_b(3)), (SELECT "ix".joined(h, '[1]'))))) END::"ix".floats
+                FROM hidden OFFSET 0
+            ), normalised (x, chances) AS (
+                SELECT x, CASE WHEN ("ix".planned_b()).layers[3].unit THEN "ix".unit_length(odds) ELSE odds END FROM classified
+                -- Unit length makes up for the missing shift, unless clipping mattered. Then run_layers_b takes over.
+                WHERE ("ix".planned_b()).layers[3].unit IS NOT TRUE
+                    OR ln("ix".dot(odds, odds)) BETWEEN -40.0 AND 79.0
+            ), projected (z, chances) AS (
+                SELECT CASE WHEN cardinality(("ix".planned_b()).layers) > 2 THEN ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_b(4)), (SELECT "ix".joined("ix".joined(chances, x), '[1]'))))
+                    ELSE ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_b(2)), (SELECT "ix".joined(x, '[1]')))) END::"ix".floats, chances
+                FROM normalised OFFSET 0
+            )
+            SELECT CASE WHEN NOT weigh THEN "ix".signs(z) ELSE "ix".weighed_code(z,
+                CASE WHEN cardinality(("ix".planned_b()).layers) > 2 THEN "ix".guided(z, ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_b(5)), (SELECT "ix".joined(chances, '[1]'))))::"ix".floats, ("ix".planned_b())) ELSE z END,
+                "ix".thresholds((("ix".planned_b()).model -> 'weight_scale')::float8, ("ix".planned_b()).n_bits)) END
+            FROM projected
+        ) END,
+        "ix".run_layers_b(input, weigh, g));
 END
 $$;
 
--- For the triggers, which run as the owner already.
-CREATE OR REPLACE FUNCTION "ix".cell_and_ring_a(code varbit) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    nearest integer := (SELECT min("ix".hamming(c.centre, code)::integer * 65536 + c.cell) FROM "ix".centres_a AS c);
+-- A node of the tree with its distance from a code, as one number that sorts by both. These are inlined.
+CREATE OR REPLACE FUNCTION "ix".ranked(centre varbit, code varbit, cell integer) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN ("ix".hamming(centre, code)::bigint << 32) + cell;
+
+CREATE OR REPLACE FUNCTION "ix".cell_of(ranked bigint) RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN (ranked & 4294967295)::integer;
+
+CREATE OR REPLACE FUNCTION "ix".distance_of(ranked bigint) RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN (ranked >> 32)::integer;
+
+CREATE OR REPLACE FUNCTION "ix".lost_cells() RETURNS void LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF nearest IS NULL THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = 'the cells are gone';
-    END IF;
-    RETURN ARRAY[nearest & 65535, nearest >> 16];
+    RAISE object_not_in_prerequisite_state USING
+        MESSAGE = format('index %I has lost its cells', 'ix'), HINT = 'Rebuild it.';
 END
 $$;
 
--- Exactly the `n` codes nearest to `code` within `radius`.
-CREATE OR REPLACE FUNCTION "ix".closest_in_cells_a(code varbit, n bigint, radius integer) RETURNS "ix".hit[]
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
-#variable_conflict use_variable
+-- How many leaves nearly always hold `n` rows.
+CREATE OR REPLACE FUNCTION "ix".cells_to_hold(n bigint) RETURNS bigint
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 4 + 2 * n / 32;
+
+-- Codes that cluster are kept in the leaves of a tree. A code's ring is its distance from the centre of its leaf. One
+-- that came after the build and lies outside the leaf's radius is a stray, and has its ring negated.
+
+-- The cell and the ring of a new code. This is for the triggers, which run as the owner already.
+CREATE OR REPLACE FUNCTION "ix".cell_and_ring_a(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    cells integer[] := "ix".nearest_cells_a(code, 16, NULL);
-    listed_all boolean := cardinality(cells) < 16;
-    nearest integer := cells[1] >> 16;
-    done integer := 0;
-    upto integer := CASE WHEN n > 1000000 THEN 16 ELSE 1 END;
-    bound float8 := radius;
-    hits "ix".hit[] := '{}';
+    beam integer := 4;
+    parents integer[] := '{-1}';
+    -- The radius rides in the lowest 13 bits.
+    nearest bigint;
+    ring integer;
 BEGIN
-    LOOP
-        -- Take a row within `radius`. Its ring is at least its centre's distance less `radius`, by the triangle
-        -- inequality. It is at most nearest + radius, or the row would belong to the nearest centre.
-        hits := ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
-            SELECT h.id, h.distance FROM (
-                SELECT earlier.id, earlier.distance FROM unnest(hits) AS earlier
-                UNION ALL
-                SELECT near.id, near.distance
-                FROM unnest(cells[done + 1 : upto]) AS chosen (cell), LATERAL (
-                    SELECT c.id, "ix".hamming(c.code, code) AS distance
-                    FROM "ix".codes_a AS c
-                    WHERE c.cell = (chosen.cell & 65535)::smallint
-                      AND c.ring BETWEEN ((chosen.cell >> 16) - radius)::smallint AND (nearest + radius)::smallint
-                      AND "ix".hamming(c.code, code) <= bound
-                    OFFSET 0
-                ) AS near
-                WHERE chosen.cell >> 16 <= nearest + 2 * radius
-            ) AS h
-            ORDER BY h.distance, h.id LIMIT n) AS best);
-        IF cardinality(hits) = n THEN
-            radius := (hits[n]).distance;
-            bound := radius;
-        END IF;
-        done := least(upto, cardinality(cells));
-        IF done = cardinality(cells) AND NOT listed_all AND cells[done] >> 16 <= nearest + 2 * radius THEN
-            cells := "ix".nearest_cells_a(code, NULL, nearest + 2 * radius);
-            listed_all := true;
-        END IF;
-        EXIT WHEN done >= cardinality(cells) OR cells[done + 1] >> 16 > nearest + 2 * radius;
-        -- The rounds grow, and each tightens the radius for the next.
-        upto := CASE WHEN n > 1000000 THEN cardinality(cells) ELSE upto * 4 END;
+    -- The nearest `beam` nodes of each level, down to the parents of the leaves.
+    FOR level IN 2 .. g.levels LOOP
+        parents := ARRAY(SELECT "ix".cell_of(best.ranked) FROM (
+            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_a AS c WHERE c.parent = ANY (parents)
+            ORDER BY 1 LIMIT beam) AS best (ranked));
     END LOOP;
-    RETURN hits;
+    nearest := (SELECT min(("ix".ranked(c.centre, code, c.cell) << 13) + c.radius) FROM "ix".centres_a AS c WHERE c.parent = ANY (parents));
+    IF nearest IS NULL THEN
+        PERFORM "ix".lost_cells();
+    END IF;
+    ring := "ix".distance_of(nearest >> 13);
+    RETURN ARRAY["ix".cell_of(nearest >> 13), CASE WHEN ring > nearest & 8191 THEN -ring ELSE ring END];
 END
 $$;
 
 -- Where a search for `depth` results looks: first a Hamming distance past which rows are not worth weighing, then the
--- cells. The build has tuned both, unless the caller sets the number of cells with `probes`. When the caller asks for
--- at least the default number, or gives no depth, every row in the cells is weighed. Cells are ranked as rows were
--- assigned to them, so a stored row finds itself.
-CREATE OR REPLACE FUNCTION "ix".route_a(code varbit, depth float8, probes integer, g "ix".generations) RETURNS smallint[]
+-- leaves, nearest first. The build has tuned both, unless the caller sets the number of leaves with `probes`. When the
+-- caller asks for at least the default number, or gives no depth, every row in them is weighed. The tree is descended
+-- as for a new code, so a stored row finds itself. There may be fewer leaves than `probes`, unless that covers all.
+CREATE OR REPLACE FUNCTION "ix".route_a(code varbit, depth float8, probes integer, g "ix".generations) RETURNS integer[]
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tier integer := width_bucket(depth - 0.001::float8, '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::float8[]) + 1;
-    ranked integer[] := ARRAY(
-        SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell FROM "ix".centres_a AS c
-        ORDER BY 1 LIMIT coalesce(probes, g.probes[tier]));
-    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * ((ranked[1] >> 16) + 1) END;
-    route smallint[] := ARRAY[coalesce(
-        (ranked[1] >> 16) + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
-    cell integer;
+    wanted integer := coalesce(probes, g.probes[tier], g.cells);
+    beam integer := CASE WHEN wanted < g.cells THEN greatest(4, wanted / 4) END;
+    parents integer[] := '{-1}';
+    leaves bigint[];
+    leaf bigint;
+    reach float8;
+    route integer[];
 BEGIN
-    FOREACH cell IN ARRAY ranked LOOP
-        EXIT WHEN cell >> 16 > reach;
-        route := route || (cell & 65535)::smallint;
+    -- The nearest `beam` nodes of each level, down to the parents of the leaves.
+    FOR level IN 2 .. g.levels LOOP
+        parents := ARRAY(SELECT "ix".cell_of(best.ranked) FROM (
+            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_a AS c WHERE c.parent = ANY (parents)
+            ORDER BY 1 LIMIT beam) AS best (ranked));
     END LOOP;
+    leaves := ARRAY(
+        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_a AS c WHERE c.parent = ANY (parents) ORDER BY 1 LIMIT wanted);
+    IF leaves[1] IS NULL THEN
+        PERFORM "ix".lost_cells();
+    END IF;
+    reach := CASE WHEN probes IS NULL THEN g.reaches[tier] * ("ix".distance_of(leaves[1]) + 1) END;
+    route := ARRAY[coalesce(
+        "ix".distance_of(leaves[1]) + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)];
+    FOREACH leaf IN ARRAY leaves LOOP
+        EXIT WHEN "ix".distance_of(leaf) > reach;
+        route := route || "ix".cell_of(leaf);
+    END LOOP;
+    -- A wider beam can crowd out the leaf in which this very code would be stored.
+    IF beam > 4 THEN
+        leaf := ("ix".route_a(code, NULL, 1, g))[2];
+        route := CASE WHEN leaf = ANY (route[2:]) THEN route ELSE route || leaf::integer END;
+    END IF;
     RETURN route;
+END
+$$;
+
+-- Ranked but in no order, the leaves that can hold a code within `radius`, strays aside.
+CREATE OR REPLACE FUNCTION "ix".cells_within_a(code varbit, radius integer, g "ix".generations) RETURNS bigint[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    bound float8 := radius;
+    -- A code lies below one of its own nearest tops, and those are at most `radius` nearer to it than to the query.
+    farthest float8 := coalesce(2 * radius + (
+        SELECT "ix".hamming(c.centre, code) FROM "ix".centres_a AS c WHERE c.parent = -1 AND g.top_choices > 0
+        ORDER BY 1 OFFSET greatest(g.top_choices - 1, 0) LIMIT 1), g.n_bits);
+    nodes bigint[] := ARRAY(
+        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_a AS c
+        WHERE c.parent = -1 AND "ix".hamming(c.centre, code) <= least(farthest, c.radius + bound));
+BEGIN
+    -- The other bounds follow from the triangle inequality.
+    FOR level IN 2 .. g.levels LOOP
+        nodes := ARRAY(SELECT near.ranked FROM (SELECT unnest(nodes)) AS above (node), LATERAL (
+            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_a AS c
+            WHERE c.parent = "ix".cell_of(above.node) AND c.extent >= ("ix".distance_of(above.node) - radius)::smallint
+              AND "ix".hamming(c.centre, code) <= c.radius + bound
+            OFFSET 0) AS near (ranked));
+    END LOOP;
+    IF cardinality(nodes) = 0 THEN
+        PERFORM "ix".lost_cells() WHERE NOT EXISTS (SELECT FROM "ix".centres_a);
+    END IF;
+    RETURN nodes;
+END
+$$;
+
+-- Exactly the `n` codes nearest to `code` within `radius`.
+CREATE OR REPLACE FUNCTION "ix".closest_in_cells_a(code varbit, n bigint, radius integer, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    probes bigint := "ix".cells_to_hold(n);
+    cells integer[];
+    last_distance integer;
+    leaves bigint[];
+    bound float8;
+BEGIN
+    -- Any n codes bound the answer, and those of the nearest leaves do so closely.
+    WHILE n <= 1000000 AND probes < g.cells AND last_distance IS NULL LOOP
+        cells := ("ix".route_a(code, NULL, probes::integer, g))[2:];
+        last_distance := (
+            SELECT "ix".hamming(c.code, code) FROM "ix".codes_a AS c WHERE c.cell = ANY (cells) ORDER BY 1 OFFSET n - 1 LIMIT 1);
+        probes := probes * 8;
+    END LOOP;
+    radius := least(radius, last_distance);
+    bound := radius;
+    leaves := "ix".cells_within_a(code, radius, g);
+    RETURN ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
+        SELECT h.id, h.distance FROM (
+            SELECT near.id, near.distance FROM (SELECT unnest(leaves)) AS chosen (leaf), LATERAL (
+                SELECT c.id, "ix".hamming(c.code, code) AS distance FROM "ix".codes_a AS c
+                WHERE c.cell = "ix".cell_of(chosen.leaf) AND "ix".hamming(c.code, code) <= bound
+                  -- A highest ring would cost more, in a test of every row, than the few rows that it spares.
+                  AND c.ring >= greatest(0, "ix".distance_of(chosen.leaf) - radius)::smallint
+                OFFSET 0) AS near
+            UNION ALL
+            SELECT c.id, "ix".hamming(c.code, code) FROM "ix".codes_a AS c WHERE c.ring < 0 AND "ix".hamming(c.code, code) <= bound
+        ) AS h
+        ORDER BY h.distance, h.id LIMIT n) AS best);
 END
 $$;
 
@@ -884,7 +1126,7 @@ DECLARE
     flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
     flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
     total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
-    route smallint[] := "ix".route_a(code, depth, probes, g);
+    route integer[] := "ix".route_a(code, depth, probes, g);
     farthest float8;
     hits "ix".hit[];
 BEGIN
@@ -894,134 +1136,159 @@ BEGIN
             SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
             WHERE c.cell = ANY (route[2:]) AND "ix".hamming(c.code, code) <= farthest
             ORDER BY 2, c.id LIMIT n) AS best (id, score));
-        EXIT WHEN cardinality(hits) >= needed;
-        -- This fails if the centres are gone.
-        PERFORM "ix".nearest_cells_a(code, 1, NULL) WHERE cardinality(route) = 1;
-        EXIT WHEN farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
-        probes := greatest(probes, cardinality(route) - 1)
-            * CASE WHEN farthest < g.n_bits THEN 2 ELSE "ix".widening(needed, cardinality(hits)) END;
+        EXIT WHEN cardinality(hits) >= needed OR farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
+        probes := least(g.cells, greatest(probes, cardinality(route) - 1)::bigint
+            * CASE WHEN farthest < g.n_bits THEN 2 ELSE "ix".widening(needed, cardinality(hits)) END);
         route := "ix".route_a(code, NULL, probes, g);
     END LOOP;
     RETURN hits;
 END
 $$;
 
--- With weigh_near, these are all that the other functions know of how codes are arranged.
+-- With weigh_near, weigh_plainly, estimate_near and may_estimate, these are all that the other functions know of how
+-- codes are arranged.
 
--- The values of the layout's columns for a new code: its cell, its ring, and then its parts. It is inlined.
+-- The values of the layout's columns for a new code: its cell, its ring, and then its parts and their parities. It is inlined.
 CREATE OR REPLACE FUNCTION "ix".place_a(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE sql STABLE
-RETURN "ix".cell_and_ring_a(code);
+RETURN "ix".cell_and_ring_a(code, g);
 
 -- Exactly the `n` codes nearest to `code` within `radius`. It is inlined.
 CREATE OR REPLACE FUNCTION "ix".closest_a(code varbit, n bigint, radius integer, g "ix".generations) RETURNS "ix".hit[]
 LANGUAGE sql STABLE
-RETURN "ix".closest_in_cells_a(code, n, radius);
+RETURN "ix".closest_in_cells_a(code, n, radius, g);
 
--- Codes that cluster are kept in cells. Every code lies in the cell of its nearest centre.
+-- Codes that cluster are kept in the leaves of a tree. A code's ring is its distance from the centre of its leaf. One
+-- that came after the build and lies outside the leaf's radius is a stray, and has its ring negated.
 
--- The nearest `n` cells within `farthest`, nearest first, each as distance * 65536 + cell.
-CREATE OR REPLACE FUNCTION "ix".nearest_cells_b(code varbit, n integer, farthest integer) RETURNS integer[]
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+-- The cell and the ring of a new code. This is for the triggers, which run as the owner already.
+CREATE OR REPLACE FUNCTION "ix".cell_and_ring_b(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    cells integer[];
+    beam integer := 4;
+    parents integer[] := '{-1}';
+    -- The radius rides in the lowest 13 bits.
+    nearest bigint;
+    ring integer;
 BEGIN
-    IF farthest IS NULL THEN
-        cells := ARRAY(SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell FROM "ix".centres_b AS c ORDER BY 1 LIMIT n);
-    ELSE
-        cells := ARRAY(
-            SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell
-            FROM "ix".centres_b AS c WHERE "ix".hamming(c.centre, code) <= farthest::float8 ORDER BY 1 LIMIT n);
-    END IF;
-    IF cells[1] IS NULL THEN
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('index %I has lost its cells', 'ix'), HINT = 'Rebuild it.';
-    END IF;
-    RETURN cells;
-END
-$$;
-
--- For the triggers, which run as the owner already.
-CREATE OR REPLACE FUNCTION "ix".cell_and_ring_b(code varbit) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
-DECLARE
-    nearest integer := (SELECT min("ix".hamming(c.centre, code)::integer * 65536 + c.cell) FROM "ix".centres_b AS c);
-BEGIN
-    IF nearest IS NULL THEN
-        RAISE object_not_in_prerequisite_state USING MESSAGE = 'the cells are gone';
-    END IF;
-    RETURN ARRAY[nearest & 65535, nearest >> 16];
-END
-$$;
-
--- Exactly the `n` codes nearest to `code` within `radius`.
-CREATE OR REPLACE FUNCTION "ix".closest_in_cells_b(code varbit, n bigint, radius integer) RETURNS "ix".hit[]
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
-#variable_conflict use_variable
-DECLARE
-    cells integer[] := "ix".nearest_cells_b(code, 16, NULL);
-    listed_all boolean := cardinality(cells) < 16;
-    nearest integer := cells[1] >> 16;
-    done integer := 0;
-    upto integer := CASE WHEN n > 1000000 THEN 16 ELSE 1 END;
-    bound float8 := radius;
-    hits "ix".hit[] := '{}';
-BEGIN
-    LOOP
-        -- Take a row within `radius`. Its ring is at least its centre's distance less `radius`, by the triangle
-        -- inequality. It is at most nearest + radius, or the row would belong to the nearest centre.
-        hits := ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
-            SELECT h.id, h.distance FROM (
-                SELECT earlier.id, earlier.distance FROM unnest(hits) AS earlier
-                UNION ALL
-                SELECT near.id, near.distance
-                FROM unnest(cells[done + 1 : upto]) AS chosen (cell), LATERAL (
-                    SELECT c.id, "ix".hamming(c.code, code) AS distance
-                    FROM "ix".codes_b AS c
-                    WHERE c.cell = (chosen.cell & 65535)::smallint
-                      AND c.ring BETWEEN ((chosen.cell >> 16) - radius)::smallint AND (nearest + radius)::smallint
-                      AND "ix".hamming(c.code, code) <= bound
-                    OFFSET 0
-                ) AS near
-                WHERE chosen.cell >> 16 <= nearest + 2 * radius
-            ) AS h
-            ORDER BY h.distance, h.id LIMIT n) AS best);
-        IF cardinality(hits) = n THEN
-            radius := (hits[n]).distance;
-            bound := radius;
-        END IF;
-        done := least(upto, cardinality(cells));
-        IF done = cardinality(cells) AND NOT listed_all AND cells[done] >> 16 <= nearest + 2 * radius THEN
-            cells := "ix".nearest_cells_b(code, NULL, nearest + 2 * radius);
-            listed_all := true;
-        END IF;
-        EXIT WHEN done >= cardinality(cells) OR cells[done + 1] >> 16 > nearest + 2 * radius;
-        -- The rounds grow, and each tightens the radius for the next.
-        upto := CASE WHEN n > 1000000 THEN cardinality(cells) ELSE upto * 4 END;
+    -- The nearest `beam` nodes of each level, down to the parents of the leaves.
+    FOR level IN 2 .. g.levels LOOP
+        parents := ARRAY(SELECT "ix".cell_of(best.ranked) FROM (
+            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_b AS c WHERE c.parent = ANY (parents)
+            ORDER BY 1 LIMIT beam) AS best (ranked));
     END LOOP;
-    RETURN hits;
+    nearest := (SELECT min(("ix".ranked(c.centre, code, c.cell) << 13) + c.radius) FROM "ix".centres_b AS c WHERE c.parent = ANY (parents));
+    IF nearest IS NULL THEN
+        PERFORM "ix".lost_cells();
+    END IF;
+    ring := "ix".distance_of(nearest >> 13);
+    RETURN ARRAY["ix".cell_of(nearest >> 13), CASE WHEN ring > nearest & 8191 THEN -ring ELSE ring END];
 END
 $$;
 
 -- Where a search for `depth` results looks: first a Hamming distance past which rows are not worth weighing, then the
--- cells. The build has tuned both, unless the caller sets the number of cells with `probes`. When the caller asks for
--- at least the default number, or gives no depth, every row in the cells is weighed. Cells are ranked as rows were
--- assigned to them, so a stored row finds itself.
-CREATE OR REPLACE FUNCTION "ix".route_b(code varbit, depth float8, probes integer, g "ix".generations) RETURNS smallint[]
+-- leaves, nearest first. The build has tuned both, unless the caller sets the number of leaves with `probes`. When the
+-- caller asks for at least the default number, or gives no depth, every row in them is weighed. The tree is descended
+-- as for a new code, so a stored row finds itself. There may be fewer leaves than `probes`, unless that covers all.
+CREATE OR REPLACE FUNCTION "ix".route_b(code varbit, depth float8, probes integer, g "ix".generations) RETURNS integer[]
 LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tier integer := width_bucket(depth - 0.001::float8, '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::float8[]) + 1;
-    ranked integer[] := ARRAY(
-        SELECT "ix".hamming(c.centre, code)::integer * 65536 + c.cell FROM "ix".centres_b AS c
-        ORDER BY 1 LIMIT coalesce(probes, g.probes[tier]));
-    reach float8 := CASE WHEN probes IS NULL THEN g.reaches[tier] * ((ranked[1] >> 16) + 1) END;
-    route smallint[] := ARRAY[coalesce(
-        (ranked[1] >> 16) + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)::smallint];
-    cell integer;
+    wanted integer := coalesce(probes, g.probes[tier], g.cells);
+    beam integer := CASE WHEN wanted < g.cells THEN greatest(4, wanted / 4) END;
+    parents integer[] := '{-1}';
+    leaves bigint[];
+    leaf bigint;
+    reach float8;
+    route integer[];
 BEGIN
-    FOREACH cell IN ARRAY ranked LOOP
-        EXIT WHEN cell >> 16 > reach;
-        route := route || (cell & 65535)::smallint;
+    -- The nearest `beam` nodes of each level, down to the parents of the leaves.
+    FOR level IN 2 .. g.levels LOOP
+        parents := ARRAY(SELECT "ix".cell_of(best.ranked) FROM (
+            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_b AS c WHERE c.parent = ANY (parents)
+            ORDER BY 1 LIMIT beam) AS best (ranked));
     END LOOP;
+    leaves := ARRAY(
+        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_b AS c WHERE c.parent = ANY (parents) ORDER BY 1 LIMIT wanted);
+    IF leaves[1] IS NULL THEN
+        PERFORM "ix".lost_cells();
+    END IF;
+    reach := CASE WHEN probes IS NULL THEN g.reaches[tier] * ("ix".distance_of(leaves[1]) + 1) END;
+    route := ARRAY[coalesce(
+        "ix".distance_of(leaves[1]) + CASE WHEN probes IS NULL OR probes < g.probes[tier] THEN g.slacks[tier] END, g.n_bits)];
+    FOREACH leaf IN ARRAY leaves LOOP
+        EXIT WHEN "ix".distance_of(leaf) > reach;
+        route := route || "ix".cell_of(leaf);
+    END LOOP;
+    -- A wider beam can crowd out the leaf in which this very code would be stored.
+    IF beam > 4 THEN
+        leaf := ("ix".route_b(code, NULL, 1, g))[2];
+        route := CASE WHEN leaf = ANY (route[2:]) THEN route ELSE route || leaf::integer END;
+    END IF;
     RETURN route;
+END
+$$;
+
+-- Ranked but in no order, the leaves that can hold a code within `radius`, strays aside.
+CREATE OR REPLACE FUNCTION "ix".cells_within_b(code varbit, radius integer, g "ix".generations) RETURNS bigint[]
+LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+#variable_conflict use_variable
+DECLARE
+    bound float8 := radius;
+    -- A code lies below one of its own nearest tops, and those are at most `radius` nearer to it than to the query.
+    farthest float8 := coalesce(2 * radius + (
+        SELECT "ix".hamming(c.centre, code) FROM "ix".centres_b AS c WHERE c.parent = -1 AND g.top_choices > 0
+        ORDER BY 1 OFFSET greatest(g.top_choices - 1, 0) LIMIT 1), g.n_bits);
+    nodes bigint[] := ARRAY(
+        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_b AS c
+        WHERE c.parent = -1 AND "ix".hamming(c.centre, code) <= least(farthest, c.radius + bound));
+BEGIN
+    -- The other bounds follow from the triangle inequality.
+    FOR level IN 2 .. g.levels LOOP
+        nodes := ARRAY(SELECT near.ranked FROM (SELECT unnest(nodes)) AS above (node), LATERAL (
+            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_b AS c
+            WHERE c.parent = "ix".cell_of(above.node) AND c.extent >= ("ix".distance_of(above.node) - radius)::smallint
+              AND "ix".hamming(c.centre, code) <= c.radius + bound
+            OFFSET 0) AS near (ranked));
+    END LOOP;
+    IF cardinality(nodes) = 0 THEN
+        PERFORM "ix".lost_cells() WHERE NOT EXISTS (SELECT FROM "ix".centres_b);
+    END IF;
+    RETURN nodes;
+END
+$$;
+
+-- Exactly the `n` codes nearest to `code` within `radius`.
+CREATE OR REPLACE FUNCTION "ix".closest_in_cells_b(code varbit, n bigint, radius integer, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    probes bigint := "ix".cells_to_hold(n);
+    cells integer[];
+    last_distance integer;
+    leaves bigint[];
+    bound float8;
+BEGIN
+    -- Any n codes bound the answer, and those of the nearest leaves do so closely.
+    WHILE n <= 1000000 AND probes < g.cells AND last_distance IS NULL LOOP
+        cells := ("ix".route_b(code, NULL, probes::integer, g))[2:];
+        last_distance := (
+            SELECT "ix".hamming(c.code, code) FROM "ix".codes_b AS c WHERE c.cell = ANY (cells) ORDER BY 1 OFFSET n - 1 LIMIT 1);
+        probes := probes * 8;
+    END LOOP;
+    radius := least(radius, last_distance);
+    bound := radius;
+    leaves := "ix".cells_within_b(code, radius, g);
+    RETURN ARRAY(SELECT ROW(best.id, best.distance)::"ix".hit FROM (
+        SELECT h.id, h.distance FROM (
+            SELECT near.id, near.distance FROM (SELECT unnest(leaves)) AS chosen (leaf), LATERAL (
+                SELECT c.id, "ix".hamming(c.code, code) AS distance FROM "ix".codes_b AS c
+                WHERE c.cell = "ix".cell_of(chosen.leaf) AND "ix".hamming(c.code, code) <= bound
+                  -- A highest ring would cost more, in a test of every row, than the few rows that it spares.
+                  AND c.ring >= greatest(0, "ix".distance_of(chosen.leaf) - radius)::smallint
+                OFFSET 0) AS near
+            UNION ALL
+            SELECT c.id, "ix".hamming(c.code, code) FROM "ix".codes_b AS c WHERE c.ring < 0 AND "ix".hamming(c.code, code) <= bound
+        ) AS h
+        ORDER BY h.distance, h.id LIMIT n) AS best);
 END
 $$;
 
@@ -1036,7 +1303,7 @@ DECLARE
     flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
     flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
     total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
-    route smallint[] := "ix".route_b(code, depth, probes, g);
+    route integer[] := "ix".route_b(code, depth, probes, g);
     farthest float8;
     hits "ix".hit[];
 BEGIN
@@ -1046,28 +1313,26 @@ BEGIN
             SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
             WHERE c.cell = ANY (route[2:]) AND "ix".hamming(c.code, code) <= farthest
             ORDER BY 2, c.id LIMIT n) AS best (id, score));
-        EXIT WHEN cardinality(hits) >= needed;
-        -- This fails if the centres are gone.
-        PERFORM "ix".nearest_cells_b(code, 1, NULL) WHERE cardinality(route) = 1;
-        EXIT WHEN farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
-        probes := greatest(probes, cardinality(route) - 1)
-            * CASE WHEN farthest < g.n_bits THEN 2 ELSE "ix".widening(needed, cardinality(hits)) END;
+        EXIT WHEN cardinality(hits) >= needed OR farthest >= g.n_bits AND (cardinality(route) > g.cells OR probes >= g.cells);
+        probes := least(g.cells, greatest(probes, cardinality(route) - 1)::bigint
+            * CASE WHEN farthest < g.n_bits THEN 2 ELSE "ix".widening(needed, cardinality(hits)) END);
         route := "ix".route_b(code, NULL, probes, g);
     END LOOP;
     RETURN hits;
 END
 $$;
 
--- With weigh_near, these are all that the other functions know of how codes are arranged.
+-- With weigh_near, weigh_plainly, estimate_near and may_estimate, these are all that the other functions know of how
+-- codes are arranged.
 
--- The values of the layout's columns for a new code: its cell, its ring, and then its parts. It is inlined.
+-- The values of the layout's columns for a new code: its cell, its ring, and then its parts and their parities. It is inlined.
 CREATE OR REPLACE FUNCTION "ix".place_b(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE sql STABLE
-RETURN "ix".cell_and_ring_b(code);
+RETURN "ix".cell_and_ring_b(code, g);
 
 -- Exactly the `n` codes nearest to `code` within `radius`. It is inlined.
 CREATE OR REPLACE FUNCTION "ix".closest_b(code varbit, n bigint, radius integer, g "ix".generations) RETURNS "ix".hit[]
 LANGUAGE sql STABLE
-RETURN "ix".closest_in_cells_b(code, n, radius);
+RETURN "ix".closest_in_cells_b(code, n, radius, g);
 
 -- Whether one of the table's first `n` rows with a value, or any if that is NULL, is neither coded nor queued. After a
 -- restore, new rows may have taken the first places, so the lowest and the highest keys are tried too.
@@ -1693,6 +1958,12 @@ BEGIN
 END
 $$;
 
+-- The type that an operator such as lt::date names, or NULL. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".given_type(key text) RETURNS regtype LANGUAGE sql STABLE
+RETURN CASE WHEN strpos(key, '::') > 0 AND substring(key FROM strpos(key, '::') + 2) = ANY (
+        '{numeric, float4, float8, date, timestamp, timestamptz, time, timetz, interval, uuid, bytea, inet, cidr}'::text[])
+    THEN ('pg_catalog.' || split_part(key, '::', 2))::regtype END;
+
 -- A value of a filter as text.
 CREATE OR REPLACE FUNCTION "ix".filter_value(column_name text, column_type regtype, value jsonb) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -1756,6 +2027,13 @@ BEGIN
 END
 $$;
 
+-- The usual values need no type of their own, and working one out would add a tenth to the search. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".is_usual(column_type regtype, value jsonb) RETURNS boolean LANGUAGE sql STABLE
+RETURN CASE
+    WHEN column_type IN ('int4'::regtype, 'int8'::regtype) THEN length(value::text) < 10 AND ltrim(value::text, '-0123456789') = ''
+    WHEN column_type IN ('text'::regtype, 'varchar'::regtype, 'uuid'::regtype) THEN jsonb_typeof(value) = 'string'
+    WHEN column_type = 'bool'::regtype THEN jsonb_typeof(value) = 'boolean' END;
+
 -- What follows a literal of `type`. If PostgreSQL cannot compare that with the column, the error names the column.
 CREATE OR REPLACE FUNCTION "ix".filter_cast(column_name text, column_type regtype, type regtype) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
@@ -1810,8 +2088,6 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     operators CONSTANT jsonb :=
         '{"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "lte": "<=", "gt": ">", "ge": ">=", "gte": ">="}'::jsonb;
-    types CONSTANT text[] :=
-        '{numeric, float4, float8, date, timestamp, timestamptz, time, timetz, interval, uuid, bytea, inet, cidr}'::text[];
     matching text := 'true';
     name text;
     wanted jsonb;
@@ -1866,12 +2142,8 @@ BEGIN
         lists := NULL;
         FOREACH key IN ARRAY keys LOOP
             value := wanted -> key;
-            operator := key;
-            given := NULL;
-            IF substring(key FROM strpos(key, '::') + 2) = ANY (types) AND strpos(key, '::') > 0 THEN
-                operator := split_part(key, '::', 1);
-                given := ('pg_catalog.' || split_part(key, '::', 2))::regtype;
-            END IF;
+            given := "ix".given_type(key);
+            operator := CASE WHEN given IS NULL THEN key ELSE split_part(key, '::', 1) END;
             IF operator = 'in' AND jsonb_typeof(value) = 'array' THEN
                 -- The lists of several types make up one.
                 lists := concat_ws(' OR ', lists, "ix".filter_list(
@@ -1881,12 +2153,7 @@ BEGIN
                 IF operator = 'has' AND described.element <> 0 THEN
                     compared_type := "ix".base_type(described.element);
                 END IF;
-                -- The usual values need no type of their own, and working one out would add a tenth to the search.
-                IF given IS NULL AND (CASE
-                    WHEN compared_type IN ('int4'::regtype, 'int8'::regtype)
-                        THEN length(value::text) < 10 AND ltrim(value::text, '-0123456789') = ''
-                    WHEN compared_type IN ('text'::regtype, 'varchar'::regtype, 'uuid'::regtype) THEN jsonb_typeof(value) = 'string' END)
-                THEN
+                IF given IS NULL AND "ix".is_usual(compared_type, value) THEN
                     value_text := value #>> '{}';
                     literal := quote_literal(value_text);
                 ELSE
@@ -1926,16 +2193,23 @@ BEGIN
 END
 $$;
 
+-- Whether an index of the table begins with a column of the filter.
+CREATE OR REPLACE FUNCTION "ix".is_indexed(filter jsonb) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM pg_catalog.pg_index AS i
+        JOIN pg_catalog.pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0]
+        WHERE i.indrelid = "ix".source_table() AND filter ? a.attname);
+END
+$$;
+
 -- Two statements. One lists the matching keys if there are fewer than $1, and otherwise gives $1 of them or no row.
 -- The other keeps the first $2 matching hits of $1.
 CREATE OR REPLACE FUNCTION "ix".filter_statements(filter jsonb) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     matching record := "ix".filtered_rows(filter);
     -- An index can show that there are too many without reading the table. Without one, that would scan twice.
-    indexed boolean := EXISTS (
-        SELECT FROM pg_catalog.pg_index AS i
-        JOIN pg_catalog.pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0]
-        WHERE i.indrelid = "ix".source_table() AND filter ? a.attname);
+    indexed boolean := "ix".is_indexed(filter);
 BEGIN
     RETURN ARRAY[
         'SELECT ARRAY(SELECT ' || matching.key || matching.clauses
@@ -2044,7 +2318,8 @@ BEGIN
     END IF;
     LOOP
         -- Rank the matching rows themselves while that costs less than sifting candidates.
-        IF filtered AND request.ids IS NULL AND (few = 0 OR few < wanted) THEN
+        IF filtered AND request.ids IS NULL AND (few = 0 OR few < wanted)
+        THEN
             few := least(greatest(g.few_matches, 4 * wanted), 4 * 1000000);
             EXECUTE statements[1] INTO request.ids USING few + 1;
             IF cardinality(request.ids) <= few THEN
@@ -2171,7 +2446,8 @@ BEGIN
     END IF;
     LOOP
         -- Rank the matching rows themselves while that costs less than sifting candidates.
-        IF filtered AND request.ids IS NULL AND (few = 0 OR few < wanted) THEN
+        IF filtered AND request.ids IS NULL AND (few = 0 OR few < wanted)
+        THEN
             few := least(greatest(g.few_matches, 4 * wanted), 4 * 1000000);
             EXECUTE statements[1] INTO request.ids USING few + 1;
             IF cardinality(request.ids) <= few THEN
@@ -2327,8 +2603,9 @@ $$;
 -- Pages after the first.
 --
 -- A deeper approximate search can find rows that a shallower one missed. So pages run through fixed stages: the best
--- k, then the best 4k less those, then the best 16k less those. Every row is in exactly one stage, and the next page
--- starts after the cursor's row.
+-- k, then the best 3k to 4k less those, and so on. Where it can, a stage ends at a depth that the effort is tuned for,
+-- since one row more would cost the next depth's effort. Every row is in exactly one stage, and the next page starts
+-- after the cursor's row.
 --
 -- If that row is gone, or its distance has changed, its old distance gives it a place in every stage. But pages end
 -- at multiples of k. So it was in a stage where few rows are missing to end a page at that place.
@@ -2337,6 +2614,7 @@ CREATE OR REPLACE FUNCTION "ix".page(request "ix".request, k integer, after "ix"
 RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
+    tuned bigint[] := '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}';
     depth bigint := k;
     candidates "ix".hit[];
     found_hits "ix".hit[];
@@ -2404,7 +2682,7 @@ BEGIN
             EXIT WHEN has_cursor OR spare_stages = 0;
             spare_stages := spare_stages - 1;
         END IF;
-        depth := depth * 4;
+        depth := least(4 * depth, tuned[width_bucket(3 * depth - 1, tuned) + 1] / k * k);
     END LOOP;
     RETURN coalesce((newcomer || staged[shown + 1 :])[: k], '{}');
 END
@@ -2417,14 +2695,18 @@ $$;
 CREATE OR REPLACE FUNCTION "ix".listed_ids(ids "pg_catalog"."int8"[]) RETURNS "pg_catalog"."int8"[] LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN CASE WHEN array_upper(ids, 1) = -1 AND ids[-1] IS NULL THEN NULL ELSE coalesce(ids, '{NULL}') END;
 
+-- How many rows to rerank for k results. `usual` is the default for 10. This is inlined.
+CREATE OR REPLACE FUNCTION "ix".candidate_count(k bigint, asked integer, usual integer) RETURNS bigint LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN asked IS NOT NULL THEN greatest(k, asked)
+    ELSE greatest(2 * k, ceil(usual * (greatest(k, 10) / 10::float8) ^ 0.75::float8)) END;
+
 -- The best k rows by their codes, or the candidates for them if the request reranks.
 CREATE OR REPLACE FUNCTION "ix".first_hits(request "ix".request, k bigint, g "ix".generations) RETURNS "ix".hit[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    n bigint := CASE
-        WHEN NOT request.rerank THEN k
-        WHEN request.candidates IS NOT NULL THEN greatest(k, request.candidates)
-        ELSE greatest(2 * k, ceil(g.candidates * (greatest(k, 10) / 10::float8) ^ 0.75)) END;
+    -- A filter may have few rows, which are then ranked by their codes. Those need more candidates than estimates do.
+    usual integer := g.candidates;
+    n bigint := CASE WHEN request.rerank THEN "ix".candidate_count(k, request.candidates, usual) ELSE k END;
     -- An index that reranks by default had its effort fitted to the reranked results.
     depth float8 := n;
     wanted bigint := n + num_nonnulls(request.leave_out);
@@ -2487,10 +2769,14 @@ $$;
 
 -- A search with no filter and no page, on an index with nothing queued and no row to hide, needs only its candidates.
 -- The public functions then go straight to them, which saves a third of the time. This is inlined.
+CREATE OR REPLACE FUNCTION "ix".is_plain_request(filter jsonb, ids "pg_catalog"."int8"[], after_id "pg_catalog"."int8", after_distance float8, g "ix".generations)
+RETURNS boolean LANGUAGE sql STABLE
+RETURN g.settled AND filter IS NULL AND "ix".listed_ids(ids) IS NULL
+    AND after_id IS NULL AND after_distance IS NULL AND NOT row_security_active("ix".source_table());
+
 CREATE OR REPLACE FUNCTION "ix".is_plain(code varbit, filter jsonb, ids "pg_catalog"."int8"[], after_id "pg_catalog"."int8", after_distance float8, g "ix".generations)
 RETURNS boolean LANGUAGE sql STABLE
-RETURN g.settled AND length(code) = g.n_bits AND filter IS NULL AND "ix".listed_ids(ids) IS NULL
-    AND after_id IS NULL AND after_distance IS NULL AND NOT row_security_active("ix".source_table());
+RETURN length(code) = g.n_bits AND "ix".is_plain_request(filter, ids, after_id, after_distance, g);
 
 -- knn and within, for a code given as bits, as text or in the type of the user's own column. Plans are made once a
 -- session. Their estimates are then guesses, which must not call up the JIT compiler.
@@ -2803,6 +3089,134 @@ $$;
 COMMENT ON FUNCTION "ix".duplicates IS 'Each pair of rows whose codes are within `radius`, once, the lower key first.';
 COMMENT ON FUNCTION "ix".duplicate_groups IS 'The keys of each group of rows that pairs within `radius` connect.';
 
+-- What weigh_near finds by default, for a caller who may see every row. Starting a statement costs as much as reading
+-- a hundred rows, so the usual route, a few leaves with no reach and no slack, is followed in a single one.
+CREATE OR REPLACE FUNCTION "ix".weigh_plainly_a(code varbit, weights varbit, n bigint, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    flipped_1 varbit := code # substring(weights FOR length(code));
+    flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
+    flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
+    total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
+    tier integer := width_bucket(n - 1, '{0, 10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::bigint[]);
+    probes integer := g.probes[tier];
+    hits "ix".hit[];
+BEGIN
+    IF probes < 20 AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
+        IF g.levels = 2 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 3 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 1 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 4 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        END IF;
+        IF cardinality(hits) = n THEN
+            RETURN hits;
+        END IF;
+    END IF;
+    RETURN "ix".weigh_near_a(code, weights, n, n, n, NULL, g);
+END
+$$;
+
+-- What weigh_near finds by default, for a caller who may see every row. Starting a statement costs as much as reading
+-- a hundred rows, so the usual route, a few leaves with no reach and no slack, is followed in a single one.
+CREATE OR REPLACE FUNCTION "ix".weigh_plainly_b(code varbit, weights varbit, n bigint, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+#variable_conflict use_variable
+DECLARE
+    flipped_1 varbit := code # substring(weights FOR length(code));
+    flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
+    flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
+    total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
+    tier integer := width_bucket(n - 1, '{0, 10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::bigint[]);
+    probes integer := g.probes[tier];
+    hits "ix".hit[];
+BEGIN
+    IF probes < 20 AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
+        IF g.levels = 2 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 3 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 1 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 4 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        END IF;
+        IF cardinality(hits) = n THEN
+            RETURN hits;
+        END IF;
+    END IF;
+    RETURN "ix".weigh_near_b(code, weights, n, n, n, NULL, g);
+END
+$$;
+
 -- The searches of an index of vectors. Plans are made once a session. Their estimates are then guesses, which must not
 -- call up the JIT compiler.
 
@@ -2832,11 +3246,12 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
-            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
             k, after_id, after_distance, g);
     END IF;
     -- For a few rows, this loop is quicker than a query.
@@ -2850,7 +3265,7 @@ $$;
 COMMENT ON FUNCTION "ix".search_code IS 'The k rows nearest to a vector that the caller has encoded with the index''s model.';
 
 -- The query's code, followed by the planes of its weights if `weigh`.
-CREATE OR REPLACE FUNCTION "ix".encoded(query real[], weigh boolean, g "ix".generations) RETURNS varbit LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION "ix".encoded(query anyelement, weigh boolean, g "ix".generations) RETURNS varbit LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF g.encodes_in_sql AND g.slot IS NOT NULL THEN
         RETURN CASE g.slot WHEN 'a' THEN "ix".encode_a(query::"ix".floats, weigh, g) ELSE "ix".encode_b(query::"ix".floats, weigh, g) END;
@@ -2862,12 +3277,26 @@ BEGIN
 END
 $$;
 
+-- A vector in square brackets or in braces. Two calls of replace take a tenth of the time of one of translate.
+CREATE OR REPLACE FUNCTION "ix".parsed_reals(query text) RETURNS real[] LANGUAGE plpgsql STABLE STRICT AS $$
+BEGIN
+    IF starts_with(query, '[') THEN
+        BEGIN
+            RETURN CAST(query AS "ix".floats)::real[];
+        EXCEPTION WHEN data_exception OR program_limit_exceeded OR undefined_object THEN
+            -- pgvector's parser is the faster one, but it accepts less, and may have been dropped.
+        END;
+    END IF;
+    RETURN "ix".as_reals(replace(replace(query, '[', '{'), ']', '}')::float8[]);
+END
+$$;
+
 -- An untyped parameter resolves to text. pgvector's own casts would make the other arrays ambiguous.
 
 CREATE OR REPLACE FUNCTION "ix".encode(query text) RETURNS varbit
 LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-    RETURN "ix".encoded("ix".as_reals(translate(query, '[]', '{}')::float8[]), false, "ix".current_generation());
+    RETURN "ix".encoded("ix".parsed_reals(query), false, "ix".current_generation());
 END
 $$;
 COMMENT ON FUNCTION "ix".encode(text) IS 'The code of a vector.';
@@ -2882,7 +3311,7 @@ DECLARE
     g "ix".generations := "ix".current_generation();
     hits "ix".hit[];
     hit "ix".hit;
-    vector real[] := "ix".as_reals(translate(query, '[]', '{}')::float8[]);
+    vector real[] := "ix".parsed_reals(query);
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
@@ -2891,11 +3320,12 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
-            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
             k, after_id, after_distance, g);
     END IF;
     -- For a few rows, this loop is quicker than a query.
@@ -2936,11 +3366,12 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
-            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
             k, after_id, after_distance, g);
     END IF;
     -- For a few rows, this loop is quicker than a query.
@@ -2981,11 +3412,12 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
-            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
             k, after_id, after_distance, g);
     END IF;
     -- For a few rows, this loop is quicker than a query.
@@ -3026,11 +3458,12 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
-            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
             k, after_id, after_distance, g);
     END IF;
     -- For a few rows, this loop is quicker than a query.
@@ -3071,11 +3504,12 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
-            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
             k, after_id, after_distance, g);
     END IF;
     -- For a few rows, this loop is quicker than a query.
@@ -3092,7 +3526,7 @@ COMMENT ON FUNCTION "ix".search(integer[], integer, jsonb, "pg_catalog"."int8"[]
 CREATE OR REPLACE FUNCTION "ix".encode(query "public".vector) RETURNS varbit
 LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-    RETURN "ix".encoded(query::real[], false, "ix".current_generation());
+    RETURN "ix".encoded(query, false, "ix".current_generation());
 END
 $$;
 COMMENT ON FUNCTION "ix".encode("public".vector) IS 'The code of a vector.';
@@ -3107,7 +3541,7 @@ DECLARE
     g "ix".generations := "ix".current_generation();
     hits "ix".hit[];
     hit "ix".hit;
-    vector real[] := query::real[];
+    vector ALIAS FOR query;
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
@@ -3116,11 +3550,12 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
-            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
             k, after_id, after_distance, g);
     END IF;
     -- For a few rows, this loop is quicker than a query.
@@ -3137,7 +3572,7 @@ COMMENT ON FUNCTION "ix".search("public".vector, integer, jsonb, "pg_catalog"."i
 CREATE OR REPLACE FUNCTION "ix".encode(query "public".halfvec) RETURNS varbit
 LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
 BEGIN
-    RETURN "ix".encoded(query::real[], false, "ix".current_generation());
+    RETURN "ix".encoded(query, false, "ix".current_generation());
 END
 $$;
 COMMENT ON FUNCTION "ix".encode("public".halfvec) IS 'The code of a vector.';
@@ -3152,7 +3587,7 @@ DECLARE
     g "ix".generations := "ix".current_generation();
     hits "ix".hit[];
     hit "ix".hit;
-    vector real[] := query::real[];
+    vector ALIAS FOR query;
     encoded varbit := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
@@ -3161,11 +3596,12 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_near_a(code, weights, k, k, k, NULL, g) ELSE "ix".weigh_near_b(code, weights, k, k, k, NULL, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
-            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates, vector),
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
             k, after_id, after_distance, g);
     END IF;
     -- For a few rows, this loop is quicker than a query.
@@ -3243,7 +3679,7 @@ BEGIN
             WHERE a.grantee NOT IN (0, owner)) AS holders
         FROM (
 -- Everything of ours in the index's schema, where a user may keep other things: its kind, its name, its privileges,
--- and whether a searcher needs it. In the lists, * stands for a slot and # for the number of a shard.
+-- and whether a searcher needs it. In the lists, * stands for a slot and # for the number of a shard or a copy.
 SELECT found.kind, found.name, found.acl, ours.for_search
 FROM (
     SELECT 'FUNCTION', p.oid::regprocedure::text, p.proacl, p.proname, p.pronamespace FROM pg_catalog.pg_proc AS p
@@ -3261,34 +3697,43 @@ JOIN (VALUES
         definition, source_table, key_of, value_of, source, same_row, same_key, among, key_fits, columns_of,
         width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
         files, key_index, expression, is_followed, was_sound, contents, lacks_codes_*, fault, current_generation, require_codes,
-        dimensions, signs, unit_length, joined, plus, minus, times, negative_dot,
-        fetched, activated, weight_planes, encode_*, encoded, hamming, score, widening,
-        nearest_cells_*, closest_in_cells_*, route_*, weigh_near_*, flips, part_value, part_values, part_flips, scan_codes_*,
-        look_up_*, closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
+        dimensions, signs, unit_length, joined, plus, minus, times, dot,
+        clipped_exp, sigmoid, signed_sqrt, for_each_bit, guided, thresholds, weighed_code,
+        parsed_reals, planned_*, fits_plan_*, planned_layer_*, run_layers_*,
+        fetched, activated, encode_*, encoded, hamming, score, widening,
+        ranked, cell_of, distance_of, lost_cells, cells_to_hold, cells_within_*,
+        closest_in_cells_*, route_*, weigh_near_*, weigh_plainly_*, flips, part_value, part_values, part_flips, flips_of, parities, scan_codes_*,
+        closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
+        length_of, stretch, negative_half_dot, turned_width, frame_*, planned_frame_*, may_estimate, estimates, estimate_near_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
-        reranked, whole_distance, scan, first_hits, page,
+        reranked, whole_distance, scan, candidate_count, first_hits, page,
         answer, exact_answer,
-        listed_ids, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
-        filtered_rows, filter_statements,
+        listed_ids, is_plain_request, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
+        given_type, is_usual, filtered_rows, is_indexed, filter_statements,
+        copied_columns, may_read_copy, first_long_*, copied_name, narrowing_fields, narrowing_of, read_narrowed_*,
+        is_small_scope_*, narrowed_*,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
         reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
-        distance_expression, best_of_shards, read_shards, gathered, layout_views, within_view, scanning_radius_*,
-        within_condition_*, nearby_condition_*, route_condition_*,
-        served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*, cell_count_*,
+        distance_in, distance_expression, best_statement, best_of_shards, nearest_on_shards_*, weighed_on_shards_*,
+        cell_condition, nearby_cells_*, read_shards, gathered, layout_views, within_view, scanning_radius_*,
+        within_condition_*, nearby_condition_*, routed_cells_*, estimate_condition_*,
+        served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
         on_truncate, is_own_trigger, follow, attempt, ddl_count, may_be_refused, additions,
         row_at, unqueue_*, touched_*, restored_*, queue_*, store_*, place_*, cell_and_ring_*,
+        copied_#, fitted, copies_of, copied_rows, own_copies, latest_copies, change_with_copies, recopy_*,
+        place_vector_*, sum_of_differences, scaled, half_bytes,
         touched, reread_row, change_for, apply_all, attempt_all, only_generation, queue_keys}'),
-    ('TABLE', true, '{generations, codes_*, pending_*, units_*, rows}'),
-    ('TABLE', false, '{reports, lapses, filled_ranges, centres_*}'),
-    ('VIEW', true, '{intact, codes, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
+    ('TABLE', true, '{generations, codes_*, pending_*, units_*, centres_*, rows}'),
+    ('TABLE', false, '{reports, lapses, filled_ranges}'),
+    ('VIEW', true, '{intact, codes, copies_*, guarded_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),
-    ('TYPE', true, '{key, hit, layer, change, request, floats}')
+    ('TYPE', true, '{key, hit, layer, change, copies, narrowing, request, place, leaf, floats, halves}')
 ) AS ours (kind, for_search, names) ON ours.kind = found.kind
-    AND regexp_replace(regexp_replace(found.base, '_[ab]$', '_*'), '^shard_[0-9]+', 'shard_#') = ANY (ours.names)
+    AND regexp_replace(regexp_replace(found.base, '_[ab]$', '_*'), '(?<=^shard_|^copied_)[0-9]+', '#') = ANY (ours.names)
 WHERE found.home = '"ix"'::regnamespace
         ) AS o
     LOOP
