@@ -34,8 +34,9 @@ def test_the_list_names_nothing_that_no_script_creates():
     text = "".join(path.read_text() for path in scripts if path.name != "objects.sql")
     created = {re.sub(r"_[xab]$", "_*", name) for name in re.findall(r"CREATE [A-Z ]+ ix\.(\w+)", text)}
     lists = re.findall(r"'\{(.*?)\}'", (templates.SQL_FOLDER / "index/objects.sql").read_text(), re.DOTALL)
-    # The name of a shard's foreign table is put together from its number.
+    # The name of a shard's foreign table is put together from its number, and shards/planned.sql makes three functions.
     listed = {name.strip() for names in lists for name in names.split(",") if "#" not in name}
+    created |= {"reach_shards", "nearest_on_shards_*", "weighed_on_shards_*"}
     assert listed - created == set()
 
 

@@ -36,7 +36,7 @@ _LABELLED_CANDIDATES = 50
 # A near copy of a query has less than this share of the squared distance of the row with this rank.
 _COPY_SHARE, _COPY_RANK = 0.6, 100
 # With labels they must be known before the rows stream past, so the share is of the nearest other query's.
-_EARLY_COPY_SHARE = 0.4
+_EARLY_COPY_SHARE = 0.5
 
 
 @dataclass(frozen=True)
