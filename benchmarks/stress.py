@@ -38,9 +38,10 @@ INDEXES = {"direct": False, "queued": True}
 LEVELS = (IsolationLevel.READ_COMMITTED, IsolationLevel.REPEATABLE_READ)
 WORKER = """
 import sys, time, dvcsh_pg as dv
-index = dv.connect(sys.argv[1]).index("queued")
+index = None
 while True:
     try:
+        index = index or dv.connect(sys.argv[1]).index("queued")
         index.sync()
     except dv.Error as error:
         if (error.sqlstate or "57P")[:3] != "57P":

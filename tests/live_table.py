@@ -80,7 +80,8 @@ def check(db, index, rows="SELECT id::text, v FROM items", schema="ix"):
         index.sync()
     assert sorted(stored()) == sorted(fresh.items())
     assert len(index.search(vector(0), 10_000)) == len(fresh)
-    assert index.verify().ok
+    verification = index.verify()
+    assert verification.ok, verification
 
 
 def generations(db):

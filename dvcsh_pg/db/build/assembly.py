@@ -42,8 +42,11 @@ class _StoppedError(Exception):
 
 def fill_and_serve(
     plan: Plan, nodes: Sequence[Node], coders: Sequence[Coder], workers: Any, *, live: bool, strict: bool
-) -> Operation[None]:
-    """A coordinator is the last of `nodes`. Unless `live`, all this happens inside the caller's transaction."""
+) -> Operation[list[Coder]]:
+    """A coordinator is the last of `nodes`. Unless `live`, all this happens inside the caller's transaction.
+
+    Returns `coders` with the completed layout, which all later codes must be written with.
+    """
     name, generation = plan.coder.definition.name, plan.coder.generation
     pairs = list(zip(nodes, coders, strict=True))
     observations = yield from on_each((node, open_slot(coder, live=live)) for node, coder in pairs)
@@ -67,6 +70,7 @@ def fill_and_serve(
     for filling, observed in zip(fillings, observations, strict=False):
         yield from filling.node.run(set_state(name, generation, "current"))
         yield from filling.node.run(health.clear_lapses(filling.coder.definition, generation, observed))
+    return [replace(coder, layout=layout) for coder in coders]
 
 
 def fill(

@@ -53,7 +53,7 @@ def _rebuild(name: str, options: BuildOptions) -> Operation[None]:
         )
     try:
         coders = yield from on_each((site.node, _add_generation(site, plan.coder, sites)) for site in everywhere)
-        yield from assembly.fill_and_serve(plan, nodes, coders, options.workers, live=True, strict=False)
+        coders = yield from assembly.fill_and_serve(plan, nodes, coders, options.workers, live=True, strict=False)
     except GeneratorExit:
         raise
     except BaseException:
