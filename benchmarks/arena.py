@@ -122,10 +122,10 @@ def parser_for(description: str | None) -> argparse.ArgumentParser:
 
 
 @contextmanager
-def arena(folder: Path | None) -> Iterator[Arena]:
+def arena(folder: Path | None, settings: dict[str, str] = SETTINGS) -> Iterator[Arena]:
     with ExitStack() as stack:
         path = folder or stack.enter_context(tempfile.TemporaryDirectory())
-        yield Arena(stack.enter_context(Server(path, settings=SETTINGS)), stack)
+        yield Arena(stack.enter_context(Server(path, settings=settings)), stack)
 
 
 def race(

@@ -28,7 +28,7 @@ class Corpus:
     """The first rows of a set are the queries, and the others fill the table. Only the training rows show a label.
 
     Rows past the set's end are synthetic: each mixes two real rows of one class, in random shares.
-    `dimensions` turns all vectors into a wider space, by a rotation and a little noise.
+    `dimensions` turns all vectors into a wider space, by a rotation and a little noise, or keeps their main axes.
     """
 
     folder: Path
@@ -42,7 +42,9 @@ class Corpus:
             X = data["x"].astype(np.float32)
             y = data["y"].astype(np.int64) if self.labelled else np.zeros(len(X), np.int64)
         rng = np.random.default_rng(0)
-        if self.dimensions:
+        if self.dimensions and self.dimensions < X.shape[1]:
+            X = X @ np.linalg.eigh(X.T @ X)[1][:, -self.dimensions :]
+        elif self.dimensions:
             rotation = np.linalg.qr(rng.standard_normal((self.dimensions, X.shape[1])))[0].astype(np.float32)
             X = X @ rotation.T
             X += 0.1 * X.std(axis=0).mean() * rng.standard_normal(X.shape, np.float32)
@@ -141,7 +143,7 @@ def tenant_of(lots: np.ndarray) -> np.ndarray:
 def add_arguments(parser: Any) -> None:
     parser.add_argument("--set", choices=SETS, default="cifar100")
     parser.add_argument("--rows", type=int, help="fill the table up to this size with synthetic rows")
-    parser.add_argument("--dimensions", type=int, help="widen the vectors")
+    parser.add_argument("--dimensions", type=int, help="widen or narrow the vectors")
 
 
 def from_arguments(arguments: Any) -> Corpus:

@@ -1,4 +1,4 @@
-"""How an index grows: ten times the codes on one server, two Dask workers against one, and three shards.
+"""How an index grows: ten times the rows or codes on one server, two Dask workers against one, and three shards.
 
 python benchmarks/growth.py DATA --only codes
 """
@@ -6,6 +6,7 @@ python benchmarks/growth.py DATA --only codes
 import tempfile
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -21,6 +22,25 @@ PAUSE_SECONDS = 0.05
 
 def trained(corpus: Corpus, n_bits: int) -> dv.DVCSH:
     return dv.DVCSH(n_bits=n_bits, random_state=0).fit(next(corpus.blocks())[1], corpus.labels[: corpus.labelled])
+
+
+def ten_times_the_rows(place: Arena, corpus: Corpus) -> None:
+    """Narrow vectors keep the table small. They make only the encoding cheaper, which no size changes."""
+    corpora = [replace(corpus, rows=corpus.size // share, dimensions=64) for share in (100, 10, 1)]
+    indexes, rows = {}, []
+    for own in corpora:
+        own.load(place)
+        name = f"{own.table}_ours"
+        seconds = place.once(
+            name, partial(place.fresh_index, name, table=own.table, vector="embedding", labels="label")
+        )
+        indexes[own.table] = place.db.index(name)
+        status = indexes[own.table].status()
+        rows.append([f"{own.size:,}", status.cells, status.probes, seconds, status.size_bytes // own.size])
+    timings = race({table: partial(index.search, k=K) for table, index in indexes.items()}, corpora[0].queries)
+    for row, own, timing in zip(rows, corpora, timings.values(), strict=True):
+        row += [*timing.cells(), own.precision(timing.results)]
+    show("Search with labels", ["rows", "cells", "probes", "build s", "bytes a row", *TIMING_HEADS, "precision"], rows)
 
 
 def ten_times_the_codes(place: Arena, corpus: Corpus) -> None:
@@ -129,6 +149,7 @@ def three_shards(place: Arena, corpus: Corpus) -> None:
 
 def main() -> None:
     parts = {
+        "rows": (ten_times_the_rows, 10_000_000),
         "codes": (ten_times_the_codes, 10_000_000),
         "workers": (two_workers, 1_000_000),
         "shards": (three_shards, None),
