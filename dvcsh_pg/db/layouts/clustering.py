@@ -10,15 +10,18 @@ from ...vectors import Floats
 from .layout import Ints, distinct
 
 _ROUNDS = 6
+# More rows than these hardly move a centre.
+_ROWS_A_CENTRE = 200
 # A cell of this many times the size of the smallest is split, and the smallest given up.
 _UNEVEN = 4
 _BITS_AT_ONCE = 1 << 22
 
 
-def k_majority(sample: Codes, count: int) -> tuple[Codes, Ints]:
+def k_majority(codes: Codes, count: int) -> tuple[Codes, Ints]:
     """Up to `count` centres, each the majority of its members and none without one, and each code's centre."""
     rng = np.random.default_rng(0)
-    centres = distinct(sample[rng.permutation(len(sample))[: 4 * count]])[:count]
+    sample = codes[rng.permutation(len(codes))[: _ROWS_A_CENTRE * count]]
+    centres = distinct(sample[: 4 * count])[:count]
     for turn in range(_ROUNDS):
         cells = nearest_centres(sample, centres)
         sizes = np.bincount(cells, minlength=len(centres))
@@ -28,7 +31,7 @@ def k_majority(sample: Codes, count: int) -> tuple[Codes, Ints]:
                 own = sample[cells == large]
                 if len(off_centre := own[(own != centres[large]).any(axis=1)]):
                     centres[small] = off_centre[rng.integers(len(off_centre))]
-    used, cells = np.unique(nearest_centres(sample, centres), return_inverse=True)
+    used, cells = np.unique(nearest_centres(codes, centres), return_inverse=True)
     return centres[used], cells
 
 
