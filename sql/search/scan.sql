@@ -1,5 +1,6 @@
 -- The exact answer from the user's table, for an index that is untrained or out of step.
 {% set value %}{% if index.learned and index.coordinates %}ix.reals_of(t.value){% else %}t.value{% endif %}{% endset %}
+{% set wide %}t.value{{ "::real[]" if not index.value_is_array }}::float8[]{% endset %}
 {% if index.learned %}
 
 -- A whole number that grows with a true distance, for a search that does not rerank. It is about the weighted distance
@@ -23,8 +24,17 @@ DECLARE
     {% if index.learned %}
     square float8 := (SELECT coalesce(NULLIF(sum(x::float8 * x), 0), 1) FROM unnest(request.vector) AS x);
     shown float8 := after.distance;
+    distance text := $scan$ix.wide_distance({{ wide }}, $6::float8[])$scan$;
+    narrow text := 'NULL';
     {% endif %}
 BEGIN
+    {% if index.learned and pgvector %}
+    -- pgvector is faster, but may have been dropped.
+    IF to_regtype({{ "floats" | own_name }}) IS NOT NULL THEN
+        distance := $scan$ix.true_distance({{ wide }}, t.narrow, $6::ix.floats, ix.is_ordinary($6::ix.floats))$scan$;
+        narrow := $scan$ix.fetched({{ value }}::ix.floats)$scan$;
+    END IF;
+    {% endif %}
     {% if index.learned %}
     IF NOT request.rerank AND shown IS NOT NULL THEN
         -- Rows are in the order of their true distances, and the page before ended at its last row's. If that row is
@@ -40,18 +50,10 @@ BEGIN
         SELECT ARRAY(SELECT ROW(best.id, best.shown)::ix.hit FROM (
             SELECT h.id, h.shown
             FROM (
-                {% if not index.learned %}
-                SELECT t.id, ix.hamming(ix.bits_of(t.value), ($1).code) AS distance
-                {% elif pgvector %}
-                SELECT t.id, ix.true_distance(
-                    {{ "t.value::float8[]" if index.value_is_array else "t.value::real[]::float8[]" }}, t.narrow,
-                    $6, ix.is_ordinary($6)) AS distance
-                {% else %}
-                SELECT t.id, ix.wide_distance({{ "t.value" if index.value_is_array else "t.value::real[]" }}::float8[], $6) AS distance
-                {% endif %}
+                SELECT t.id, {% if index.learned %}%4$s{% else %}ix.hamming(ix.bits_of(t.value), ($1).code){% endif %} AS distance
                 FROM (
-                    SELECT t.id, {{ value }} AS value{% if index.learned and pgvector %}, ix.fetched({{ value }}::ix.floats) AS narrow{% endif +%}
-                    FROM (SELECT %s, t.%I %s) AS t (id, value)
+                    SELECT t.id, {{ value }} AS value{{ ", %5$s AS narrow" if index.learned }}
+                    FROM (SELECT %1$s, t.%2$I %3$s) AS t (id, value)
                     WHERE ix.is_usable(t.value, $4) AND (($1).ids IS NULL OR ix.among(t.id, ($1).ids))
                       AND ix.same_key(t.id, ($1).leave_out) IS NOT TRUE AND ix.same_key(t.id, ($3).id) IS NOT TRUE
                     OFFSET 0
@@ -69,9 +71,9 @@ BEGIN
                 WHEN ($3).distance IS NULL THEN h.shown > $5
                 ELSE (h.distance, {{ by_key("h.id") }}) > (($3).distance, {{ by_key("($3).id") }}) END
             ORDER BY h.distance, {{ by_key("h.id") }} LIMIT $2) AS best)
-        $scan$, matching.key, (ix.columns_of('value_of'))[1], matching.clauses)
+        $scan$, matching.key, (ix.columns_of('value_of'))[1], matching.clauses{{ ", distance, narrow" if index.learned }})
     {% if index.learned %}
-    INTO hits USING request, k, after, g.dimensions, shown, request.vector::{% if pgvector %}ix.floats{% else %}float8[]{% endif %}, square, g.n_bits;
+    INTO hits USING request, k, after, g.dimensions, shown, request.vector, square, g.n_bits;
     {% else %}
     INTO hits USING request, k, after, g.n_bits, after.distance;
     {% endif %}

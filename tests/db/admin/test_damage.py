@@ -58,6 +58,16 @@ def test_writes_go_on_and_the_advice_mends(db, items, index, administrator, role
     follow_advice(db, administrator, items.index)
 
 
+@pytest.mark.parametrize("rerank", [False, True])
+def test_searches_scan_the_table_once_pgvector_is_dropped(db, index, administrator, rerank):
+    if index.status().encoding != "database":
+        pytest.skip("This pgvector is too old to hold the weights.")
+    best = [hit.id for hit in index.search(vector(1), 5, rerank=True, exact=True)]
+    administrator.execute("DROP EXTENSION vector CASCADE")
+    assert [hit.id for hit in index.search(vector(1), 5, rerank=rerank)] == best
+    assert db.execute("SELECT id FROM ix.search($1::text, 5)", str(vector(1))) == [(key,) for key in best]
+
+
 @pytest.mark.parametrize("afterwards", ["SELECT", "CREATE EXTENSION vector"])
 def test_an_upgrade_does_not_hide_that_the_weights_went_with_pgvector(db, index, administrator, afterwards):
     if index.status().encoding != "database":
