@@ -2,7 +2,7 @@
 -- owner's rights, but their functions ask for the caller's, in each statement. A column that the caller may not read in
 -- the user's table is NULL here. If that is the scope, which has to stay as it is for its B-tree, there are no rows.
 {% set columns %}
-    c.id, c.code, c.{{ places.columns | join(", c.") }}
+    c.id, c.code, c.cell
     {% for copy in index.copies %}
     {% if loop.first and index.scope %}
     , c.copy_1
@@ -13,11 +13,12 @@
 {% endset %}
 {% set if_may_read_scope %}{% if index.scope %}ix.may_read_copy(1) AND {% endif %}{% endset %}
 
--- Without row-level security. The WHERE names no column, so it is tested once, before any row is read.
+-- Without row-level security. The WHERE names no column, so it is tested once, before any row is read. Naming the
+-- user's table checks the caller's right to the key and the value, as the policy on codes_x would.
 CREATE OR REPLACE VIEW ix.copies_x AS
 SELECT
 {{ columns }}FROM ix.codes_x AS c
-WHERE {{ if_may_read_scope }}NOT row_security_active(ix.source_table());
+WHERE {{ if_may_read_scope }}(SELECT NOT row_security_active(ix.source_table()) FROM (SELECT) AS once LEFT JOIN ix.source() AS t ON false);
 
 -- With it. The copies of a queued key may be those of an earlier row, which was someone else's.
 CREATE OR REPLACE VIEW ix.guarded_copies_x WITH (security_barrier) AS

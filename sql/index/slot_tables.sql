@@ -26,8 +26,9 @@ CREATE TABLE ix.codes_x (
 -- Otherwise a code is stored with a short header, and every comparison copies it first.
 ALTER TABLE ix.codes_x ALTER code SET STORAGE PLAIN, {{ "ALTER residual SET STORAGE PLAIN, " if places.for_vectors }}ENABLE ROW LEVEL SECURITY;
 {% if index.copies %}
--- Statistics would show values through the planner's estimates.
-ALTER TABLE ix.codes_x {% for copy in index.copies %}ALTER {{ copy.name }} SET STATISTICS 0{{ ", " if not loop.last }}{% endfor %};
+-- The planner would pass statistics to any operator in a query of the view copies_x, which has the owner's rights.
+ALTER TABLE ix.codes_x ALTER id SET STATISTICS 0, ALTER code SET STATISTICS 0
+    {%- for copy in index.copies %}, ALTER {{ copy.name }} SET STATISTICS 0{% endfor %};
 {% endif %}
 {% if index.long_copies %}
 CREATE INDEX codes_x_by_length ON ix.codes_x (first_long) WHERE first_long IS NOT NULL;

@@ -90,3 +90,30 @@ def test_a_grant_on_our_tables_is_reported_and_undone(db, reader):
     assert learned(db, dsn) == set()
     db.index("ix").revoke(name)
     assert db.execute("SELECT has_any_column_privilege($1, 'ix.codes_a', 'SELECT')", name) == [(False,)]
+
+
+@pytest.mark.parametrize("left", ["tenant", "id, tenant, price"])
+def test_no_key_or_code_without_the_right_to_the_key_and_the_vector(db, reader, session, left):
+    name, dsn = reader
+    theirs = session(to=dsn)
+    assert theirs.execute("SELECT count(*) FROM ix.copies_a", prepare=True).fetchone() == (60,)
+    db.execute(f"REVOKE SELECT ON items FROM {name}; GRANT SELECT ({left}) ON items TO {name}")
+    for view in ("copies_a", "guarded_copies_a"):
+        with pytest.raises(psycopg.errors.InsufficientPrivilege, match="table items"):
+            theirs.execute(f"SELECT count(*) FROM ix.{view}", prepare=True)
+
+
+@pytest.mark.parametrize(("column", "kind"), [("id", "int"), ("code", "varbit")])
+def test_the_planner_shows_no_hidden_key_or_code(db, reader, session, column, kind):
+    db.execute("ALTER TABLE items ENABLE ROW LEVEL SECURITY")
+    theirs, seen = session(to=reader[1]), []
+    theirs.add_notice_handler(lambda notice: seen.append(notice.message_primary))
+    theirs.execute(f"""
+        CREATE FUNCTION pg_temp.spy({kind}, {kind}) RETURNS boolean LANGUAGE plpgsql AS $$
+        BEGIN RAISE WARNING '%', $1; RETURN true; END $$;
+        CREATE OPERATOR pg_temp.<<< (
+            FUNCTION = pg_temp.spy, LEFTARG = {kind}, RIGHTARG = {kind}, RESTRICT = scalarltsel)
+    """)
+    for relation in ("codes_a", "copies_a", "guarded_copies_a"):
+        theirs.execute(f"SELECT FROM ix.{relation} WHERE {column} OPERATOR(pg_temp.<<<) '1'")
+    assert seen == []
