@@ -122,6 +122,7 @@ def with_reading_settings(definition: Definition, operation: Operation[T]) -> Op
         search_path=", ".join(["pg_catalog", *(ident(part.operators) for part in definition.key.parts)]),
         DateStyle="ISO",
         extra_float_digits="3",
+        xmloption="content",
         # Statistics say nothing of rows just loaded or queued.
         enable_seqscan="off",
         enable_sort="off",

@@ -196,6 +196,14 @@ def test_a_domains_constraints_stay_with_the_table(db):
     assert db.execute(f"SELECT count(*) FROM ix.pending_{current_slot(db)}") == [(0,)]
 
 
+def test_a_session_that_reads_only_whole_xml_documents(db):
+    items = priced(db, create=f"{TABLE[:-1]}, note xml DEFAULT 'a<b/>')")
+    db.execute("SET xmloption = document")
+    index = items.index(include="note", queue=True)
+    items.insert(61, 70)
+    check_copies(db, index, "note")
+
+
 def test_arguments(db):
     items = priced(db, create=f"CREATE TYPE pair AS (a int); {TABLE[:-1]}, doc json, tags text[], pairs pair[])")
     for wrong, message in (
