@@ -91,7 +91,15 @@ BEGIN
             IF 2 * probes > g.cells THEN
                 RETURN (ix.read_narrowed_x(code, weights, radius, narrowing, NULL, n)).hits;
             END IF;
+            {% if places.for_vectors %}
+            -- Rows that were placed by their vectors are looked for as weigh_near does, so that each finds itself.
+            cells := (ix.route_x(code, CASE WHEN weights IS NOT NULL THEN depth END, probes::integer, g))[2:];
+            IF g.spread IS NOT NULL AND weights IS NOT NULL THEN
+                cells := cells || ARRAY(SELECT c.cell FROM ix.codes_x AS c WHERE c.ring < 0 AND c.code = code EXCEPT SELECT unnest(cells));
+            END IF;
+            {% else %}
             cells := (ix.route_x(code, NULL, probes::integer, g))[2:];
+            {% endif %}
             best := ix.read_narrowed_x(code, weights, NULL, narrowing, cells, n);
             leaves_a_match := cardinality(cells) / greatest(best.matches, 0.5::float8);
             wanted := greatest(3 * needed * leaves_a_match, usual * greatest({{ places.leaf_rows }} * leaves_a_match, 1) ^ thinning);

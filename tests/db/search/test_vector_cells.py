@@ -85,6 +85,17 @@ def test_a_stored_row_finds_itself_and_its_near_copies(site, monkeypatch, metric
     assert {hits[0].distance for hits in index.search_many(X[keys], 1, rerank=False)} == {0}
 
 
+def test_a_stored_row_finds_itself_under_a_filter_on_an_included_column(site):
+    X = vectors()
+    X[ROWS:] = 3 * np.random.default_rng(1).normal(size=X[ROWS:].shape)
+    built = site.of_vectors(X[:ROWS], columns={"lot": np.ones(ROWS, int)}, include=["lot"], n_bits=256)
+    site.db.execute(f"ALTER TABLE {built.table} ALTER lot SET DEFAULT 1")
+    insert(built, X[ROWS:], ROWS)
+    keys = [*range(0, ROWS, 9), *range(ROWS, len(X))]
+    for probes in (None, 1):
+        assert [hits[0].id for hits in built.index.search_many(X[keys], 1, where={"lot": 1}, probes=probes)] == keys
+
+
 def test_exact_search_reads_the_models_codes(site, monkeypatch):
     monkeypatch.setattr(tree, "_MAX_FANOUT", 3)
     X, rng = vectors(), np.random.default_rng(0)
