@@ -200,7 +200,10 @@ BEGIN
                     name, described.type, given, value, described.stands_in OR described.has_no_array));
             ELSIF operators ? operator OR operator = 'has' THEN
                 compared_type := described.type;
-                IF operator = 'has' AND described.element <> 0 THEN
+                IF operator = 'has' AND described.element = 0 THEN
+                    RAISE wrong_object_type USING
+                        MESSAGE = format('the filter on column "%s" cannot use has, which needs an array, on %s', name, described.type);
+                ELSIF operator = 'has' THEN
                     compared_type := ix.base_type(described.element);
                 END IF;
                 IF given IS NULL AND ix.is_usual(compared_type, value) THEN
@@ -213,7 +216,7 @@ BEGIN
                 END IF;
                 matching := matching || CASE
                     WHEN operator <> 'has' THEN format(' AND t.%I %s %s', name, operators ->> operator, literal)
-                    WHEN described.stands_in AND described.element <> 0 THEN format(' AND t.%I @> %L', name, ARRAY[value_text])
+                    WHEN described.stands_in THEN format(' AND t.%I @> %L', name, ARRAY[value_text])
                     ELSE format(' AND %s = ANY (t.%I)', literal, name) END;
             ELSE
                 RAISE invalid_parameter_value USING

@@ -167,7 +167,7 @@ def test_python_and_numpy_values(shop, where):
         ({"stock": [10, None]}, "null"),
         ({"stock": {"lt": None}}, "null"),
         ({"stock": "many"}, "many"),
-        ({"stock": {"has": 1}}, "array|stock"),
+        ({"stock": {"has": 1}}, "stock.*needs an array"),
         (["stock"], "dict|object"),
         ("stock = 10", "dict|object"),
     ],
