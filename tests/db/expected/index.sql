@@ -2150,7 +2150,10 @@ BEGIN
                     name, described.type, given, value, described.stands_in OR described.has_no_array));
             ELSIF operators ? operator OR operator = 'has' THEN
                 compared_type := described.type;
-                IF operator = 'has' AND described.element <> 0 THEN
+                IF operator = 'has' AND described.element = 0 THEN
+                    RAISE wrong_object_type USING
+                        MESSAGE = format('the filter on column "%s" cannot use has, which needs an array, on %s', name, described.type);
+                ELSIF operator = 'has' THEN
                     compared_type := "ix".base_type(described.element);
                 END IF;
                 IF given IS NULL AND "ix".is_usual(compared_type, value) THEN
@@ -2163,7 +2166,7 @@ BEGIN
                 END IF;
                 matching := matching || CASE
                     WHEN operator <> 'has' THEN format(' AND t.%I %s %s', name, operators ->> operator, literal)
-                    WHEN described.stands_in AND described.element <> 0 THEN format(' AND t.%I @> %L', name, ARRAY[value_text])
+                    WHEN described.stands_in THEN format(' AND t.%I @> %L', name, ARRAY[value_text])
                     ELSE format(' AND %s = ANY (t.%I)', literal, name) END;
             ELSE
                 RAISE invalid_parameter_value USING
@@ -2538,7 +2541,14 @@ DECLARE
     hits "ix".hit[];
     square float8 := (SELECT coalesce(NULLIF(sum(x::float8 * x), 0), 1) FROM unnest(request.vector) AS x);
     shown float8 := after.distance;
+    distance text := $scan$"ix".wide_distance(t.value::real[]::float8[], $6::float8[])$scan$;
+    narrow text := 'NULL';
 BEGIN
+    -- pgvector is faster, but may have been dropped.
+    IF to_regtype('"ix".floats') IS NOT NULL THEN
+        distance := $scan$"ix".true_distance(t.value::real[]::float8[], t.narrow, $6::"ix".floats, "ix".is_ordinary($6::"ix".floats))$scan$;
+        narrow := $scan$"ix".fetched(t.value::"ix".floats)$scan$;
+    END IF;
     IF NOT request.rerank AND shown IS NOT NULL THEN
         -- Rows are in the order of their true distances, and the page before ended at its last row's. If that row is
         -- gone, all rows with its whole distance are passed over, since any of them may have been shown.
@@ -2552,12 +2562,10 @@ BEGIN
         SELECT ARRAY(SELECT ROW(best.id, best.shown)::"ix".hit FROM (
             SELECT h.id, h.shown
             FROM (
-                SELECT t.id, "ix".true_distance(
-                    t.value::real[]::float8[], t.narrow,
-                    $6, "ix".is_ordinary($6)) AS distance
+                SELECT t.id, %4$s AS distance
                 FROM (
-                    SELECT t.id, t.value AS value, "ix".fetched(t.value::"ix".floats) AS narrow
-                    FROM (SELECT %s, t.%I %s) AS t (id, value)
+                    SELECT t.id, t.value AS value, %5$s AS narrow
+                    FROM (SELECT %1$s, t.%2$I %3$s) AS t (id, value)
                     WHERE "ix".is_usable(t.value, $4) AND (($1).ids IS NULL OR "ix".among(t.id, ($1).ids))
                       AND "ix".same_key(t.id, ($1).leave_out) IS NOT TRUE AND "ix".same_key(t.id, ($3).id) IS NOT TRUE
                     OFFSET 0
@@ -2571,8 +2579,8 @@ BEGIN
                 WHEN ($3).distance IS NULL THEN h.shown > $5
                 ELSE (h.distance, h.id) > (($3).distance, ($3).id) END
             ORDER BY h.distance, h.id LIMIT $2) AS best)
-        $scan$, matching.key, ("ix".columns_of('value_of'))[1], matching.clauses)
-    INTO hits USING request, k, after, g.dimensions, shown, request.vector::"ix".floats, square, g.n_bits;
+        $scan$, matching.key, ("ix".columns_of('value_of'))[1], matching.clauses, distance, narrow)
+    INTO hits USING request, k, after, g.dimensions, shown, request.vector, square, g.n_bits;
     RETURN hits;
 END
 $$;
