@@ -100,7 +100,16 @@ class Corpus:
     def hnsw(self, arena: Arena) -> float:
         """Build pgvector's default index, and return the seconds that took."""
         name = f"{self.table}_hnsw"
-        return arena.once(name, f"CREATE INDEX {name} ON {self.table} USING hnsw (embedding vector_cosine_ops)")
+        seconds = arena.once(name, f"CREATE INDEX {name} ON {self.table} USING hnsw (embedding vector_cosine_ops)")
+        # Other tables of a kept server may have pushed these out of memory.
+        arena.db.execute("CREATE EXTENSION IF NOT EXISTS pg_prewarm")
+        arena.db.execute(
+            "SELECT pg_prewarm(relation) FROM pg_class AS t, unnest(ARRAY[t.oid, t.reltoastrelid, $2::regclass::oid]) "
+            "AS relation WHERE t.oid = $1::regclass AND relation <> 0",
+            self.table,
+            name,
+        )
+        return seconds
 
     @cached_property
     def lots(self) -> np.ndarray:

@@ -37,6 +37,8 @@ _LABELLED_CANDIDATES = 50
 _COPY_SHARE, _COPY_RANK = 0.6, 100
 # With labels they must be known before the rows stream past, so the share is of the nearest other query's.
 _EARLY_COPY_SHARE = 0.5
+# Fewer than these are ordinary close neighbours, which a new query has too.
+_MANY_COPIES = _K
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,7 @@ class Trial:
     def merge(self, other: "Trial") -> None:
         self._by_code.merge(other._by_code)
         self._by_cell.merge(other._by_cell)
+        self._copies.merge(other._copies)
         self._by_estimate.merge(other._by_estimate)
         self._by_vector.merge(other._by_vector)
         self._cell_sizes += other._cell_sizes
@@ -114,14 +117,17 @@ class Trial:
             distances = bits.weighted_hamming(self._codes, codes[part], self._weights).astype(np.float32)
             with np.errstate(over="ignore", invalid="ignore"):
                 true = self._scores(self._comparable(vectors[part]))
-            if self._copy_limits is not None:
-                copies = np.flatnonzero(true < self._copy_limits)
-                distances.flat[copies] = true.flat[copies] = np.inf
             for row, key in enumerate(keys[part]):
                 if key in self._places:
                     distances[self._places[key], row] = true[self._places[key], row] = np.inf
             whole_codes = codes[part].view(f"V{codes.shape[1]}").ravel()
             key_array = np.array(keys[part], object)
+            if self._copy_limits is not None:
+                copies = queries, near = np.divmod(np.flatnonzero(true < self._copy_limits), true.shape[1])
+                self._copies.add_entries(
+                    queries, distances[copies], cells[part][near], true[copies], key_array[near], whole_codes[near]
+                )
+                distances[copies] = true[copies] = np.inf
             self._by_code.add(distances, cells[part], true, key_array, whole_codes)
             if not self._reranks:
                 readers = self._readers[cells[part]].tocoo()
@@ -146,6 +152,7 @@ class Trial:
         """The rows whose labels `tuning` needs: those that any search for a labelled query could return."""
         if not any(self.labels) or not self._cell_sizes.any():
             return []
+        self._readmit_copies()
         labelled = np.array([bool(label) for label in self.labels])
         distances, _, _, keys, _ = self._by_code.tables()
         found = set(keys[labelled, : self._most_reranked][np.isfinite(distances)[labelled, : self._most_reranked]])
@@ -159,6 +166,7 @@ class Trial:
     def tuning(self, labels_by_key: Mapping[str, Sequence[str]]) -> Tuning:
         if not self._cell_sizes.any():
             return Tuning.untried(self._definition)
+        self._readmit_copies()
         labels = effort.Labels(self.labels, labels_by_key)
         nearest, (distances, cells, true, keys, codes) = self._shortlists(self._by_code)
         real = np.isfinite(distances)
@@ -265,6 +273,19 @@ class Trial:
             return None
         return self._scaled(np.sort(self._scores(self._vectors), axis=1)[:, 1:2], _EARLY_COPY_SHARE)
 
+    def _readmit_copies(self) -> None:
+        """Once all rows are seen, give their near copies back to the queries that have only a few."""
+        if self._copy_limits is None:
+            return
+        self._copy_limits, tables = None, self._copies.tables()
+        few = np.isfinite(tables[0]) & np.isinf(tables[0][:, -1:])
+        if few.any():
+            queries, entries = np.nonzero(few)[0], [table[few] for table in tables]
+            self._by_code.add_entries(queries, *entries)
+            self._by_vector.add_entries(queries, entries[2])
+            turns = np.ravel(self._readers[entries[1], queries])
+            self._by_cell.add_entries(*(column[turns > 0] for column in (queries * NEAR_CELLS + turns - 1, *entries)))
+
     def _true_distances(self, scores: Floats) -> Floats:
         """The metric's distances, on the trial's scale, from the scores that `see` ranks by."""
         if self._metric == "l2":
@@ -290,6 +311,7 @@ class Trial:
         self._by_code = Shortlist(len(self._codes), _DEPTHS[-1])
         self._by_estimate = Shortlist(len(self._codes), _DEPTHS[-1])
         self._by_cell = Shortlist(len(self._codes) * NEAR_CELLS, _K)
+        self._copies = Shortlist(len(self._codes), _MANY_COPIES)
         self._by_vector = Shortlist(len(self._codes), _COPY_RANK if self._drops_copies else _K)
         filters = [self._scopes, None] if self._definition.scope else [None] if self._definition.include else []
         self._sightings = [Sightings(len(self._codes), scopes) for scopes in filters]

@@ -21,7 +21,7 @@ def test_near_copies_in_the_table_do_not_make_the_defaults_too_low(db, metric):
 def test_with_labels_near_copies_do_not_make_the_defaults_too_high(db):
     rng = np.random.default_rng(0)
     X, y = oracle.labelled_vectors(3000, spread=1.5)
-    rows = np.arange(24_000) % 3000
+    rows = np.arange(24_000) % 1000
     shares = rng.random((len(rows), 1), np.float32) / 4
     db.ingest("items", (1 - shares) * X[rows] + shares * X[rng.integers(3000, size=len(rows))], labels=y[rows])
     index = db.create_index("ix", table="items", vector="embedding", labels="label")
