@@ -32,9 +32,13 @@ UPDATE ix.generations SET files[2] = (ix.files(slot))[2] WHERE slot = '{{ slot }
 SELECT c.cell, max(c.ring) FROM ix.codes_x AS c WHERE c.cell IS NOT NULL GROUP BY c.cell
 
 -- name: cell_sizes
--- The largest of the $1 cells, the size of the average row's cell against the average cell, and the mean ring.
-SELECT max(size), (sum(size * size) * $1 / sum(size) ^ 2)::float8, (sum(rings) / sum(size))::float8
-FROM (SELECT count(*) AS size, sum(abs(c.ring)) AS rings FROM ix.codes_x AS c WHERE c.cell IS NOT NULL GROUP BY c.cell) AS cells
+-- The largest of the $1 cells, the size of the average row's cell against the average cell, the mean ring and the
+-- mean scale. A scale counts as at most 1, which is ten or more times the usual, so that one wild row is no drift.
+SELECT max(size), (sum(size * size) * $1 / sum(size) ^ 2)::float8, (sum(rings) / sum(size))::float8, sum(scales) / sum(size)::float8
+FROM (
+    SELECT count(*) AS size, sum(abs(c.ring)) AS rings,
+        {{ "sum(least(c.scale::float8, 1))" if has_scales else "NULL::float8" }} AS scales
+    FROM ix.codes_x AS c WHERE c.cell IS NOT NULL GROUP BY c.cell) AS cells
 
 -- name: drop_indexes
 DROP INDEX IF EXISTS ix.codes_x_by_cell, ix.codes_x_strays{% if index.scope_copy %}, ix.codes_x_by_scope{% endif %}{% for part in places.parts %}, ix.codes_x_by_{{ part }}{% endfor %}

@@ -1,5 +1,5 @@
--- With weigh_near, weigh_plainly, estimate_near and may_estimate, these are all that the other functions know of how
--- codes are arranged.
+-- With weigh_near, weigh_plainly, estimate_near, may_estimate and needs_more, these are all that the other functions
+-- know of how codes are arranged.
 
 {% if places.for_vectors %}
 {% if pgvector %}

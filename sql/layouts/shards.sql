@@ -116,7 +116,7 @@ DECLARE
 {% include "layouts/vector_route.sql" %}
     SELECT format('c.cell = ANY (%L)', array_agg(leaf.cell)),
         format('((%L::float8[])[array_position(%L::integer[], c.cell)] + c.shift + c.scale * %L::float8 * (2 * %s - %s))',
-            array_agg(leaf.term), array_agg(leaf.cell), step, replace(ix.distance_expression(code, weights), 'c.code', 'c.residual'),
+            array_agg(leaf.term + baseline), array_agg(leaf.cell), step, replace(ix.distance_expression(code, weights), 'c.code', 'c.residual'),
             bit_count(weights) + bit_count(substring(weights FROM 2 * half + 1)) + 2 * bit_count(substring(weights FROM 4 * half + 1)))
     INTO condition, distance FROM unnest(leaves) AS leaf;
     more_probes := least(4 * usual, g.cells);

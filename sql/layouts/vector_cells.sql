@@ -79,7 +79,7 @@ DECLARE
         bound float8;
     BEGIN
         {% for stretch in (": first", "first + 1 :") %}
-        hits := ARRAY(SELECT ROW(best.id, best.distance)::ix.hit FROM (
+        hits := ARRAY(SELECT ROW(best.id, best.distance{{ " + baseline" if loop.last }})::ix.hit FROM (
             SELECT h.id, h.distance FROM (
                 SELECT near.id, near.distance FROM unnest(leaves[{{ stretch }}]) AS leaf, LATERAL (
                     SELECT c.id, leaf.term + c.shift + c.scale * step * ix.score(c.residual, code, flipped_1, flipped_2, flipped_4) AS distance

@@ -3,6 +3,7 @@
 {% set remoteness %}{{ "c.half_square + " if index.metric != "ip" }}length * ix.negative_half_dot(c.midpoint, halves){% endset %}
     -- Where a search for `depth` results looks. A query gets more `leaves` than `probes` if many are about equally near,
     -- and fewer if not. A row's estimated distance is then the term of its leaf + shift + scale * step * score.
+    -- Adding `baseline` keeps the order, and makes it negative for the rows that are too near to rank: see needs_more.
 {% include "layouts/vector_point.sql" %}
     usual float8 := coalesce(probes, CASE WHEN depth <= {{ DEPTHS[0] }} THEN g.vector_probes
         ELSE greatest(g.vector_probes * sqrt(depth / {{ DEPTHS[0] }}), 8 * depth / {{ rules.leaf_rows }}) END);
@@ -12,6 +13,7 @@
     code varbit;
     weights varbit;
     step float8;
+    baseline float8;
 BEGIN
 {% include "layouts/vector_descent.sql" %}
     leaves := ARRAY(
@@ -37,3 +39,4 @@ BEGIN
     code := substring(weights FOR 2 * half);
     weights := substring(weights FROM 2 * half + 1);
     step := length / ({{ rules.weight_scale }} * sqrt(2 * half));
+    baseline := {% if index.metric == "ip" %}0{% else %}length * length / 2 - {{ rules.blurred_share }} * (leaves[1]).distance{% endif %};

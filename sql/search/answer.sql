@@ -23,6 +23,15 @@ DECLARE
     wanted bigint := n + num_nonnulls(request.leave_out);
     hits ix.hit[] := CASE g.slot WHEN 'a' THEN ix.find_a(request, wanted, depth, g) ELSE ix.find_b(request, wanted, depth, g) END;
 BEGIN
+    {% if places.for_vectors and pgvector %}
+    WHILE ix.needs_more((hits[cardinality(hits)]).distance, n) AND cardinality(hits) = wanted
+        AND request.rerank AND request.candidates IS NULL
+    LOOP
+        n := n * {{ places.rules.candidate_growth }};
+        wanted := n + num_nonnulls(request.leave_out);
+        hits := CASE g.slot WHEN 'a' THEN ix.find_a(request, wanted, depth, g) ELSE ix.find_b(request, wanted, depth, g) END;
+    END LOOP;
+    {% endif %}
     IF wanted > n THEN
         hits := ARRAY(SELECT h FROM unnest(hits) AS h WHERE NOT ix.same_key(h.id, request.leave_out) LIMIT n);
     END IF;

@@ -3,10 +3,18 @@
         AND {% if is_pgvector is defined and is_pgvector %}ix.dimensions(vector::ix.floats){% else %}cardinality(vector){% endif %} = g.dimensions AND rerank IS NOT false AND exact IS NOT true AND k BETWEEN 1 AND {{ MAX_K }}
         AND (probes < 1 OR candidates NOT BETWEEN 1 AND {{ MAX_K }} OR length(code) <> g.n_bits OR length(weights) <> 3 * g.n_bits) IS NOT true
     THEN
-        candidates := ix.candidate_count(k, candidates, g.vector_candidates);
-        hits := ix.reranked(CASE g.slot
-            WHEN 'a' THEN ix.estimate_near_a(vector::ix.floats, candidates, candidates, k, probes, g)
-            ELSE ix.estimate_near_b(vector::ix.floats, candidates, candidates, k, probes, g) END, vector::real[], k);
+        DECLARE
+            n bigint := ix.candidate_count(k, candidates, g.vector_candidates);
+        BEGIN
+            LOOP
+                hits := CASE g.slot
+                    WHEN 'a' THEN ix.estimate_near_a(vector::ix.floats, n, n, k, probes, g)
+                    ELSE ix.estimate_near_b(vector::ix.floats, n, n, k, probes, g) END;
+                EXIT WHEN (ix.needs_more((hits[n]).distance, n) AND candidates IS NULL) IS NOT true;
+                n := n * {{ places.rules.candidate_growth }};
+            END LOOP;
+        END;
+        hits := ix.reranked(hits, vector::real[], k);
     ELSIF code IS NULL AND vector IS NOT NULL AND g.slot IS NOT NULL THEN
         code := ix.encoded(vector, true, g);
         weights := substring(code FROM g.n_bits + 1);

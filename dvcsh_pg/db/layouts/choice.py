@@ -129,7 +129,7 @@ def load(definition: Definition, generation: Generation) -> Operation[Layout]:
 
 def balance(definition: Definition, generation: Generation) -> Operation[Balance]:
     if count := generation.settings["cells"]:
-        return (yield from cells.balance(definition, generation.slot, count))
+        return (yield from cells.balance(definition, generation.slot, count, bool(generation.settings.get("spread"))))
     return Balance()
 
 

@@ -57,6 +57,8 @@ class Balance(NamedTuple):
     imbalance: float | None = None
     # The mean distance of a code from its cell's centre.
     mean_ring: float | None = None
+    # In cells of vectors, the mean scale, which grows with a vector's distance from its cell's centre.
+    mean_scale: float | None = None
 
 
 def distinct(codes: Codes) -> Codes:

@@ -202,7 +202,7 @@ class Trial:
                     break
         chosen += [routes.deeper(chosen[-1], DEPTHS[len(chosen) - 1], depth) for depth in DEPTHS[len(chosen) :]]
         results["_reranked"] = (best, reranked(real & routes.read(chosen[0 if self._reranks else 2]), true, candidates))
-        report: dict[str, Any] = {"trial_queries": len(keys)}
+        report: dict[str, Any] = {"trial_queries": len(keys), "seeks_neighbours": self._seeks_neighbours}
         for suffix, (entries, found) in results.items():
             report[f"neighbour_recall{suffix}"] = recall(found, entries)
             if any(self.labels):

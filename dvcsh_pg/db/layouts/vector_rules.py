@@ -29,6 +29,12 @@ class Rules(NamedTuple):
     first_leaves: int = 1
     first_share: int = 12
     bounding_share: float = 0.8
+    # An estimate's error grows with the distance from the centre. So estimates cannot rank the rows whose squared
+    # distance from the query is under this share of the nearest centre's. While even the last candidate is such a row,
+    # a search takes `candidate_growth` times as many, until it has `ample_candidates`.
+    blurred_share: float = 0.5
+    candidate_growth: int = 4
+    ample_candidates: int = 1000
 
 
 RULES = Rules()

@@ -12,6 +12,10 @@ from ..store.health import ADVICE, Health
 _GROWTH_LIMIT = 4.0
 _IMBALANCE_GROWTH_LIMIT = 2.0
 _DRIFT_LIMIT = 1.25
+# Adding these to the measures of drift keeps a build of equal rows from showing an endless one.
+_DRIFT_FLOORS = {"mean_ring": 1, "mean_scale": 1e-4}
+# A trial that reaches its targets finds about nine in ten true neighbours, or more.
+_POOR_RECALL = 0.85
 # Below this many rows, or labels, a rebuild gains nothing.
 _FEW = 100
 _TOO_FEW_TO_AVERAGE = 30
@@ -60,9 +64,12 @@ class Findings:
 
     @property
     def drift(self) -> float | None:
-        now, before = self.balance.mean_ring, self.built.get("mean_ring")
-        # Adding 1 keeps a build of equal codes from showing an endless drift.
-        return None if now is None or before is None else (now + 1) / (before + 1)
+        ratios = [
+            (now + floor) / (before + floor)
+            for name, floor in _DRIFT_FLOORS.items()
+            if (now := getattr(self.balance, name)) is not None and (before := self.built.get(name)) is not None
+        ]
+        return max(ratios, default=None)
 
 
 def reasons_to_rebuild(index: Stored, found: Findings) -> list[str]:
@@ -124,6 +131,11 @@ def advice_for(index: Stored, source: Source, found: Findings) -> list[str]:
         advice.append(f"Some values of column {ident(column)} are too long to copy, so filters on it read the table.")
     if not found.may_add_partitions:
         advice.append(f"Sync: the table's owner, {ident(found.owner)}, has lost a right that adding a partition needs.")
+    if found.built.get("seeks_neighbours") and (recall := found.built["neighbour_recall_reranked"]) < _POOR_RECALL:
+        advice.append(
+            f"Search with more candidates and probes: with the defaults, the build's trial found only {recall:.0%} of "
+            "the true neighbours."
+        )
     if index.in_state("filling", "ready"):
         advice.append("A rebuild is running. If it was interrupted, run it again: its queue grows until then.")
     if index.in_state("retired"):

@@ -1145,8 +1145,8 @@ BEGIN
 END
 $$;
 
--- With weigh_near, weigh_plainly, estimate_near and may_estimate, these are all that the other functions know of how
--- codes are arranged.
+-- With weigh_near, weigh_plainly, estimate_near, may_estimate and needs_more, these are all that the other functions
+-- know of how codes are arranged.
 
 -- The values of the layout's columns for a new code: its cell, its ring, and then its parts and their parities. It is inlined.
 CREATE OR REPLACE FUNCTION "ix".place_a(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE sql STABLE
@@ -1322,8 +1322,8 @@ BEGIN
 END
 $$;
 
--- With weigh_near, weigh_plainly, estimate_near and may_estimate, these are all that the other functions know of how
--- codes are arranged.
+-- With weigh_near, weigh_plainly, estimate_near, may_estimate and needs_more, these are all that the other functions
+-- know of how codes are arranged.
 
 -- The values of the layout's columns for a new code: its cell, its ring, and then its parts and their parities. It is inlined.
 CREATE OR REPLACE FUNCTION "ix".place_b(code varbit, g "ix".generations) RETURNS integer[] LANGUAGE sql STABLE
@@ -3712,7 +3712,7 @@ JOIN (VALUES
         ranked, cell_of, distance_of, lost_cells, cells_to_hold, cells_within_*,
         closest_in_cells_*, route_*, weigh_near_*, weigh_plainly_*, flips, part_value, part_values, part_flips, flips_of, parities, scan_codes_*,
         closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
-        length_of, stretch, negative_half_dot, turned_width, frame_*, planned_frame_*, may_estimate, estimates, estimate_near_*,
+        length_of, stretch, negative_half_dot, turned_width, frame_*, planned_frame_*, may_estimate, estimates, needs_more, estimate_near_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
         reranked, whole_distance, scan, candidate_count, first_hits, page,
         answer, exact_answer,

@@ -85,6 +85,54 @@ def test_a_stored_row_finds_itself_and_its_near_copies(site, monkeypatch, metric
     assert {hits[0].distance for hits in index.search_many(X[keys], 1, rerank=False)} == {0}
 
 
+@pytest.mark.parametrize("metric", ["cosine", "l2"])
+def test_a_tight_group_far_from_every_centre_gets_more_candidates(site, metric):
+    X = vectors(ROWS + 500)
+    X[ROWS:] += 8 * X.std()
+    built = site.of_vectors(X[:ROWS], columns={"lot": np.ones(ROWS, int)}, metric=metric, n_bits=64)
+    site.db.execute(f"ALTER TABLE {built.table} ALTER lot SET DEFAULT 1")
+    insert(built, X[ROWS:], ROWS)
+    index, keys = built.index, list(range(ROWS, len(X), 10))
+    for options in ({}, {"where": {"lot": 1}}):
+        assert [hits[0].id for hits in index.search_many(X[keys], 1, **options)] == keys
+        assert recall(index, X[keys], X, metric=metric, **options) >= 0.9
+    nearest = [ranked(true_distances(X[key], X, metric), 2)[1][0] for key in keys]
+    assert np.mean([index.neighbors(key, 1)[0].id for key in keys] == np.array(nearest)) >= 0.9
+    hits = built.search(X[ROWS], 10)
+    for _ in range(3):
+        hits += index.search(X[ROWS], 10, after=hits[-1])
+    assert len({hit.id for hit in hits}) == 40
+
+    # A number that the caller gives is kept, and the other rows' searches take the usual one.
+    usual = index.status().candidates
+    assert recall(index, X[keys], X, metric=metric, candidates=usual) < 0.8
+    assert index.search_many(X[:200]) == index.search_many(X[:200], candidates=usual)
+
+
+def test_vectors_that_drift_call_for_a_rebuild(site):
+    X = vectors(ROWS + 900)
+    X[ROWS] *= 1e6
+    X[-500:] += 8 * X[:ROWS].std()
+    built = site.of_vectors(X[:ROWS], metric="l2", n_bits=64)
+    insert(built, X[ROWS:-500], ROWS)
+    assert built.index.status().drift < 1.1 and built.index.status().advice == []
+    insert(built, X[-500:], len(X) - 500)
+    assert built.index.status().advice == ["Rebuild: newer rows differ from those that the build saw."]
+    built.index.rebuild()
+    assert not built.index.status().needs_rebuild
+
+
+def test_status_tells_of_a_trial_that_missed_its_recall(site):
+    X = vectors(ROWS)
+    X += 300 * X.std() * np.resize([1, -1], (ROWS, 1))
+    index = site.of_vectors(X, metric="l2", n_bits=64).index
+    status = index.status()
+    [advice] = status.advice
+    assert "more candidates" in advice and f"{status.quality['neighbour_recall_reranked']:.0%}" in advice
+    assert not status.needs_rebuild
+    assert recall(index, X[:20], X, metric="l2", candidates=ROWS // 2, probes=status.cells) >= 0.9
+
+
 def test_a_stored_row_finds_itself_under_a_filter_on_an_included_column(site):
     X = vectors()
     X[ROWS:] = 3 * np.random.default_rng(1).normal(size=X[ROWS:].shape)

@@ -31,3 +31,15 @@ def test_shards_share_cells_of_vectors(head, shards):
     index.sync()
     assert [hits[0].id for hits in index.search_many(QUERIES[:3], 1)] == [ROWS, ROWS + 1, ROWS + 2]
     assert index.verify().ok
+
+
+def test_a_tight_group_on_a_shard_gets_more_candidates(head, shards):
+    if oracle.pgvector_version(head) < (0, 7):
+        pytest.skip("needs pgvector 0.7")
+    deal_vectors(shards)
+    index = sharded_index(head, shards[:2], labels=None)
+    group = X[:300] + 20 * X.std()
+    for key, row in enumerate(group, ROWS):
+        shards[key % 2].run("INSERT INTO items (id, embedding) VALUES ($1, $2::real[])", key, row.tolist())
+    index.sync()
+    assert [hits[0].id for hits in index.search_many(group[:30], 1)] == list(range(ROWS, ROWS + 30))
