@@ -284,7 +284,8 @@ class Trial:
             self._by_code.add_entries(queries, *entries)
             self._by_vector.add_entries(queries, entries[2])
             turns = np.ravel(self._readers[entries[1], queries])
-            self._by_cell.add_entries(*(column[turns > 0] for column in (queries * NEAR_CELLS + turns - 1, *entries)))
+            read = turns > 0
+            self._by_cell.add_entries((queries * NEAR_CELLS + turns - 1)[read], *(column[read] for column in entries))
 
     def _true_distances(self, scores: Floats) -> Floats:
         """The metric's distances, on the trial's scale, from the scores that `see` ranks by."""
