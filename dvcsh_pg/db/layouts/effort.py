@@ -63,18 +63,18 @@ def options(routes: Routes, near: Entries, k: int, levels: int, cost_at_most: fl
     """The routes that cost less than `cost_at_most`, the cheapest first, each with the entries that it finds."""
     for probes in _PROBES:
         if probes >= _PROBES_A_LEVEL * (levels - 1) and routes.cost(Route(probes)) < cost_at_most:
-            yield Route(probes), first(_read(routes, near, Route(probes), k), k)
+            yield Route(probes), _found(routes, near, probes, k)
 
 
 def findable(routes: Routes, near: Entries, k: int) -> Mask:
     """The entries that some route finds."""
-    return np.logical_or.reduce([found for _, found in options(routes, near, k, 1, np.inf)])
+    return np.logical_or.reduce([_found(routes, near, probes, k) for probes in _PROBES])
 
 
-def _read(routes: Routes, near: Entries, route: Route, k: int) -> Mask:
+def _found(routes: Routes, near: Entries, probes: int, k: int) -> Mask:
     """A search that comes up short reads on, so it finds the best of more cells."""
-    read = near.real & routes.read(route)
-    return np.where(read.sum(axis=1, keepdims=True) < k, near.real, read)
+    read = near.real & routes.read(Route(probes))
+    return first(np.where(read.sum(axis=1, keepdims=True) < k, near.real, read), k)
 
 
 def is_enough(near: Entries, found: Mask, best: Entries, exact: Mask, labels: Labels) -> bool:
