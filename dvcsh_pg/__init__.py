@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .errors import Error, InputError
+from .errors import Error, InputError, RebuildRejected
 
 if TYPE_CHECKING:
     from . import bits
@@ -42,6 +42,7 @@ __all__ = [
     "Hit",
     "Index",
     "InputError",
+    "RebuildRejected",
     "bits",
     "connect",
     "connect_async",

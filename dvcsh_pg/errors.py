@@ -33,3 +33,7 @@ class InputError(Error, ValueError):
         self.row = int(row)
         self.args = ((name or f"Row {row}") + self._fault,)
         return self
+
+
+class RebuildRejected(Error):
+    """A rebuild's model was clearly worse than the serving one, which serves on. Nothing was changed."""
