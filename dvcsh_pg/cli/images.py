@@ -8,6 +8,7 @@ import typer
 
 from .connection import Dsn, database
 from .output import Json, note, print_json, print_table, say
+from .status_text import say_maintenance
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Index and search a folder of photos.")
 
@@ -26,10 +27,12 @@ def index(
     as_json: Json = False,
 ) -> None:
     """Index the images in FOLDER, labelled by subfolder. A later run handles only what changed."""
+    from ..db.upkeep.maintaining import Maintenance
     from ..images import index_folder
 
+    upkeep: list[Maintenance] = []
     with database(dsn) as db:
-        changes = index_folder(db, folder, table, features=features, fresh=fresh)
+        changes = index_folder(db, folder, table, features=features, fresh=fresh, on_upkeep=upkeep.append)
     for path, reason in changes.skipped.items():
         note(f"Skipped {path}. {reason}")
     if as_json:
@@ -37,6 +40,8 @@ def index(
     else:
         counts = changes._asdict() | {"skipped": len(changes.skipped)}
         say("Images: " + ", ".join(f"{count:,} {what}" for what, count in counts.items()) + ".")
+        for done in upkeep:
+            say_maintenance(done)
 
 
 @app.command()

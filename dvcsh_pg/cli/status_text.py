@@ -6,11 +6,20 @@ from typing import TYPE_CHECKING, Any
 from .output import counted, print_json, print_table, say
 
 if TYPE_CHECKING:
+    from ..db.upkeep.maintaining import Maintenance
     from ..db.upkeep.status import Status
 
 _QUALITY = {
     "label_precision": "of the top 10 share a label with the query",
     "neighbour_recall": "of the 10 nearest vectors are in the top 10",
+}
+_ACTIONS = {
+    "sync": "synced",
+    "repair": "repaired",
+    "discard": "cleared up",
+    "train": "trained",
+    "regroup": "regrouped the cells",
+    "rejected": "trained in vain",
 }
 
 
@@ -56,6 +65,13 @@ def print_build(status: "Status", as_json: bool) -> None:
     if status.encoding == "queue":
         say("Rows written by SQL wait for their codes until `dvcsh sync` runs.")
     _say_quality_and_advice(status)
+
+
+def say_maintenance(done: "Maintenance") -> None:
+    for kind, reason in done.actions:
+        say(f"{done.index}: {_ACTIONS[kind]} ({reason}).")
+    for line in done.advice or ([] if done.actions else ["nothing to do."]):
+        say(f"{done.index}: {line}")
 
 
 def _say_quality_and_advice(status: "Status") -> None:

@@ -25,6 +25,7 @@ from .index import Index, IndexOperations
 from .ingest.loader import ingest
 from .ingest.parts import load_parts
 from .store import schemas
+from .upkeep.maintaining import Maintenance, maintain_all
 
 AnIndex = TypeVar("AnIndex", bound=IndexOperations)
 
@@ -132,6 +133,11 @@ class DatabaseOperations(Generic[AnIndex]):
     def indexes(self) -> Operation[list[str]]:
         """The names of the indexes that this role may search."""
         return [found.name for found in (yield from stored.find_schemas()) if found.is_index and found.may_search]
+
+    @operation
+    def maintain(self) -> Operation[list[Maintenance]]:
+        """`Index.maintain` for each index that this role owns. A failure is in its result, and stops no other."""
+        return maintain_all(node_of(self._connections))
 
     @operation
     def install(self) -> Operation[None]:

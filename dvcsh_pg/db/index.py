@@ -18,7 +18,8 @@ from .search.cache import ModelCache
 from .search.duplicates import DuplicateCursor
 from .search.request import MAX_INTEGER, Hit, Request, Where, checked_k, listed
 from .store.coder import Coder
-from .upkeep import access, operations
+from .upkeep import access, maintaining, operations
+from .upkeep.maintaining import Maintenance
 from .upkeep.status import Status
 from .upkeep.verify import Verification
 
@@ -124,6 +125,11 @@ class IndexOperations:
     def status(self) -> Operation[Status]:
         """Counts, size, quality and advice. It reads the whole table."""
         return operations.status(self.name)
+
+    @operation
+    def maintain(self) -> Operation[Maintenance]:
+        """Sync, repair, train or regroup the cells as needed, and tell what was done. If nothing is, it is cheap."""
+        return maintaining.maintain(self.name, node_of(self._connections), self._coders)
 
     @operation
     def sync(self) -> Operation[int]:

@@ -1,14 +1,14 @@
 """Brings a collection into step with its folder."""
 
-import logging
 import os
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from ..db.database import Database
 from ..db.progress import progress
+from ..db.upkeep.maintaining import Maintenance
 from ..errors import InputError
 from . import pictures
 from .collection import Collection, Extractor
@@ -19,8 +19,6 @@ from .sift import VOCABULARY_PICTURES, BagOfWords
 DEFAULT_FEATURES = "facebook/dinov2-small"
 # Each batch is committed, so a run that is interrupted goes on from there.
 _BATCH = 32
-
-log = logging.getLogger("dvcsh_pg")
 
 
 class Changes(NamedTuple):
@@ -39,11 +37,13 @@ def index_folder(
     *,
     features: str | None = None,
     fresh: bool = False,
+    on_upkeep: Callable[[Maintenance], None] | None = None,
 ) -> Changes:
     """Index the images under `folder`, each labelled by the subfolder that holds it. Files are only read.
 
     `features` is "sift" or a network's name; by default, what the collection already uses. A later run handles
-    only the files that changed, unless `fresh` makes it start over.
+    only the files that changed, unless `fresh` makes it start over. It ends with `Index.maintain`, and gives the
+    result to `on_upkeep` if there is anything to tell.
     """
     root, skipped = Path(folder).resolve(), dict[str, str]()
     if not root.is_dir():
@@ -73,11 +73,11 @@ def index_folder(
     if gone := list(stored.keys() - present):
         collection.run("delete", gone)
     added, updated = len(present - stored.keys()), len(present & stored.keys() & set(changed))
-    had_index = collection.index_name in db.indexes()
     # This also finishes a build that was interrupted.
-    db.create_index(collection.index_name, table=name, vector="embedding", labels="label", if_not_exists=True)
-    if had_index and added > len(stored):
-        log.warning("Most images are new to the model. For better results, start over with --fresh.")
+    index = db.create_index(collection.index_name, table=name, vector="embedding", labels="label", if_not_exists=True)
+    done = index.maintain()
+    if on_upkeep and (done.actions or done.advice):
+        on_upkeep(done)
     return Changes(added, updated, len(gone), len(present) - added - updated, skipped)
 
 

@@ -1,15 +1,18 @@
 -- What `status` counts.
 
 -- name: codes
--- The codes that are not queued, and the keys that are.
-SELECT (SELECT count(*) FROM ix.codes_x AS c WHERE NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, c.id))),
-    (SELECT count(DISTINCT p.id) FROM ix.pending_x AS p)
+-- The codes that are not queued.
+SELECT count(*) FROM ix.codes_x AS c WHERE NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, c.id))
+
+-- name: pending
+SELECT count(DISTINCT p.id) FROM ix.pending_x AS p
+
+-- name: size
+SELECT sum(pg_total_relation_size(o.name::regclass))::bigint FROM ({% include "index/objects.sql" %}) AS o WHERE o.kind = 'TABLE'
 
 -- name: objects
--- The index's bytes, the states of its triggers, the reason for a lapse, and the table's owner.
-SELECT (
-        SELECT sum(pg_total_relation_size(o.name::regclass))::bigint FROM ({% include "index/objects.sql" %}) AS o
-        WHERE o.kind = 'TABLE'),
+-- The states of the index's triggers, the reason for a lapse, and the table's owner.
+SELECT
     (
         -- A partition's copy of a trigger can be disabled by itself.
         SELECT coalesce(jsonb_object_agg(t.name, t.state), '{}') FROM (

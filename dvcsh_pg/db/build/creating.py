@@ -14,7 +14,7 @@ from ..catalog.templates import checked_name, ident, sql
 from ..client.nodes import Node, on_each
 from ..client.steps import ConnectionState, Operation, Query, atomic, require_own_transactions, value
 from ..shards import coordinator
-from ..store import generations, schemas
+from ..store import generations, lessons, schemas
 from ..store.coder import Coder, for_site
 from ..store.ddl import Scripts, scripts_for
 from ..store.locks import building_alone, with_brief_locks
@@ -116,7 +116,8 @@ def install(site: Site, coder: Coder | None, shards: Sequence[Site] = ()) -> Ope
         if coder is None:
             return None
         first = yield from for_site(coder, definition, source)
-        yield from generations.add(replace(first, generation=replace(first.generation, report={_CREATING: True})))
+        report = {**first.generation.report, _CREATING: True}
+        yield from generations.add(replace(first, generation=replace(first.generation, report=report)))
         return first
 
     own_table = source.table if source.described.owned and not definition.coordinates else None
@@ -141,7 +142,9 @@ def _create(
     number = yield from value(sql("generations.new_number", **names_of(new.name)))
     plan = None
     if live or (yield from value(sql("schema.isolation"))) == "read committed":
+        lesson = yield from lessons.take(sites, training.total(counts).rows)
         plan = yield from training.plan(sites, counts, number, "a", options.model, options.n_bits, strict=True)
+        plan = plan and plan.having(report={**plan.coder.generation.report, "lesson": lesson.to_json()})
     elif training.total(counts).rows or recipes.trained(options.model):
         raise Error("An index cannot be built under REPEATABLE READ or SERIALIZABLE: it could miss newer rows.")
     installed: list[Site] = []

@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ...errors import Error, InputError
+from .. import layouts
 from ..catalog import stored
-from ..catalog.generation import next_slot
+from ..catalog.generation import Generation, next_slot
 from ..catalog.stored import Stored
 from ..catalog.templates import ident
 from ..client.nodes import Node, on_each
 from ..client.steps import Operation, require_own_transactions, value
 from ..shards import coordinator
-from ..store import generations, health, queue, schemas
+from ..store import generations, health, lessons, queue, schemas
 from ..store.coder import Coder, for_site
 from ..store.generations import discard
+from ..store.lessons import Lesson
 from ..store.locks import building_alone, with_brief_locks
 from ..store.models import load_encoder
 from ..store.rows import require_every_row
@@ -23,18 +26,22 @@ from ..workers import check_workers
 from . import assembly, training
 from .assembly import BuildOptions
 
+# With fewer rows, a table says little about a model that was given, and its cells fit it too well to show drift.
+_TELLING_ROWS = 300
 
-def rebuild(name: str, options: BuildOptions) -> Operation[None]:
+
+def rebuild(name: str, options: BuildOptions, *, keep_model: bool = False) -> Operation[None]:
+    """With `keep_model` it only regroups the cells, and a later rebuild trains as this one would have."""
     yield from require_own_transactions("A rebuild")
-    yield from building_alone(name, _rebuild(name, options))
+    yield from building_alone(name, _rebuild(name, options, keep_model))
 
 
-def _rebuild(name: str, options: BuildOptions) -> Operation[None]:
+def _rebuild(name: str, options: BuildOptions, keep_model: bool) -> Operation[None]:
     index = yield from stored.read(name, to_maintain=True)
     definition = index.definition
     if definition.shard:
         raise InputError(f"Index {definition.schema} is shard {definition.shard}.", hint="Rebuild on the coordinator.")
-    model, n_bits = yield from _model_and_width(index, options)
+    model, n_bits = yield from _model_and_width(index, options, keep_model)
     nodes = [*(yield from coordinator.shards_of(index)), options.here]
     check_workers(options.workers, nodes[0].dsn)
     everywhere = yield from on_each((node, _checked_site(node, name)) for node in nodes)
@@ -44,6 +51,7 @@ def _rebuild(name: str, options: BuildOptions) -> Operation[None]:
         [(yield from value(definition.sql("generations.new_number"))), *(g.number + 1 for g in index.generations)]
     )
     counts = yield from training.count(sites)
+    lesson = yield from lessons.take(sites, training.total(counts).rows)
     plan = yield from training.plan(sites, counts, number, next_slot(index.current), model, n_bits, strict=False)
     if plan is None:
         source = sites[0].source
@@ -51,6 +59,12 @@ def _rebuild(name: str, options: BuildOptions) -> Operation[None]:
         raise InputError(
             f"Table {source.described.sql} is empty: it has {cause}.", hint="An index learns from the rows it finds."
         )
+    previous, planned = index.current, plan.coder.generation
+    if previous and not planned.recipe and (options.model is None or planned.model == previous.model):
+        lesson = yield from _lesson_of_kept_model(previous, sites, lesson)
+    if previous and keep_model:
+        plan = plan.having(recipe=previous.recipe)
+    plan = plan.having(report={**planned.report, "lesson": lesson.to_json()})
     try:
         coders = yield from on_each((site.node, _add_generation(site, plan.coder, sites)) for site in everywhere)
         coders = yield from assembly.fill_and_serve(plan, nodes, coders, options.workers, live=True, strict=False)
@@ -68,7 +82,7 @@ def _rebuild(name: str, options: BuildOptions) -> Operation[None]:
         yield from site.node.run(queue.settle(coder, patience=0))
 
 
-def _model_and_width(index: Stored, options: BuildOptions) -> Operation[tuple[Any, int | None]]:
+def _model_and_width(index: Stored, options: BuildOptions, keep_model: bool) -> Operation[tuple[Any, int | None]]:
     """Without a model of the caller's, train as the last build did, or as `create_index` was asked to."""
     definition, previous = index.definition, index.current
     if not definition.learned and options.model is not None:
@@ -77,7 +91,28 @@ def _model_and_width(index: Stored, options: BuildOptions) -> Operation[tuple[An
         return options.model, options.n_bits
     if previous is None:
         return definition.recipe, options.n_bits or definition.n_bits
-    return previous.recipe or (yield from load_encoder(definition, previous)), options.n_bits
+    if previous.recipe and not keep_model:
+        return previous.recipe, options.n_bits
+    return (yield from load_encoder(definition, previous)), options.n_bits
+
+
+def _lesson_of_kept_model(previous: Generation, sites: Sequence[Site], now: Lesson) -> Operation[Lesson]:
+    """New cells teach the model nothing, so what called for a training still does."""
+    lesson = Lesson.of(previous)
+    if previous.recipe:
+        return lesson
+    if not lesson.classes and now.labelled >= _TELLING_ROWS:
+        lesson = replace(now, drifted=lesson.drifted)
+    drifted = yield from on_each((site.node, _has_drifted(site.definition.name)) for site in sites)
+    return replace(lesson, drifted=lesson.drifted or any(drifted))
+
+
+def _has_drifted(name: str) -> Operation[bool]:
+    index = yield from stored.read(name, to_maintain=True)
+    if not index.current or index.current.report.get("rows", 0) < _TELLING_ROWS:
+        return False
+    balance = yield from layouts.balance(index.definition, index.current)
+    return (balance.drift(index.current.report) or 0) >= layouts.DRIFT_LIMIT
 
 
 def _checked_site(node: Node, name: str) -> Operation[Site]:
@@ -94,7 +129,10 @@ def _checked_site(node: Node, name: str) -> Operation[Site]:
 
 def _add_generation(site: Site, coder: Coder, shards: Sequence[Site]) -> Operation[Coder]:
     definition = site.definition
+    # Every code is written anew, which makes up for whatever the triggers have missed so far.
+    notes = {"started": (yield from value(definition.sql("upkeep.now"))), **(yield from health.checked_now(definition))}
     coder = yield from for_site(coder, definition, site.source)
+    coder = replace(coder, generation=replace(coder.generation, report={**coder.generation.report, **notes}))
     if coder.generation.keeps_training_rows and (yield from stored.searchers(definition.name)):
         raise InputError(
             f"This model keeps training rows, and other roles may search index {definition.schema}.",

@@ -40,6 +40,10 @@ class Plan:
     counts: list[Counts]
     trial: Trial | None
 
+    def having(self, **fields: Any) -> "Plan":
+        """The same plan, with other `fields` in its generation."""
+        return replace(self, coder=replace(self.coder, generation=replace(self.coder.generation, **fields)))
+
 
 class _TrialQueries(NamedTuple):
     keys: list[str]
@@ -82,6 +86,11 @@ def count(sites: Sequence[Site]) -> Operation[list[Counts]]:
 
 def total(counts: Sequence[Counts]) -> Counts:
     return Counts(*map(sum, zip(*counts, strict=True)))
+
+
+def sample_limit(dimensions: int) -> int:
+    """The most rows that a model is trained on."""
+    return min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_VALUES // dimensions)
 
 
 def plan(
@@ -136,7 +145,7 @@ def plan(
 
 def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple[Encoder, Any, _TrialQueries]]:
     counts, definition = sampler.counts, sampler.sites[0].definition
-    size = TRIAL_ROWS if isinstance(model, Encoder) else min(_MAX_SAMPLE_ROWS, _MAX_SAMPLE_VALUES // sampler.width)
+    size = TRIAL_ROWS if isinstance(model, Encoder) else sample_limit(sampler.width)
     others = counts.rows - counts.labelled
     labelled = min(counts.labelled, size - min(others, _UNLABELLED_SHARE * size))
     others_taken = _UNLABELLED_SHARE * size if counts.labelled else size / 2

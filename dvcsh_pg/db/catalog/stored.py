@@ -55,6 +55,10 @@ def find_schemas(name: str | None = None) -> Operation[list[Schema]]:
     return [Schema(*row) for row in (yield Query(sql("catalog.schemas"), (name,)))]
 
 
+def owned_indexes() -> Operation[list[str]]:
+    return [found.name for found in (yield from find_schemas()) if found.is_index and found.may_maintain]
+
+
 def find_index(name: str, *, to_maintain: bool = False) -> Operation[Schema]:
     """The schema of an index of any format, if the caller may use it."""
     found = yield from find_schemas(checked_name("an index", name))

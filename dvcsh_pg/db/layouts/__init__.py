@@ -4,10 +4,11 @@ The rest of the package uses only the names below, and the rest of the SQL only 
 """
 
 from .choice import Figures, Places, Sample, balance, figures, load
-from .layout import Balance, Ints, Layout
+from .layout import DRIFT_LIMIT, Balance, Ints, Layout
 from .trial import TRIAL_ROWS, Trial, Tuning
 
 __all__ = [
+    "DRIFT_LIMIT",
     "TRIAL_ROWS",
     "Balance",
     "Figures",

@@ -94,6 +94,8 @@ def sample_size(definition: Definition, rows: int) -> int:
     return max(_LEAST_SAMPLE, _SAMPLE_A_LEAF * leaf_count(definition, rows))
 
 
-def balance(definition: Definition, slot: str, cells: int, has_scales: bool) -> Operation[Balance]:
-    query = definition.sql("layouts/queries.cell_sizes", slot=slot, has_scales=has_scales)
-    return Balance(*(yield Query(query, (cells,)))[0])
+def balance(
+    definition: Definition, slot: str, cells: int, has_scales: bool, sample: list[str] | None
+) -> Operation[Balance]:
+    query = definition.sql("layouts/queries.cell_sizes", slot=slot, has_scales=has_scales, sampled=sample is not None)
+    return Balance(*(yield Query(query, (cells,) if sample is None else (cells, sample)))[0])

@@ -127,9 +127,11 @@ def load(definition: Definition, generation: Generation) -> Operation[Layout]:
     return (yield from Cells.load(definition, generation.slot, generation.n_bits))
 
 
-def balance(definition: Definition, generation: Generation) -> Operation[Balance]:
+def balance(definition: Definition, generation: Generation, sample: list[str] | None = None) -> Operation[Balance]:
+    """Of all codes, or of those whose ctid is in `sample`."""
     if count := generation.settings["cells"]:
-        return (yield from cells.balance(definition, generation.slot, count, bool(generation.settings.get("spread"))))
+        has_scales = bool(generation.settings.get("spread"))
+        return (yield from cells.balance(definition, generation.slot, count, has_scales, sample))
     return Balance()
 
 

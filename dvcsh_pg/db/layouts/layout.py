@@ -13,6 +13,10 @@ from ..client.steps import Operation
 
 Ints = NDArray[np.integer[Any]]
 
+DRIFT_LIMIT = 1.25
+# Adding these to the measures of drift keeps a build of equal rows from showing an endless one.
+_DRIFT_FLOORS = {"mean_ring": 1, "mean_scale": 1e-4}
+
 
 class Layout(ABC):
     @property
@@ -59,6 +63,15 @@ class Balance(NamedTuple):
     mean_ring: float | None = None
     # In cells of vectors, the mean scale, which grows with a vector's distance from its cell's centre.
     mean_scale: float | None = None
+
+    def drift(self, built: dict[str, Any]) -> float | None:
+        """How much farther the rows lie from their cells' centres than in the report of their build."""
+        ratios = [
+            (now + floor) / (before + floor)
+            for name, floor in _DRIFT_FLOORS.items()
+            if (now := getattr(self, name)) is not None and (before := built.get(name)) is not None
+        ]
+        return max(ratios, default=None)
 
 
 def distinct(codes: Codes) -> Codes:

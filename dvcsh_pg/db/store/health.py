@@ -1,26 +1,30 @@
 """Whether an index's codes can be trusted. sql/index/health.sql finds out, and this says what to do if not."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...errors import Error
 from ..catalog.definition import Definition
 from ..catalog.generation import Generation
-from ..client.steps import Operation, Query
+from ..client.steps import Operation, Query, value
 
 SCANNING = "Until then, searches scan the table."
+LOST_MODEL = "rows of the model or of its cells are gone"
+# The faults that comparing every code with its row mends.
+MENDABLE = {
+    "lapse": "the triggers could not follow some writes",
+    "expression": "the expression that generates the indexed column, or a copied one, has changed",
+    "codes": "the index lacks the codes of its table's rows",
+}
 ADVICE = {
     "children": "The table has inheritance children, whose writes fire no trigger of ours. Detach them with "
     f"ALTER TABLE ... NO INHERIT, or use a partitioned table. {SCANNING}",
     "key": "The index's key is no longer unique in the table. Add a unique index on it and sync, or drop the index "
     f"and create it again with the new key. {SCANNING}",
-    "model": f"Rebuild: rows of the model or of its cells are gone. {SCANNING}",
+    "model": f"Rebuild: {LOST_MODEL}. {SCANNING}",
     "triggers": f"Once the triggers follow every write again, verify and repair. {SCANNING}",
-    "lapse": f"Sync: the triggers could not follow some writes. {SCANNING}",
-    "expression": f"Sync: the expression that generates the indexed column, or a copied one, has changed. {SCANNING}",
-    "codes": f"Sync: the index lacks the codes of its table's rows. {SCANNING}",
+    **{fault: f"Sync: {reason}. {SCANNING}" for fault, reason in MENDABLE.items()},
 }
-# The faults that comparing every code with its row mends, and those that only a change to the table does.
-MENDABLE = ("lapse", "expression", "codes")
+# The faults that only a change to the table mends.
 OF_THE_TABLE = ("children", "key")
 
 
@@ -68,6 +72,11 @@ def observe(definition: Definition, generation: Generation) -> Operation[Observa
 
 def record(definition: Definition, generation: Generation, observed: Observation) -> Operation[None]:
     yield Query(definition.sql("checks.record"), (generation.number, observed.state))
+
+
+def checked_now(definition: Definition) -> Operation[dict[str, Any]]:
+    """Call this before all codes are compared or written. It gives what their generation's report is to say then."""
+    return {"trigger_switches": (yield from value(definition.sql("upkeep.trigger_switches"))), "mismatched": False}
 
 
 def clear_lapses(definition: Definition, generation: Generation, observed: Observation) -> Operation[None]:

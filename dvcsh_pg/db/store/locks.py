@@ -28,6 +28,11 @@ class LockTimeoutError(Error):
     """Other transactions held a lock for as long as we kept trying."""
 
 
+class BuildRunningError(Error):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"Another session is building index {ident(name)}.", sqlstate="55006")
+
+
 def with_brief_locks(
     attempt: Callable[[], Operation[T]], what: str, patience: float | None = None, own_table: str | None = None
 ) -> Operation[T]:
@@ -59,7 +64,7 @@ def with_brief_locks(
         pause = min(2 * pause, 1.0)
 
 
-def building_alone(name: str, operation: Operation[T], *, wait: bool = False) -> Operation[T]:
+def building_alone(name: str, operation: Operation[T], *, wait: bool = False, tries: int | None = None) -> Operation[T]:
     """Keep a second build of the same index out. Behind a pooler no lock lasts: there, the later build wins."""
     connection = yield ConnectionState
     if connection.may_commit and not connection.direct:
@@ -67,12 +72,12 @@ def building_alone(name: str, operation: Operation[T], *, wait: bool = False) ->
     may_hold = False
     try:
         # Even without `wait`, the session of a build that was just killed takes a moment to end.
-        for tries in count(1):
+        for tried in count(1):
             may_hold = True  # a cancellation can arrive after the server has granted the lock
             if may_hold := (yield from value(sql("locks.lock_build"), name, connection.may_commit)):
                 break
-            if tries >= _BUILD_LOCK_TRIES and not wait:
-                raise Error(f"Another session is building index {ident(name)}.", sqlstate="55006")
+            if tried >= (tries or _BUILD_LOCK_TRIES) and not wait:
+                raise BuildRunningError(name)
             yield Sleep(0.1)
         return (yield from operation)
     finally:

@@ -15,6 +15,8 @@ from ..catalog.definition import Definition, Source
 from ..catalog.templates import MAX_KEY_BYTES, ident, sql
 from ..client.steps import Compute, Operation, Query, T, atomic, run, value
 
+SEE_ALL = "Give the role a policy FOR SELECT USING (true), or BYPASSRLS."
+
 _BATCH_VALUES = 1 << 21
 _MAX_BATCH_ROWS = 20_000
 _ARRAY_HEADER_BYTES = 20
@@ -151,7 +153,7 @@ def require_every_row(source: Source) -> Operation[None]:
         raise Error(
             "Row-level security may hide rows of the table from this role, and the index has to cover them all.",
             sqlstate="42501",
-            hint="Give the role a policy FOR SELECT USING (true), or BYPASSRLS.",
+            hint=SEE_ALL,
         )
 
 

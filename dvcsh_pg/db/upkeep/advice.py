@@ -7,18 +7,10 @@ from ..catalog.definition import Source
 from ..catalog.stored import Stored
 from ..catalog.templates import ident
 from ..layouts import Balance
-from ..store.health import ADVICE, Health
+from ..store.health import ADVICE, MENDABLE, Health
 
-_GROWTH_LIMIT = 4.0
-_IMBALANCE_GROWTH_LIMIT = 2.0
-_DRIFT_LIMIT = 1.25
-# Adding these to the measures of drift keeps a build of equal rows from showing an endless one.
-_DRIFT_FLOORS = {"mean_ring": 1, "mean_scale": 1e-4}
 # A trial that reaches its targets finds about nine in ten true neighbours, or more.
 _POOR_RECALL = 0.85
-# Below this many rows, or labels, a rebuild gains nothing.
-_FEW = 100
-_TOO_FEW_TO_AVERAGE = 30
 _TRIGGERS = 4
 
 
@@ -40,7 +32,6 @@ class Findings:
     built: dict[str, Any]
     rows: int = 0
     pending: int = 0
-    size_bytes: int = 0
     balance: Balance = field(default_factory=Balance)
     health: Health = field(default_factory=lambda: Health(None, True, False))
     # None if the index's owner cannot read every row.
@@ -60,38 +51,27 @@ class Findings:
 
     @property
     def growth(self) -> float:
-        return self.rows / max(self.built["rows"], 1) if self.built else 1.0
+        return self.rows / max(self.built["rows"], 1) if "rows" in self.built else 1.0
 
     @property
     def drift(self) -> float | None:
-        ratios = [
-            (now + floor) / (before + floor)
-            for name, floor in _DRIFT_FLOORS.items()
-            if (now := getattr(self.balance, name)) is not None and (before := self.built.get(name)) is not None
-        ]
-        return max(ratios, default=None)
+        return self.balance.drift(self.built)
 
 
-def reasons_to_rebuild(index: Stored, found: Findings) -> list[str]:
-    generation, built, imbalance = index.current, found.built, found.balance.imbalance
-    if found.health.mirror:
-        return []
-    if generation is None:
-        return ["the index is untrained, so searches scan the table"] if found.rows else []
-    reasons = []
-    if found.lags_behind_pgvector:
-        reasons.append("pgvector has been installed or dropped since the last build")
-    if found.growth >= _GROWTH_LIMIT and found.rows >= _FEW and imbalance:
-        reasons.append(f"the table has grown {found.growth:.0f}-fold")
-    labelled = found.table.labelled if found.table else 0
-    if generation.recipe and labelled >= max(_GROWTH_LIMIT * built["labelled"], _FEW):
-        reasons.append(f"{labelled:,} rows have labels, and the model saw {built['labelled']:,}")
-    if found.health.fault or found.rows < _TOO_FEW_TO_AVERAGE:
-        return reasons
-    if (found.drift or 0) >= _DRIFT_LIMIT:
-        reasons.append("newer rows differ from those that the build saw")
-    elif imbalance and built.get("imbalance") and imbalance >= _IMBALANCE_GROWTH_LIMIT * built["imbalance"]:
-        reasons.append("rows have piled up in a few cells")
+def reasons_to_sync(index: Stored, found: Findings) -> list[str]:
+    """The first is that of the fault, if a sync mends it."""
+    fault = found.health.fault
+    reasons = [MENDABLE[fault]] if fault in MENDABLE else []
+    if not found.codes_view_fits:
+        reasons.append("the view codes has another width than the codes that a restore or a subscription brought")
+    if found.pending:
+        reasons.append(f"{found.pending:,} rows wait for their codes, and searches leave them out")
+    if found.partitions_changed and not found.health.mirror:
+        reasons.append("partitions have been added, removed or truncated")
+    if not found.may_add_partitions:
+        reasons.append(f"the table's owner, {ident(found.owner)}, has lost a right that adding a partition needs")
+    if index.in_state("retired"):
+        reasons.append("an old generation is left to drop, once no transaction uses it")
     return reasons
 
 
@@ -109,13 +89,8 @@ def advice_for(index: Stored, source: Source, found: Findings) -> list[str]:
         advice.append(ADVICE[fault] + (f" The cause was: {found.lapse}." if fault == "lapse" else ""))
     if found.health.mirror and (fault or found.pending):
         advice.append("A subscription fills this index, so do that on the publisher, or wait for its copying to end.")
-    if not found.codes_view_fits:
-        advice.append("Sync: the view codes has another width than the codes that a restore or a subscription brought.")
-    if found.pending:
-        advice.append(f"Sync: {found.pending:,} rows are left out of searches until then.")
-    if found.partitions_changed and not found.health.mirror:
-        advice.append("Sync: partitions have been added, removed or truncated.")
-    elif table and not fault:
+    advice += [f"Sync: {reason}." for reason in reasons_to_sync(index, found)[fault in MENDABLE :]]
+    if table and not fault and not (found.partitions_changed and not found.health.mirror):
         if table.missing:
             advice.append(f"Verify and repair: {table.missing:,} rows came in without firing the triggers.")
         if table.orphaned:
@@ -129,17 +104,15 @@ def advice_for(index: Stored, source: Source, found: Findings) -> list[str]:
         )
     if found.first_long and (column := source.copies[found.first_long - 1]):
         advice.append(f"Some values of column {ident(column)} are too long to copy, so filters on it read the table.")
-    if not found.may_add_partitions:
-        advice.append(f"Sync: the table's owner, {ident(found.owner)}, has lost a right that adding a partition needs.")
     if found.built.get("seeks_neighbours") and (recall := found.built["neighbour_recall_reranked"]) < _POOR_RECALL:
         advice.append(
             f"Search with more candidates and probes: with the defaults, the build's trial found only {recall:.0%} of "
             "the true neighbours."
         )
     if index.in_state("filling", "ready"):
-        advice.append("A rebuild is running. If it was interrupted, run it again: its queue grows until then.")
-    if index.in_state("retired"):
-        advice.append("Sync: that drops an old generation, once no transaction uses it.")
+        advice.append(
+            "A rebuild is running. If it was interrupted, maintain or run it again: its queue grows until then."
+        )
     return advice
 
 

@@ -1,14 +1,18 @@
 """Upkeep of a whole index. A coordinator passes each operation on to its shards."""
 
+from dataclasses import replace
+
+from ...errors import Error
 from ..catalog import stored
 from ..client.nodes import on_each
-from ..client.steps import Operation
+from ..client.steps import Operation, atomic
 from ..shards import coordinator
 from ..store import damage
 from ..store.coder import Coder
 from . import status as statuses
 from . import syncing
 from . import verify as verifying
+from .judgement import judge
 from .status import Status
 from .summary import combined_status, combined_verification
 from .verify import Verification
@@ -19,8 +23,23 @@ def status(name: str) -> Operation[Status]:
     index = yield from stored.read(name, to_maintain=True)
     if shards := (yield from coordinator.shards_of(index)):
         each = yield from on_each((shard, statuses.status(name)) for shard in shards)
-        return combined_status(each, (yield from stored.searchers(name)), index.current.number if index.current else 0)
-    return (yield from statuses.status(name))
+        found = combined_status(each, (yield from stored.searchers(name)), index.current.number if index.current else 0)
+    else:
+        found = yield from statuses.status(name)
+    try:
+        verdict = yield from atomic(judge(index, shards, thorough=True))
+    except Error:
+        # The index is too damaged to be judged, and the advice says what to do about that.
+        if not found.advice:
+            raise
+        return found
+    wanting = {reason.shard for reason in verdict.reasons}
+    return replace(
+        found,
+        needs_rebuild=bool(verdict.reasons),
+        advice=verdict.advice(before=found.advice),
+        shards=[replace(own, needs_rebuild=number in wanting) for number, own in enumerate(found.shards, 1)],
+    )
 
 
 def sync(name: str, coders: dict[int, dict[int, Coder]]) -> Operation[int]:

@@ -10,10 +10,12 @@ from ..catalog import stored
 from ..catalog.definition import FORMAT_VERSION, Source, scope_and_include
 from ..catalog.stored import Stored
 from ..client.steps import Operation, Query, atomic, value
-from ..store import damage, health, partitions, schemas
+from ..store import damage, health, lessons
 from ..store.generations import on_current
+from ..store.locks import LOCK_TIMEOUT
 from ..store.rows import Reader, count_rows, hides_rows
-from .advice import Findings, TableCounts, advice_for, reasons_to_rebuild
+from .advice import Findings, TableCounts, advice_for
+from .examining import examine
 
 _NAMED_ROWS = 100
 
@@ -55,6 +57,7 @@ class Status:
 
 
 def status(name: str) -> Operation[Status]:
+    """Of one server, and without the verdict on a rebuild, which is for all servers together."""
     return on_current(name, _despite_damage)
 
 
@@ -76,7 +79,6 @@ def _status(index: Stored, source: Source) -> Operation[Status]:
     definition, generation = index.definition, index.current
     found = yield from _examine(index, source)
     table, built = found.table, generation.report if generation else {}
-    reasons = reasons_to_rebuild(index, found)
     at_once = (
         generation.writes_at_once
         if generation
@@ -101,7 +103,7 @@ def _status(index: Stored, source: Source) -> Operation[Status]:
         refused_rows=table.refused_rows if table else {},
         nulls=table.nulls if table else None,
         missing=table.missing if table else None,
-        size_bytes=found.size_bytes,
+        size_bytes=(yield from value(definition.sql("status.size"))),
         **(layouts.figures(generation) if generation else layouts.Figures())._asdict(),
         largest_cell=found.balance.largest_cell,
         imbalance=found.balance.imbalance,
@@ -109,32 +111,19 @@ def _status(index: Stored, source: Source) -> Operation[Status]:
         drift=found.drift,
         quality={name: figure for name, figure in built.items() if name.startswith(("label_", "neighbour_"))},
         searchers=(yield from stored.searchers(definition.name)),
-        needs_rebuild=bool(reasons),
-        advice=[f"Rebuild: {reason}." for reason in reasons] + advice_for(index, source, found),
+        needs_rebuild=False,
+        advice=advice_for(index, source, found),
     )
 
 
 def _examine(index: Stored, source: Source) -> Operation[Findings]:
     definition, generation = index.definition, index.current
-    found = Findings(built=generation.report if generation else {})
-    found.readable = yield from value(definition.sql("status.may_read"))
-    if found.readable:
-        yield Query(definition.sql("schema.lock_table"))
-    [(found.size_bytes, found.triggers, found.lapse, found.owner)] = yield Query(definition.sql("status.objects"))
-    found.may_add_partitions = yield from value(definition.sql("status.owner_may_add_partitions"))
-    found.lags_behind_pgvector = yield from schemas.lags_behind_pgvector(definition, source)
-    if definition.copies:
-        found.copy_readers = yield from value(definition.sql("status.copy_readers"))
-    if generation and definition.copies:
-        found.first_long = yield from value(definition.sql("status.first_long", slot=generation.slot))
+    found = yield from examine(index, source)
     if generation:
-        [(found.rows, found.pending)] = yield Query(definition.sql("status.codes", slot=generation.slot))
+        found.rows = yield from value(definition.sql("status.codes", slot=generation.slot))
         found.balance = yield from layouts.balance(definition, generation)
-        found.codes_view_fits = yield from schemas.codes_view_fits(definition, generation.n_bits)
-        found.partitions_changed = bool((yield from partitions.changes(definition, generation)))
     if not found.readable:
         return found
-    found.health = yield from health.check(definition)
     if not (yield from hides_rows(source)):
         observed = generation and (yield from health.observe(definition, generation))
         table = found.table = yield from _count_table(index, source)
@@ -143,6 +132,10 @@ def _examine(index: Stored, source: Source) -> Operation[Findings]:
             # This spares searches their checks after a restore. A standby cannot record it.
             with suppress(Error):
                 yield from atomic(health.record(definition, generation, observed))
+        if generation and (table.missing or table.orphaned) and not generation.report.get("mismatched"):
+            # A few such rows would escape the sample that `maintain` looks at.
+            with suppress(Error):
+                yield from atomic(lessons.note(definition, generation, mismatched=True), lock_timeout=LOCK_TIMEOUT)
     return found
 
 

@@ -15,25 +15,17 @@ def combined_status(shards: list[Status], searchers: list[str], generation: int)
         known = {name: [x for shard in shards if (x := getattr(shard, name)) is not None] for name in names}
         return {name: combine(values) if values else None for name, values in known.items()}
 
-    reasons = _reasons_to_rebuild(shards, generation)
-    # A shard cannot scan its table for a coordinator that asks for codes.
-    meanwhile = "Until then, searches on the coordinator fail." if generation else SCANNING
-    advice = [
-        f"Shard {number}: {line.replace(SCANNING, meanwhile)}"
-        for number, shard in enumerate(shards, 1)
-        for line in shard.advice
-    ]
+    advice = [line for number, own in enumerate(shards, 1) for line in of_shard(own.advice, number, bool(generation))]
     return replace(
         shards[0],
         **over(sum, "rows", "pending", "refused", "nulls", "missing", "size_bytes"),
         **over(max, "largest_cell", "imbalance", "growth", "drift"),
         trained=bool(generation),
         generation=generation,
-        needs_rebuild=bool(reasons) or any(shard.needs_rebuild for shard in shards),
         refused_rows={key: reason for shard in shards for key, reason in shard.refused_rows.items()},
         encoding="queue" if any(shard.encoding == "queue" for shard in shards) else "database",
         searchers=searchers,
-        advice=[f"Rebuild: {reason}." for reason in reasons] + advice,
+        advice=advice,
         shards=shards,
     )
 
@@ -49,13 +41,8 @@ def combined_verification(shards: list[Verification]) -> Verification:
     )
 
 
-def _reasons_to_rebuild(shards: list[Status], generation: int) -> list[str]:
-    """Those that no shard can see by itself. They come about when one of the servers is restored."""
-    if not generation:
-        trained = any(shard.trained for shard in shards)
-        return ["the coordinator is untrained, so searches scan the shards' tables"] if trained else []
-    return [
-        f"shard {number} does not have the coordinator's generation, so searches fail"
-        for number, shard in enumerate(shards, 1)
-        if shard.generation != generation
-    ]
+def of_shard(advice: list[str], number: int, is_trained: bool) -> list[str]:
+    """A shard's advice, as its coordinator gives it."""
+    # A shard cannot scan its table for a coordinator that asks for codes.
+    meanwhile = "Until then, searches on the coordinator fail." if is_trained else SCANNING
+    return [f"Shard {number}: {line.replace(SCANNING, meanwhile)}" for line in advice]

@@ -11,7 +11,7 @@ from ..catalog import stored
 from ..catalog.stored import Stored
 from ..client.steps import Compute, Operation, Query, atomic, require_own_transactions
 from ..progress import progress
-from ..store import health, partitions, queue
+from ..store import health, lessons, partitions, queue
 from ..store.coder import Coder, load_coder
 from ..store.generations import on_current
 from ..store.rows import Rows, by_name, require_every_row
@@ -72,7 +72,9 @@ def compare_all(coder: Coder, repair: bool) -> Operation[Verification]:
         (yield from health.observe(definition, coder.generation)),
         (yield from partitions.present(definition)),
     )
+    checked = yield from health.checked_now(definition)
     result = yield from _compare(coder, relations, repair=True)
+    yield from lessons.note(definition, coder.generation, **checked)
     yield from partitions.record(coder, present)
     yield from health.record(definition, coder.generation, observed)
     yield from health.clear_lapses(definition, coder.generation, observed)

@@ -1,0 +1,236 @@
+"""Whether an index needs a new model or new cells. `status` reports this verdict, and `maintain` acts on it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from ..catalog import stored
+from ..catalog.generation import Generation
+from ..catalog.stored import Stored
+from ..client.nodes import Node, on_each
+from ..client.steps import Operation
+from ..layouts import DRIFT_LIMIT
+from ..store import lessons
+from ..store.health import LOST_MODEL, OF_THE_TABLE
+from ..store.lessons import Lesson
+from ..store.rows import SEE_ALL
+from . import rules
+from .glance import Glance, glance
+from .rules import ENOUGH_TO_TRAIN, Table
+
+TRAIN, REGROUP = "train", "regroup"
+# The remedy of a reason that only training answers, where the model is the user's.
+NEW_MODEL = "new model"
+
+_SAMPLE_ROWS = 1000
+_MOST_SAMPLE_ROWS = 4000
+# A sample with fewer labelled rows than this cannot speak for the labels.
+_LEAST_LABELLED = 200
+# The labels of such a table are counted again once this share of them, and so many, may have been written.
+_RECOUNT_SHARE, _RECOUNT_WRITES = 0.05, 20
+# After a rebuild that did not help, the table has to grow or shrink by this factor, unless its labels change.
+_MATERIAL_GROWTH = 1.5
+
+
+class Reason(NamedTuple):
+    remedy: str
+    text: str
+    shard: int | None = None
+
+    def __str__(self) -> str:
+        return f"on shard {self.shard}, {self.text}" if self.shard else self.text
+
+
+class Setback(NamedTuple):
+    """A rebuild that was refused or did not help, and the table as it was then."""
+
+    why: str
+    lesson: Lesson
+    # This compares only within one generation.
+    drift: float | None = None
+
+    @classmethod
+    def all_of(cls, generation: Generation | None) -> dict[str, "Setback"]:
+        """By remedy."""
+        noted = generation.report.get("setbacks", {}) if generation else {}
+        return {remedy: cls(why, Lesson(**lesson), drift) for remedy, (why, lesson, drift) in noted.items()}
+
+    def to_json(self) -> list[Any]:
+        return [self.why, self.lesson.to_json(), self.drift]
+
+    def stands(self, table: Table, drift: float) -> bool:
+        """False once the table or its labels have changed materially."""
+        fewer, more = sorted((self.lesson.rows, table.rows))
+        if more > _MATERIAL_GROWTH * fewer or (self.drift and not 1 / DRIFT_LIMIT < drift / self.drift < DRIFT_LIMIT):
+            return False
+        return not (rules.changed_labels(self.lesson, table) or rules.more_labels(self.lesson, table))
+
+
+@dataclass
+class Verdict:
+    index: Stored
+    glances: list[Glance]
+    reasons: list[Reason] = field(default_factory=list)
+    # What is not worth a rebuild now, in sentences.
+    remarks: list[str] = field(default_factory=list)
+    # The setbacks that still stand, by remedy.
+    setbacks: dict[str, Setback] = field(default_factory=dict)
+    # What to note in the report, if a count of all labels has found nothing to do.
+    recount: dict[str, Any] | None = None
+
+    @property
+    def rows(self) -> int:
+        return sum(seen.found.rows for seen in self.glances)
+
+    @property
+    def drift(self) -> float:
+        return max(seen.found.drift or 1.0 for seen in self.glances)
+
+    def calling_for(self, remedy: str) -> list[Reason]:
+        return [reason for reason in self.reasons if reason.remedy == remedy]
+
+    def advice(self, before: list[str]) -> list[str]:
+        """The verdict in sentences, and then the other advice. That tells of a lost model already."""
+        return [*(_sentence(reason) for reason in self.reasons if reason.text != LOST_MODEL), *self.remarks, *before]
+
+
+def _sentence(reason: Reason) -> str:
+    if reason.remedy == NEW_MODEL:
+        return (
+            f"Train a new model: {reason}. The present one was given, so a rebuild keeps it unless it gets another, "
+            'or a method such as model="dvcsh".'
+        )
+    return f"{f'Shard {reason.shard}: ' if reason.shard else ''}Rebuild: {reason.text}."
+
+
+def judge(index: Stored, shards: Sequence[Node], *, thorough: bool = False) -> Operation[Verdict]:
+    """Unless `thorough`, a table with very few labels has them counted only if they may have changed."""
+    generation, name = index.current, index.definition.name
+    lesson, setbacks = Lesson.of(generation) if generation else Lesson(), Setback.all_of(generation)
+    keys = {key for known in (lesson, *(setback.lesson for setback in setbacks.values())) for key in known.witnesses}
+    size = min(_MOST_SAMPLE_ROWS, _SAMPLE_ROWS * lesson.rows // lesson.labelled) if lesson.labelled else 0
+    nodes = shards or [Node()]
+    size = max(size // len(nodes), _SAMPLE_ROWS)
+    verdict = Verdict(index, (yield from on_each((node, glance(node, name, size, sorted(keys))) for node in nodes)))
+    if any(_number(seen.index) != _number(index) for seen in verdict.glances):
+        # A rebuild may just have gone live.
+        latest = yield from stored.read(name, to_maintain=True)
+        if _number(latest) != _number(index):
+            return (yield from judge(latest, shards, thorough=thorough))
+    healths = [seen.found.health for seen in verdict.glances]
+    if any(health.mirror or health.fault in OF_THE_TABLE for health in healths):
+        return verdict
+    if any(seen.found.readable and not seen.sees_rows for seen in verdict.glances):
+        verdict.remarks = [
+            f"Row-level security may hide rows from the index's owner, which stops all upkeep. {SEE_ALL}"
+        ]
+    if not generation:
+        return _of_untrained(verdict)
+    verdict.reasons = [reason for seen in verdict.glances for reason in _lost_parts(generation, seen)]
+    if verdict.reasons or any(health.fault for health in healths) or not all(s.sees_rows for s in verdict.glances):
+        return verdict
+
+    table = Table(
+        verdict.rows,
+        generation.width,
+        [row for seen in verdict.glances for row in seen.labelled],
+        {key: classes for seen in verdict.glances for key, classes in seen.witnesses.items()},
+    )
+    # A shard has only some of the rows that its model learned from.
+    if index.definition.learned and not index.definition.shard:
+        table = yield from _judge_model(verdict, generation, lesson, table, thorough)
+    for seen in verdict.glances:
+        verdict.reasons += _reasons_of_cells(generation, seen)
+    verdict.setbacks = {remedy: setback for remedy, setback in setbacks.items() if setback.stands(table, verdict.drift)}
+    for remedy, setback in verdict.setbacks.items():
+        if put_off := verdict.calling_for(remedy):
+            verdict.reasons = [reason for reason in verdict.reasons if reason.remedy != remedy]
+            verdict.remarks.append(
+                f"No rebuild is due until the table or its labels change further, although {put_off[0]}. {setback.why}"
+            )
+    return verdict
+
+
+def _number(index: Stored) -> int:
+    return index.current.number if index.current else 0
+
+
+def _of_untrained(verdict: Verdict) -> Verdict:
+    given = [own for own in verdict.index.generations if own.model and not own.recipe]
+    if given:
+        verdict.reasons = [Reason(NEW_MODEL, "the build that was to store the first model has not finished")]
+    elif any(seen.index.current for seen in verdict.glances):
+        models = [seen.index.current for seen in verdict.glances if seen.index.current]
+        remedy = NEW_MODEL if any(own.model and not own.recipe for own in models) else TRAIN
+        verdict.reasons = [Reason(remedy, "the coordinator is untrained, so searches scan the shards' tables")]
+    elif verdict.rows >= ENOUGH_TO_TRAIN:
+        verdict.reasons = [Reason(TRAIN, "the index is untrained, so searches scan the table")]
+    elif verdict.rows:
+        verdict.remarks = [
+            f"The index is untrained, so searches scan the table. Maintain trains it from {ENOUGH_TO_TRAIN} rows on, "
+            "and a rebuild does so at once."
+        ]
+    return verdict
+
+
+def _lost_parts(generation: Generation, seen: Glance) -> list[Reason]:
+    """The reasons to rebuild that have nothing to do with the table's rows."""
+    shard = seen.shard
+    if _number(seen.index) != generation.number:
+        # This comes about when one of the servers is restored.
+        return [Reason(REGROUP, f"shard {shard} does not have the coordinator's generation, so searches fail")]
+    if seen.found.health.fault == "model":
+        return [Reason(TRAIN if generation.recipe else REGROUP, LOST_MODEL, shard)]
+    if seen.found.lags_behind_pgvector:
+        return [Reason(REGROUP, "pgvector has been installed or dropped since the last build", shard)]
+    return []
+
+
+def _judge_model(
+    verdict: Verdict, generation: Generation, lesson: Lesson, table: Table, thorough: bool
+) -> Operation[Table]:
+    """Adds the reasons for a new model. Returns `table`, with a better sample of its labels if that was needed."""
+    glances = verdict.glances
+    reasons = _reasons_of_model(generation, lesson, table)
+    is_thin = len(table.sample) < _LEAST_LABELLED and any(seen.share < 1 for seen in glances)
+    if is_thin and glances[0].site.source.labels:
+        last = generation.report.get("recount", {})
+        now = {"writes": sum(seen.writes for seen in glances), "suspected": bool(reasons)}
+        written = abs(now["writes"] - last.get("writes", lesson.writes))
+        if thorough or now["suspected"] > last.get("suspected", False) or _may_matter(written, lesson):
+            table = replace(table, sample=(yield from lessons.census([seen.site for seen in glances])))
+            reasons = _reasons_of_model(generation, lesson, table)
+            verdict.recount = now
+        else:
+            table = replace(table, sample=[])
+            reasons = _reasons_of_model(generation, lesson, table)
+    verdict.reasons += [Reason(TRAIN if generation.recipe else NEW_MODEL, text) for text in reasons]
+    return table
+
+
+def _may_matter(written: int, lesson: Lesson) -> bool:
+    return written >= max(_RECOUNT_WRITES, _RECOUNT_SHARE * lesson.labelled)
+
+
+def _reasons_of_model(generation: Generation, lesson: Lesson, table: Table) -> list[str]:
+    assert generation.model
+    supervised, is_own = generation.model["supervised"], bool(generation.recipe)
+    # Some methods are given labels and make no use of them.
+    heeds_labels = supervised or len(lesson.classes) < 2 or generation.model["method"] == "dvcsh"
+    reasons = rules.changed_labels(lesson, table) if heeds_labels else []
+    # Nobody knows how many rows a given model has seen.
+    if is_own and heeds_labels:
+        reasons += rules.more_labels(lesson, table)
+    if is_own and not supervised:
+        reasons += rules.more_rows(lesson, table)
+    if lesson.drifted:
+        reasons.append("newer rows differ from those that the table had when it got its model")
+    return reasons
+
+
+def _reasons_of_cells(generation: Generation, seen: Glance) -> list[Reason]:
+    shard = seen.shard
+    reasons = [Reason(REGROUP, text, shard) for text in rules.outgrown_cells(seen.found)]
+    if rules.has_drifted(seen.found):
+        reasons.append(Reason(TRAIN if generation.recipe else REGROUP, rules.DRIFTED, shard))
+    return reasons

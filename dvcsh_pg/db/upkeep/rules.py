@@ -1,0 +1,140 @@
+"""When a table has changed enough to call for a new model, or for new cells. Nothing here asks the database."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..build.training import sample_limit
+from ..layouts import DRIFT_LIMIT
+from ..store.lessons import Labelled, Lesson, class_sizes
+from .advice import Findings
+
+ENOUGH_TO_TRAIN = 100
+DRIFTED = "newer rows differ from those that the build saw"
+
+
+class _Limits(NamedTuple):
+    # A change has to concern so many labelled rows.
+    rows: int
+    # The factor by which a new model would know more labels.
+    label_growth: float
+    # The shares of the labelled rows that are in new classes, of the classes that are new, and of replaced labels.
+    new_rows: float
+    new_classes: float
+    replaced: float
+
+
+# A small table is rebuilt in seconds, and gains most from each further label.
+_SMALL_TABLE = 4000
+_EAGER = _Limits(rows=5, label_growth=1.4, new_rows=0.02, new_classes=0.02, replaced=0.05)
+_PATIENT = _Limits(rows=30, label_growth=1.9, new_rows=0.06, new_classes=0.07, replaced=0.1)
+# A class is new if its share of the labels has grown by this factor, and learnable from so many rows.
+_CLASS_GROWTH = 4
+_CLASS_ROWS = 5
+# A model without labels gains less from more rows.
+_ROW_GROWTH = 4
+# A search reads a fixed number of cells, so that part of its time grows with them.
+_CELL_GROWTH = 1.8
+_SMALL_CELL_GROWTH = 4
+_IMBALANCE_GROWTH = 2
+_TOO_FEW_TO_AVERAGE = 30
+
+
+@dataclass(frozen=True)
+class Table:
+    """The user's table as it is now, over all shards."""
+
+    rows: int
+    dimensions: int
+    sample: Sequence[Labelled]
+    witnesses: Mapping[str, list[int]]
+
+    @property
+    def labelled(self) -> int:
+        return round(sum(row.weight for row in self.sample))
+
+    @property
+    def limits(self) -> _Limits:
+        return _EAGER if self.rows < _SMALL_TABLE else _PATIENT
+
+
+def changed_labels(then: Lesson, now: Table) -> list[str]:
+    """How the labels differ in kind from those of `then`."""
+    if len(class_sizes(now.sample)) < 2:
+        return []
+    return [reason for reason in (_new_classes(then, now), _replaced(then, now)) if reason]
+
+
+def more_labels(then: Lesson, now: Table) -> list[str]:
+    """Whether a training would now see many labels that it did not `then`. It takes only a sample of a large table."""
+    limit, limits = sample_limit(now.dimensions), now.limits
+    left = len(then.witnesses.keys() & now.witnesses.keys()) / len(then.witnesses) if then.witnesses else 1
+    known, knowable = left * min(then.labelled, limit), min(now.labelled, limit)
+    if len(class_sizes(now.sample)) < 2 or knowable < max(limits.label_growth * known, known + 4 * limits.rows):
+        return []
+    return [f"{_about(now.labelled, now)} rows have labels, and the model saw {round(known):,} of them"]
+
+
+def more_rows(then: Lesson, now: Table) -> list[str]:
+    """The same for a model that learns from the vectors alone."""
+    if min(now.rows, sample_limit(now.dimensions) // 2) < max(_ROW_GROWTH * then.rows, ENOUGH_TO_TRAIN):
+        return []
+    return [f"the table has grown {now.rows / max(then.rows, 1):.0f}-fold since the model was trained"]
+
+
+def has_drifted(found: Findings) -> bool:
+    return found.rows >= _TOO_FEW_TO_AVERAGE and (found.drift or 0) >= DRIFT_LIMIT
+
+
+def outgrown_cells(found: Findings) -> list[str]:
+    """Why the cells no longer suit one server's rows."""
+    growth, before = found.growth, found.built.get("imbalance")
+    if found.balance.mean_ring is None:
+        # Parts suit any number of codes, but a few codes cannot show whether cells would suit them better.
+        is_blind_choice = found.built.get("rows", 0) < _SMALL_TABLE <= found.rows and growth >= _SMALL_CELL_GROWTH
+        return ["the codes were arranged while the table had few rows"] if is_blind_choice else []
+    if found.rows >= ENOUGH_TO_TRAIN and growth >= (_SMALL_CELL_GROWTH if found.rows < _SMALL_TABLE else _CELL_GROWTH):
+        return [f"the table has grown {round(growth, 1 if growth < 10 else None):g}-fold"]
+    if found.built.get("rows", 0) >= _SMALL_TABLE and growth <= 1 / _SMALL_CELL_GROWTH:
+        return [f"the table has shrunk to {growth:.0%} of its rows"]
+    if found.rows >= _TOO_FEW_TO_AVERAGE and before and (found.balance.imbalance or 0) >= _IMBALANCE_GROWTH * before:
+        return ["rows have piled up in a few cells"]
+    return []
+
+
+def _new_classes(then: Lesson, now: Table) -> str | None:
+    if not then.classes:
+        return None
+    before, limits = dict(then.classes), now.limits
+    sizes = {number: size for number, size in class_sizes(now.sample).items() if then.covers(number)}
+    sightings = Counter(number for row in now.sample for number in row.classes)
+    scale = now.labelled / then.labelled
+    new = [
+        size
+        for number, size in sizes.items()
+        # A rare class is in a sample once or twice by chance.
+        if size >= _CLASS_ROWS
+        and sightings[number] >= (4 if number in before else 2)
+        and size >= _CLASS_GROWTH * max(scale, 1) * before.get(number, 0)
+    ]
+    if sum(new) < limits.rows:
+        return None
+    if sum(new) / sum(sizes.values()) < limits.new_rows and len(new) / (len(before) + len(new)) < limits.new_classes:
+        return None
+    classes = "1 class" if len(new) == 1 else f"{len(new):,} classes"
+    return f"the labels have {classes} that the model hardly knows, on {_about(round(sum(new)), now)} rows"
+
+
+def _replaced(then: Lesson, now: Table) -> str | None:
+    """One more label on a row that has several is a smaller change than another label."""
+    pairs = [(set(classes), set(now.witnesses[key])) for key, classes in then.witnesses.items() if key in now.witnesses]
+    changed = sum(len(old ^ new) / len(old | new) for old, new in pairs)
+    rows = changed * then.labelled / max(len(then.witnesses), 1)
+    if changed < max(_CLASS_ROWS, now.limits.replaced * len(pairs)) or rows < now.limits.rows:
+        return None
+    return f"{changed / len(pairs):.0%} of the labels have been replaced since the model was trained"
+
+
+def _about(count: int, now: Table) -> str:
+    return f"{count:,}" if all(row.weight == 1 for row in now.sample) else f"about {float(f'{count:.2g}'):,.0f}"
