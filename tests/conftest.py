@@ -92,3 +92,10 @@ def make_role(cluster, dsn, _roles):
 def db(dsn):
     with dv.connect(dsn) as db:
         yield db
+
+
+@pytest.fixture
+def brief_training(monkeypatch):
+    """The default learner takes a fraction of its steps, for tests that train many models on easy rows."""
+    monkeypatch.setattr("dvcsh_pg.learn.ranking._STEPS", 10)
+    monkeypatch.setattr("dvcsh_pg.learn.classifier._STEPS", 200)

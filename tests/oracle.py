@@ -78,6 +78,26 @@ def labelled_vectors(rows, dimensions=16, classes=8, seed=0, spread=0.6):
     return (centres[y] + spread * rng.normal(size=(rows, dimensions))).astype(np.float32), y
 
 
+# The share of the rows, a factor on each, and what is added to one of its coordinates.
+SPOILERS = {
+    "one huge": (0, 1e5, 0),
+    "huge": (0.03, 1e5, 0),
+    "large": (0.03, 10, 0),
+    "vast": (0.03, 1e30, 0),
+    "tiny": (0.03, 1e-5, 0),
+    "spikes": (0.03, 1, -1e6),
+}
+
+
+def spoiled(X, spoiler):
+    """`X` with its first rows turned into outliers."""
+    share, factor, spike = SPOILERS[spoiler]
+    X, count = X.astype(np.float32), max(1, round(share * len(X)))
+    X[:count] *= factor
+    X[:count, 3] += spike
+    return X
+
+
 def pgvector_version(db):
     """As a tuple, empty without pgvector. From (0, 7) there is halfvec, and the database can encode."""
     rows = db.execute("SELECT string_to_array(extversion, '.')::int[] FROM pg_extension WHERE extname = 'vector'")

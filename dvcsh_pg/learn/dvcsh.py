@@ -9,13 +9,14 @@ from ..errors import InputError
 from ..layers import Layer
 from ..limits import whole_number
 from ..model.encoder import Encoder
+from ..outliers import Bulk
 from ..vectors import Floats
 from .base import Hasher, one_of, real_number
 from .classifier import LabelLesson, fit_classifier
 from .consensus import consensus_layers, guide_share
 from .dvc import READINGS, dvc_weights
 from .geometry import class_hyperplanes, neighbor_hyperplanes
-from .inputs import Scaling, apply_in_place, roots_help
+from .inputs import prepare_in_place, roots_help
 from .labels import Labels, Rows
 from .pairs import PairLesson
 
@@ -83,11 +84,9 @@ class DVCSH(Hasher):
         if not (labels.has_pairs or (labels.informative and labels.n_classes <= _MOST_CLASSES)):
             return self._learn_linear(X, labels, rng)
 
-        weights = dvc_weights(X, self.dvc)
-        activation = "signed_sqrt" if roots_help(X, labels, normalize, rng) else "identity"
+        weights, activation = self._read_values(X, labels, rng)
         first = Layer((0,), activation=activation, unit=normalize)
-        apply_in_place(first, X)
-        scaling = Scaling.fit_in_place(X)
+        scaling = prepare_in_place(first, X)
         lesson = (
             PairLesson(labels.must_link, labels.cannot_link)
             if labels.has_pairs
@@ -99,11 +98,18 @@ class DVCSH(Hasher):
         share = guide_share(self.n_bits, trust)
         return Encoder(X.shape[1], layers, projection=4, guide=5, guide_share=share, method="dvcsh", supervised=True)
 
+    def _read_values(self, X: Floats, labels: Labels, rng: np.random.Generator) -> tuple[Floats, str]:
+        """The DVC weights and the first layer's activation, from the raw values of the rows that are no outliers."""
+        usual = np.flatnonzero(~Bulk.of(X).outliers(X))
+        if len(usual) < len(X):
+            X, labels = X[usual], labels.take(usual)
+        weights = dvc_weights(X, self.dvc)
+        return weights, "signed_sqrt" if roots_help(X, labels, bool(self.normalize), rng) else "identity"
+
     def _learn_linear(self, X: Floats, labels: Labels, rng: np.random.Generator) -> Encoder:
         """One projection, for rows with no labels to tell them apart, or with more classes than a classifier holds."""
         first = Layer((0,), unit=bool(self.normalize))
-        apply_in_place(first, X)
-        scaling = Scaling.fit_in_place(X)
+        scaling = prepare_in_place(first, X)
         supervised = labels.informative and labels.matrix.nnz > labels.n_classes
         if supervised:
             planes = class_hyperplanes(X, labels.matrix, self.n_bits, rng)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..layers import Layer
+from ..outliers import Bulk
 from ..vectors import Floats, blocks
 from .labels import Labels
 
@@ -14,6 +15,8 @@ _TRIAL_ROWS = 1000
 _FEWEST_TRIAL_ROWS = 200
 # Square roots of the values change the order within a class, so they are used only if they cut the error by this share.
 _ROOT_GAIN = 0.01
+# Rows are counts if this share of them holds only whole numbers.
+_WHOLE_SHARE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +50,13 @@ def apply_in_place(layer: Layer, X: Floats) -> None:
         block[:] = layer([block])
 
 
+def prepare_in_place(first: Layer, X: Floats) -> Scaling:
+    """Turn `X` into the rows that later layers learn from: run the `first` layer, pull in outliers, and scale."""
+    apply_in_place(first, X)
+    Bulk.of(X).pull_in(X)
+    return Scaling.fit_in_place(X)
+
+
 def roots_help(X: Floats, labels: Labels, normalize: bool, rng: np.random.Generator) -> bool:
     """Whether square roots of the values predict held-back labels better, as they often do for counts.
 
@@ -58,7 +68,7 @@ def roots_help(X: Floats, labels: Labels, normalize: bool, rng: np.random.Genera
     if sample.min() < 0 or np.isin(sample, (0, 1)).all():
         return False
     if few:
-        return bool((sample == np.rint(sample)).all())
+        return bool((sample == np.rint(sample)).all(axis=1).mean() >= _WHOLE_SHARE)
     agreement = (labels.matrix[rows] @ labels.matrix[rows].T).toarray()
     plain, rooted = (
         _leave_one_out_error(Layer((0,), activation=activation, unit=normalize)([sample.copy()]), agreement)

@@ -14,13 +14,14 @@ from numpy.typing import NDArray
 
 from ... import bits
 from ...bits import Codes
+from ...outliers import Bulk
 from ...vectors import Floats
 from ..catalog.definition import Definition
 from ..catalog.generation import Generation
 from ..client import wire
 from ..client.steps import Operation, Query, value
 from .cells import Cells
-from .clustering import majorities, means, pieces
+from .clustering import majorities, pieces
 from .frame import Frame
 from .layout import Ints
 from .tree import Tree
@@ -50,9 +51,11 @@ class VectorCells(Cells):
     def of_sample(cls, frame: Frame, points: Floats, codes: Codes, n_bits: int, rows: int) -> "VectorCells":
         """`points` are vectors that `frame` has turned, and `codes` are theirs."""
         leaves = max(1, min(_leaf_count(rows), len(points) // _LEAST_SAMPLE_A_LEAF))
-        vectors = VectorTree.fit(points, leaves, frame.on_sphere)
+        bulk = Bulk.of(points)
+        vectors = VectorTree.fit(points, leaves, frame.on_sphere, bulk)
         centres, nodes = vectors.centres, vectors.place(points)
-        shrinks = np.vecdot(means(points, nodes, len(centres)), centres) / (np.vecdot(centres, centres) + 1e-9)
+        averages, _ = vectors.leaf_means(points, nodes, bulk.outliers(points), bulk)
+        shrinks = np.vecdot(averages, centres) / (np.vecdot(centres, centres) + 1e-9)
         code_centres = np.zeros((len(centres), codes.shape[1]), np.uint8)
         for _ in range(vectors.levels):
             code_centres[np.unique(nodes)] = majorities(codes, nodes)

@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...limits import BEAM
+from ...outliers import Bulk
 from ...vectors import Floats
 from .clustering import k_means, means, members, pieces, remoteness
 from .layout import Ints
@@ -18,14 +20,20 @@ class VectorTree(Nodes):
     centres: Floats
 
     @classmethod
-    def fit(cls, sample: Floats, leaves: int, moved: Callable[[Floats], Floats]) -> "VectorTree":
+    def fit(cls, sample: Floats, leaves: int, moved: Callable[[Floats], Floats], bulk: Bulk) -> "VectorTree":
         """`moved` turns means into centres. They are rounded to half precision, as the database keeps them."""
-        tree = cls.grown(sample, leaves, partial(k_means, moved=moved))
+        tree = cls.grown(sample, leaves, partial(_k_means_apart, moved=moved, bulk=bulk))
+        far = bulk.outliers(sample)
         for _ in range(_REFINEMENTS if tree.levels > 1 else 0):
-            cells = tree.place(sample)
-            used = np.unique(cells)
-            tree.centres[used] = moved(means(sample, cells, tree.leaves)[used])
+            averages, used = tree.leaf_means(sample, tree.place(sample), far, bulk)
+            tree.centres[used] = moved(averages[used])
         return cls(tree.centres.astype(np.float16).astype(np.float32), tree.parents)
+
+    def leaf_means(self, points: Floats, cells: Ints, far: NDArray[np.bool_], bulk: Bulk) -> tuple[Floats, Ints]:
+        """A mean for each node, and the leaves that have one. A `far` point counts only in a leaf of outliers."""
+        nowhere = len(self.centres)
+        cells = np.where(far & ~bulk.outliers(self.centres)[cells], nowhere, cells)
+        return means(points, cells, nowhere + 1)[:-1], np.setdiff1d(cells, nowhere)
 
     def place(self, points: Floats) -> Ints:
         """Each point's nearest leaf, among the children of its `BEAM` nearest nodes on each level."""
@@ -69,3 +77,15 @@ class VectorTree(Nodes):
             nodes[places, :count] = np.arange(first, first + count)
             scores[places, :count] = remoteness(rows[places // parents.shape[1]], self.centres[first : first + count])
         return nodes.reshape(len(rows), -1), scores.reshape(len(rows), -1)
+
+
+def _k_means_apart(sample: Floats, count: int, moved: Callable[[Floats], Floats], bulk: Bulk) -> tuple[Floats, Ints]:
+    """Outliers get their share of the centres. Among the other rows, each would drag a centre away with it."""
+    far = bulk.outliers(sample)
+    if far.all() or not far.any():
+        return k_means(sample, count, moved)
+    centres, cells = np.empty((0, sample.shape[1]), np.float32), np.empty(len(sample), np.int64)
+    for own in (~far, far):
+        found, places = k_means(sample[own], max(1, round(count * own.mean())), moved)
+        centres, cells[own] = np.concatenate([centres, found]), len(centres) + places
+    return centres, cells
