@@ -5,7 +5,7 @@ import time
 import numpy as np
 from oracle import bit_text
 
-from dvcsh_pg.db.build import assembly
+from dvcsh_pg.db.build import assembly, recipes
 from dvcsh_pg.layers import Layer
 from dvcsh_pg.model.encoder import Encoder
 
@@ -47,6 +47,16 @@ def before_state(monkeypatch, wanted, action):
         return set_state(name, generation, state)
 
     monkeypatch.setattr(assembly, "set_state", hooked)
+
+
+def misled_training(monkeypatch):
+    """From now on, builds see each row far from where it is, and with another row's labels."""
+    fit = recipes.fit
+
+    def misled(definition, model, n_bits, X, y, scopes):
+        return fit(definition, model, n_bits, np.random.default_rng(0).permutation(X) + 100, y, scopes)
+
+    monkeypatch.setattr(recipes, "fit", misled)
 
 
 class Items:

@@ -177,6 +177,7 @@ def rebuild(
     method: Method = None,
     model: Model = None,
     workers: Workers = None,
+    force: Annotated[bool, typer.Option("--force", help="Use the new model even if it is clearly worse.")] = False,
     dsn: Dsn = None,
     as_json: Json = False,
 ) -> None:
@@ -184,7 +185,7 @@ def rebuild(
     chosen = _model(method, model)
     with database(dsn) as db:
         index = db.index(name)
-        index.rebuild(model=chosen, n_bits=n_bits, workers=count_or_address(workers))
+        index.rebuild(model=chosen, n_bits=n_bits, workers=count_or_address(workers), force=force)
         print_build(index.status(), as_json)
 
 

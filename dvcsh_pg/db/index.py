@@ -142,9 +142,14 @@ class IndexOperations:
         return operations.verify(self.name, repair)
 
     @operation
-    def rebuild(self, *, model: Any = None, n_bits: int | None = None, workers: Any = None) -> Operation[None]:
-        """Train, or take `model`, and replace all codes. Searches and writes go on meanwhile."""
-        return rebuilding.rebuild(self.name, BuildOptions(node_of(self._connections), model, n_bits, workers))
+    def rebuild(
+        self, *, model: Any = None, n_bits: int | None = None, workers: Any = None, force: bool = False
+    ) -> Operation[None]:
+        """Train, or take `model`, and replace all codes. Searches and writes go on meanwhile.
+
+        A model that is clearly worse than the serving one raises `RebuildRejected`, unless you `force` it.
+        """
+        return rebuilding.rebuild(self.name, BuildOptions(node_of(self._connections), model, n_bits, workers, force))
 
     @operation
     def add_shard(self, dsn: str, *, workers: Any = None, subscribers_ready: bool = False) -> Operation[None]:

@@ -34,6 +34,8 @@ class BuildOptions:
     model: Any = None
     n_bits: int | None = None
     workers: Any = None
+    # Serve the new model even if it is clearly worse than the old.
+    force: bool = False
 
 
 class _StoppedError(Exception):

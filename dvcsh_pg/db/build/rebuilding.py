@@ -23,7 +23,7 @@ from ..store.models import load_encoder
 from ..store.rows import require_every_row
 from ..store.sites import Site, existing_site
 from ..workers import check_workers
-from . import assembly, training
+from . import assembly, comparing, training
 from .assembly import BuildOptions
 
 # With fewer rows, a table says little about a model that was given, and its cells fit it too well to show drift.
@@ -52,7 +52,9 @@ def _rebuild(name: str, options: BuildOptions, keep_model: bool) -> Operation[No
     )
     counts = yield from training.count(sites)
     lesson = yield from lessons.take(sites, training.total(counts).rows)
-    plan = yield from training.plan(sites, counts, number, next_slot(index.current), model, n_bits, strict=False)
+    serving = yield from comparing.serving(index, sites, chosen=options.model is not None, force=options.force)
+    slot = next_slot(index.current)
+    plan = yield from training.plan(sites, counts, number, slot, model, n_bits, strict=False, serving=serving)
     if plan is None:
         source = sites[0].source
         cause = f"only NULL in column {ident(source.value)}" if training.total(counts).nulls else "no rows"

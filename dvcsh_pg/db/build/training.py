@@ -11,6 +11,8 @@ import numpy as np
 from ...errors import InputError
 from ...limits import MAX_BITS, whole_number
 from ...model.encoder import Encoder
+from ...outliers import Bulk
+from ...vectors import Floats
 from .. import layouts
 from ..catalog.definition import Source
 from ..catalog.generation import Generation
@@ -24,6 +26,7 @@ from ..store.models import describe, fits_pgvector
 from ..store.rows import Counts, Reader, Rows, by_name, count_rows, usual_width
 from ..store.sites import Site
 from . import recipes
+from .comparing import HELD_BACK, RANKED_ROWS, Comparison, Serving, fingerprints
 
 _MAX_SAMPLE_ROWS = 50_000
 _MAX_SAMPLE_VALUES = 1 << 25
@@ -51,6 +54,14 @@ class _TrialQueries(NamedTuple):
     # None for a row that has no label, or that training saw.
     labels: list[frozenset[str] | None]
     scopes: list[str | None]
+
+
+class _Trained(NamedTuple):
+    encoder: Encoder
+    recipe: Any
+    queries: _TrialQueries
+    # The fingerprints of rows that the model is known not to have been trained on.
+    held_back: list[int]
 
 
 @dataclass(frozen=True)
@@ -101,10 +112,11 @@ def plan(
     model: Any,
     n_bits: int | None,
     strict: bool,
+    serving: Serving | None = None,
 ) -> Operation[Plan | None]:
     """All that generation `number` needs before its first code, or None if that takes rows and there are none.
 
-    `strict` refuses rows that cannot be indexed.
+    `strict` refuses rows that cannot be indexed. A model that is clearly worse than `serving` raises RebuildRejected.
     """
     if n_bits is not None:
         whole_number("n_bits", n_bits, 1, MAX_BITS)
@@ -127,9 +139,12 @@ def plan(
     sampler = _Sampler(sites, width, counts, strict)
 
     queries = recipe = None
+    held_back: list[int] = []
     if definition.learned and counts.rows:
         with progress("Training"):
-            encoder, recipe, queries = yield from _train(sampler, encoder or model, n_bits)
+            encoder, recipe, queries, held_back = yield from _train(sampler, encoder or model, n_bits, serving)
+    if serving and encoder and serving.has(encoder):
+        held_back = serving.held_back or held_back
     n_bits = encoder.n_bits if encoder else width
     with progress("Arranging the codes"):
         layout = yield from _arrange(sampler, encoder, n_bits, queries and queries.vectors)
@@ -137,15 +152,21 @@ def plan(
     # Searchers can read this, so it is rounded too much to tell the number of rows.
     few_matches = max(1000, round(3 * isqrt(counts.rows), -2))
     settings = {**layout.settings(), "few_matches": few_matches}
+    report = {HELD_BACK: held_back} if held_back else {}
     generation = Generation(
-        number, slot, n_bits, width if encoder else None, *describe(encoder), settings, recipe=recipe
+        number, slot, n_bits, width if encoder else None, *describe(encoder), settings, recipe=recipe, report=report
     )
     return Plan(Coder(definition, source, generation, encoder, layout), each_count, trial)
 
 
-def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple[Encoder, Any, _TrialQueries]]:
+def _train(sampler: _Sampler, model: Any, n_bits: int | None, serving: Serving | None) -> Operation[_Trained]:
     counts, definition = sampler.counts, sampler.sites[0].definition
-    size = TRIAL_ROWS if isinstance(model, Encoder) else sample_limit(sampler.width)
+    given = isinstance(model, Encoder)
+    if serving and (serving.force or (given and serving.has(model)) or serving.encoder.dimensions != sampler.width):
+        serving = None
+    size = sample_limit(sampler.width)
+    if given:
+        size = min(size, RANKED_ROWS) if serving else TRIAL_ROWS
     others = counts.rows - counts.labelled
     labelled = min(counts.labelled, size - min(others, _UNLABELLED_SHARE * size))
     others_taken = _UNLABELLED_SHARE * size if counts.labelled else size / 2
@@ -160,7 +181,7 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple
         shares[0], shares[1], lambda rows: batches.append(replace(rows, fetched=[row[2:] for row in rows.fetched]))
     )
 
-    def fit() -> tuple[Encoder, Any, _TrialQueries]:
+    def fit() -> _Trained:
         keys = [key for rows in batches for key in rows.keys]
         if not keys:
             raise InputError(f"No row in the sample of table {sampler.source.described.sql} can be indexed.")
@@ -169,21 +190,26 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None) -> Operation[tuple
         scopes = [row[2] for rows in batches for row in rows.fetched]
         X = np.concatenate([rows.values for rows in batches])
         batches.clear()
-        tried: Ints = np.argsort(lots / np.where([bool(label) for label in labels], _favour(counts), 1))[:TRIAL_ROWS]
-        held_back = _held_back(tried, labels, trained=not isinstance(model, Encoder))
+        order = np.argsort(lots / np.where([bool(label) for label in labels], _favour(counts), 1))
+        tried = _trial_rows(X, order, definition.metric)
+        held_back = _held_back(tried, labels, trained=not given)
         if len(held_back) >= TRIAL_ROWS // 2:
             tried = held_back
         queries, encoder, recipe = X[tried], model, None
-        if not isinstance(model, Encoder):
+        comparison = serving and Comparison.draw(serving, X, labels, scopes, held_back)
+        unseen = [] if given else fingerprints(X[held_back])
+        if not given:
             kept = np.setdiff1d(np.arange(len(X)), held_back)
             X = X[kept]
             y = [labels[row] for row in kept] if counts.labelled else None
             if y and not sampler.source.label_sets:
                 y = [label and next(iter(label)) for label in y]
             encoder, recipe = recipes.fit(definition, model, n_bits, X, y, [scopes[row] for row in kept])
+        if comparison:
+            comparison.judge(encoder, recipe)
         tried_labels = [labels[row] if row in held_back else None for row in tried]
         tried_keys, tried_scopes = ([column[row] for row in tried] for column in (keys, scopes))
-        return encoder, recipe, _TrialQueries(tried_keys, queries, tried_labels, tried_scopes)
+        return _Trained(encoder, recipe, _TrialQueries(tried_keys, queries, tried_labels, tried_scopes), unseen)
 
     return (yield Compute(fit))
 
@@ -192,6 +218,14 @@ def _favour(counts: Counts) -> float:
     """How much likelier the trial is to take a labelled row, since only those measure precision."""
     wanted = min(_TRIAL_SHARE_LABELLED * TRIAL_ROWS, _MAX_SHARE_HELD_BACK * counts.labelled)
     return max(1, wanted / (TRIAL_ROWS - wanted) * (counts.rows - counts.labelled) / max(counts.labelled, 1))
+
+
+def _trial_rows(X: Floats, order: Ints, metric: str) -> Ints:
+    """The first rows in `order` that are no outliers, whose distances would outweigh those of all other queries."""
+    first = order[: 2 * TRIAL_ROWS]
+    if metric != "cosine":
+        first = first[~Bulk.of(X[first]).outliers(X[first])]
+    return first[:TRIAL_ROWS]
 
 
 def _held_back(tried: Ints, labels: list[Any], trained: bool) -> Ints:

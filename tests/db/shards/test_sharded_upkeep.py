@@ -8,6 +8,7 @@ import numpy as np
 import oracle
 import psycopg
 import pytest
+from live_table import misled_training
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from spread import LOTS, QUERIES, ROWS, X, deal_vectors, sharded_index, stored_codes, weighted
 
@@ -97,6 +98,16 @@ def test_a_rebuild_cut_off_after_the_switch_is_finished_later(head, shards, monk
     assert_exact(index, shards)
     index.sync()
     assert head.execute("SELECT state FROM ix.generations") == [("current",)]
+
+
+def test_a_rejected_rebuild_reaches_no_shard(head, shards, monkeypatch, brief_training):
+    deal_vectors(shards)
+    index = sharded_index(head, shards, model=dv.DVCSH(32, normalize=False, n_hidden=16, random_state=0))
+    misled_training(monkeypatch)
+    with pytest.raises(dv.RebuildRejected):
+        index.rebuild()
+    assert all(shard.run("SELECT state FROM ix.generations") == [("current",)] for shard in shards)
+    assert_exact(index, shards)
 
 
 def test_a_sync_during_the_switch_fails_no_build(nodes, head, shards, monkeypatch):

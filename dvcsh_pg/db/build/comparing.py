@@ -1,0 +1,212 @@
+"""Tries a rebuild's model against the serving one, on the training sample, before any code is written.
+
+Both rank the same rows for the same queries, and are judged by today's labels or by the true distances.
+"""
+
+import logging
+from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ... import bits
+from ...errors import RebuildRejected
+from ...layers import unit_length
+from ...model.encoder import Encoder
+from ...vectors import Floats
+from ..catalog.definition import Definition
+from ..catalog.stored import Stored
+from ..client.nodes import on_each
+from ..client.steps import Operation
+from ..layouts import Ints
+from ..store import health
+from ..store.models import DamagedModelError, describe, load_encoder
+from ..store.sites import Site
+
+log = logging.getLogger("dvcsh_pg")
+
+# The key under which a generation's report has the `fingerprints` of the rows that its model was not trained on.
+HELD_BACK = "held_back"
+RANKED_ROWS = 4000
+
+_K = 10
+# True neighbours count if they are among this many, which is the least that a search reranks.
+_CANDIDATES = 20
+# The share of the serving model's score that a new one may lose, and one that the caller chose.
+_TOLERATED, _TOLERATED_IF_CHOSEN = 0.05, 0.5
+_STANDARD_ERRORS = 3
+_ENOUGH_QUERIES = 20
+
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Serving:
+    """The model that a rebuild would replace."""
+
+    definition: Definition
+    encoder: Encoder
+    held_back: list[int]
+    # Whether the caller chose the new model, and whether they want it however it compares.
+    chosen: bool
+    force: bool
+
+    def has(self, encoder: Encoder) -> bool:
+        return describe(encoder) == describe(self.encoder)
+
+
+def serving(index: Stored, sites: Sequence[Site], *, chosen: bool, force: bool) -> Operation[Serving | None]:
+    """None if the index has no model, or a damaged one, which any other is better than."""
+    states = yield from on_each((site.node, health.check(site.definition)) for site in sites)
+    if index.current and all(state.fault != "model" for state in states):
+        with suppress(DamagedModelError):
+            if encoder := (yield from load_encoder(index.definition, index.current)):
+                return Serving(index.definition, encoder, index.current.report.get(HELD_BACK, []), chosen, force)
+    return None
+
+
+def fingerprints(vectors: Floats) -> list[int]:
+    """These go by the vector, since a table that is loaded again may give its rows other keys."""
+    return [crc32(vector.tobytes()) for vector in vectors]
+
+
+class _Scores(NamedTuple):
+    """From 0 to 1 for each query: the serving model's, and the new one's."""
+
+    old: Floats
+    new: Floats
+
+    def of(self, queries: Mask) -> "_Scores":
+        return _Scores(self.old[queries], self.new[queries])
+
+    def lose_more_than(self, share: float) -> bool:
+        """Beyond doubt. One more unit of variance keeps a few queries that happen to agree from looking certain."""
+        losses, count = self.old - self.new, len(self.old)
+        if not count:
+            return False
+        error = (count * losses.var() + 1) ** 0.5 / count
+        return bool(losses.mean() - _STANDARD_ERRORS * error > share * self.old.mean())
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Rows of the sample, in an order that favours no label. They are both the queries and the rows to find."""
+
+    serving: Serving
+    vectors: Floats
+    labels: list[frozenset[str]]
+    scopes: Ints
+    # Which rows the new model is not trained on.
+    held: Mask
+
+    @classmethod
+    def draw(
+        cls, serving: Serving, X: Floats, labels: list[Any], scopes: list[str | None], held_back: Ints
+    ) -> "Comparison":
+        """The held-back rows, and then those that say most about them: labelled rows of their scopes."""
+        held, numbers = np.isin(np.arange(len(X)), held_back), np.array(_numbered(scopes))
+        elsewhere, unlabelled = ~np.isin(numbers, numbers[held]), np.array([not label for label in labels])
+        rows = np.lexsort((np.random.default_rng(0).random(len(X)), unlabelled, elsewhere, ~held))[:RANKED_ROWS]
+        return cls(serving, X[rows], [labels[row] or frozenset() for row in rows], numbers[rows], held[rows])
+
+    def judge(self, encoder: Encoder, recipe: dict[str, Any] | None) -> None:
+        """Raise if `encoder` is clearly worse, and warn of a loss that the caller has asked for.
+
+        `recipe` is None for a model that came trained.
+        """
+        serving = self.serving
+        if serving.has(encoder):
+            return
+        no_label = {recipe and recipe["parameters"].get("unlabelled")}
+        rows = replace(self, labels=[label - no_label for label in self.labels])
+        if not (loss := rows._loss(encoder, bool(recipe), serving.encoder.n_bits, _TOLERATED)):
+            return
+        # Fewer bits are always asked for, so they only have to match as many of the serving model's.
+        n_bits = min(encoder.n_bits, serving.encoder.n_bits)
+        tolerated = _TOLERATED_IF_CHOSEN if serving.chosen else _TOLERATED
+        as_before = n_bits == serving.encoder.n_bits and not serving.chosen
+        name = serving.definition.schema
+        if as_before or rows._loss(encoder, bool(recipe), n_bits, tolerated):
+            raise RebuildRejected(
+                f"The new model is clearly worse than the one that index {name} has, so nothing was changed.",
+                detail=loss,
+                hint=f"Check the {'model' if serving.chosen else 'vectors and labels that are new or gone'}. "
+                "To use it anyway, rebuild with force=True, or --force.",
+            )
+        log.warning("The model that you asked for is worse than the one that index %s had. %s", name, loss)
+
+    def _loss(self, encoder: Encoder, trained_here: bool, old_bits: int, tolerated: float) -> str | None:
+        """The figures, if `encoder` loses more than is `tolerated` against the serving model's first `old_bits`."""
+        queries, scores = self._scores(encoder, np.flatnonzero(self.held), old_bits)
+        if not scores.lose_more_than(tolerated):
+            return None
+        # The serving model may just remember these rows. So the loss must also show where neither model has an edge:
+        # on the rows that both held back, or else on rows that the new one was trained on.
+        fair = np.isin(fingerprints(self.vectors[queries]), self.serving.held_back)
+        if not scores.of(fair).lose_more_than(tolerated):
+            if trained_here:
+                seen = np.flatnonzero(~self.held)[: self.held.sum()]
+                if not self._scores(encoder, seen, old_bits)[1].lose_more_than(tolerated):
+                    return None
+            elif fair.sum() >= _ENOUGH_QUERIES:
+                return None
+        measure = "label precision" if encoder.supervised else "recall of true neighbours"
+        return (
+            f"On {len(queries)} held-back rows its {measure} is {scores.new.mean():.2f}, "
+            f"against {scores.old.mean():.2f}."
+        )
+
+    def _scores(self, encoder: Encoder, queries: Ints, old_bits: int) -> tuple[Ints, _Scores]:
+        """The `queries` that have a row to find, and how well each model does what `encoder` is made for."""
+        allowed = self.scopes[queries, None] == self.scopes
+        allowed[np.arange(len(queries)), queries] = False
+        if encoder.supervised:
+            allowed &= [bool(label) for label in self.labels]
+            wanted = allowed & self._share_a_label(queries)
+        else:
+            wanted = _first(self._true_order(queries), allowed, _K)
+        counts = np.minimum(wanted.sum(axis=1), _K)
+        queries, allowed, wanted, counts = (values[counts > 0] for values in (queries, allowed, wanted, counts))
+
+        def score(model: Encoder, n_bits: int) -> Floats:
+            codes, weights = model.queries(self.vectors[queries])
+            weights[:, n_bits:] = 0
+            distances = bits.weighted_hamming(codes, model.transform(self.vectors), weights)
+            found = _first(distances, allowed, counts if encoder.supervised else _CANDIDATES)
+            return (found & wanted).sum(axis=1) / counts
+
+        return queries, _Scores(score(self.serving.encoder, old_bits), score(encoder, encoder.n_bits))
+
+    def _share_a_label(self, queries: Ints) -> Mask:
+        from scipy import sparse
+
+        columns = _numbered(name for label in self.labels for name in label)
+        ends = np.cumsum([0, *map(len, self.labels)])
+        members = sparse.csr_array((np.ones(len(columns), bool), columns, ends), (len(self.labels), len(columns) + 1))
+        return (members[queries] @ members.T).toarray()
+
+    def _true_order(self, queries: Ints) -> NDArray[np.float64]:
+        """For each query and each row, a number that rises with their true distance."""
+        metric = self.serving.definition.metric
+        rows = (unit_length(self.vectors) if metric == "cosine" else self.vectors).astype(np.float64)
+        return (np.vecdot(rows, rows) / 2 if metric == "l2" else 0) - rows[queries] @ rows.T
+
+
+def _first(distances: NDArray[Any], allowed: Mask, counts: Ints | int) -> Mask:
+    """Each query's nearest `counts` rows, of those that are `allowed`."""
+    most = min(_CANDIDATES, distances.shape[1])
+    distances = np.where(allowed, distances, np.inf)
+    nearest = np.argpartition(distances, most - 1, axis=1)[:, :most]
+    ranks = np.take_along_axis(distances, nearest, axis=1).argsort(axis=1).argsort(axis=1)
+    chosen = np.zeros_like(allowed)
+    np.put_along_axis(chosen, nearest, ranks < np.reshape(counts, (-1, 1)), axis=1)
+    return chosen & allowed
+
+
+def _numbered(values: Iterable[Hashable]) -> list[int]:
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(value, len(numbers)) for value in values]
