@@ -15,6 +15,11 @@ BEAM = 4
 NARROWED_LEAVES = 8
 # If it keeps 1/s of the rows, it reads s to this power times the usual leaves, unless a trial has shown otherwise.
 THINNING = 0.6
+# It reads on until it expects this many matches for each result, or has read this share of the leaves that it wants.
+MATCHES_A_RESULT = 3
+ENOUGH_LEAVES = 2 / 3
+# Finding and entering a leaf takes as long as reading this many codes.
+LEAF_COST = 16
 # A coordinator keeps plans for asking its shards for these numbers of rows.
 PLANNED_LIMITS = (10, 20, 50, 100)
 MAX_BATCH = 10_000

@@ -11,6 +11,8 @@
     {% endif %}
     {% endfor %}
 {% endset %}
+{% set is_visible %}EXISTS (SELECT FROM ix.source() AS t WHERE ix.same_row(t.id, c.id) OFFSET 0)
+  AND NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, c.id) OFFSET 0){% endset %}
 {% set if_may_read_scope %}{% if index.scope %}ix.may_read_copy(1) AND {% endif %}{% endset %}
 
 -- Without row-level security. The WHERE names no column, so it is tested once, before any row is read. Naming the
@@ -24,17 +26,25 @@ WHERE {{ if_may_read_scope }}(SELECT NOT row_security_active(ix.source_table()) 
 CREATE OR REPLACE VIEW ix.guarded_copies_x WITH (security_barrier) AS
 SELECT
 {{ columns }}FROM ix.codes_x AS c
-WHERE {{ if_may_read_scope }}EXISTS (SELECT FROM ix.source() AS t WHERE ix.same_row(t.id, c.id) OFFSET 0)
-  AND NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.same_key(p.id, c.id) OFFSET 0);
-
--- The number of the first copy that some row lacks because its value is too long, or NULL. The ones before it are whole.
-CREATE OR REPLACE FUNCTION ix.first_long_x() RETURNS integer
+WHERE {{ if_may_read_scope }}{{ is_visible }};
 {% if index.long_copies %}
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET jit = off AS $$
+
+-- The number of the first copy that a row of the caller's lacks because its value is too long, or NULL. The ones before
+-- it are whole. A column that the caller may not read always counts as too long, so that its values make no difference.
+CREATE OR REPLACE VIEW ix.long_copies_x WITH (security_barrier) AS
+SELECT least(
+    {% for copy in index.copies %}
+    {% if copy.name in index.long_copies %}
+    CASE WHEN NOT has_column_privilege(ix.source_table(), (ix.copied_columns())[{{ loop.index }}], 'SELECT') THEN {{ loop.index }} END,
+    {% endif %}
+    {% endfor %}
+    (SELECT c.first_long FROM ix.codes_x AS c
+     WHERE c.first_long IS NOT NULL AND (NOT row_security_active(ix.source_table()) OR {{ is_visible }})
+     ORDER BY 1 LIMIT 1)) AS first_long;
+
+CREATE OR REPLACE FUNCTION ix.first_long_x() RETURNS integer LANGUAGE plpgsql STABLE SET enable_seqscan = off SET jit = off AS $$
 BEGIN
-    RETURN (SELECT c.first_long FROM ix.codes_x AS c WHERE c.first_long IS NOT NULL ORDER BY 1 LIMIT 1);
+    RETURN (SELECT l.first_long FROM ix.long_copies_x AS l);
 END
 $$;
-{% else %}
-LANGUAGE sql IMMUTABLE RETURN NULL::integer;
 {% endif %}

@@ -21,7 +21,7 @@ JOIN (VALUES
         clipped_exp, sigmoid, signed_sqrt, for_each_bit, guided, thresholds, weighed_code,
         parsed_reals, planned_*, fits_plan_*, planned_layer_*, run_layers_*,
         fetched, activated, encode_*, encoded, hamming, score, widening,
-        ranked, cell_of, distance_of, lost_cells, cells_to_hold, cells_within_*,
+        ranked, cell_of, distance_of, lost_cells, cells_to_hold, tier_of, is_blended_*, may_know_centres_*, cells_within_*,
         closest_in_cells_*, route_*, weigh_near_*, weigh_plainly_*, flips, part_value, part_values, part_flips, flips_of, parities, scan_codes_*,
         closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
         length_of, stretch, negative_half_dot, turned_width, frame_*, planned_frame_*, may_estimate, estimates, needs_more, estimate_near_*,
@@ -48,7 +48,7 @@ JOIN (VALUES
         touched, reread_row, change_for, apply_all, attempt_all, only_generation, queue_keys}'),
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, centres_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges}'),
-    ('VIEW', true, '{intact, codes, copies_*, guarded_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
+    ('VIEW', true, '{intact, codes, nodes_*, copies_*, guarded_copies_*, long_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),
     ('TYPE', true, '{key, hit, layer, change, copies, narrowing, request, place, leaf, floats, halves}')

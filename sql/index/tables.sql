@@ -22,6 +22,8 @@ CREATE TABLE ix.generations (
     levels integer NOT NULL,
     -- Each code lies below one of this many tops that are nearest to it. 0 promises nothing.
     top_choices integer NOT NULL,
+    -- Whether the build made sure that no centre gives a row's code away.
+    blended boolean,
     -- For up to 10, 30, 100, 300... results: a search reads at most probes[i] cells, none whose centre is more than
     -- reaches[i] times as far as the nearest, and weighs no row more than slacks[i] bits farther than that centre.
     probes integer[],

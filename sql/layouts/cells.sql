@@ -2,6 +2,7 @@
 -- that came after the build and lies outside the leaf's radius is a stray, and has its ring negated.
 
 -- The cell and the ring of a new code. This is for the triggers, which run as the owner already.
+{% set nodes %}ix.centres_x{% endset %}
 CREATE OR REPLACE FUNCTION ix.cell_and_ring_x(code varbit, g ix.generations) RETURNS integer[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     beam integer := {{ BEAM }};
@@ -20,14 +21,32 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION ix.is_blended_x() RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM ix.generations AS g WHERE g.slot = '{{ slot }}' AND g.blended);
+END
+$$;
+
+-- A centre that is not blended can be the code of a hidden row. It is inlined.
+CREATE OR REPLACE FUNCTION ix.may_know_centres_x() RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN NOT row_security_active(ix.source_table()) OR ix.is_blended_x();
+
+-- The tree as a search may know it. The view has the owner's rights, but its functions ask for the caller's. Naming the
+-- user's table checks the caller's right to it.
+CREATE OR REPLACE VIEW ix.nodes_x AS
+SELECT c.parent, c.cell, c.extent, c.radius, c.centre FROM ix.centres_x AS c
+WHERE (SELECT ix.may_know_centres_x() FROM (SELECT) AS once LEFT JOIN ix.source() AS t ON false);
+{% set nodes %}ix.nodes_x{% endset %}
+
 -- Where a search for `depth` results looks: first a Hamming distance past which rows are not worth weighing, then the
 -- leaves, nearest first. The build has tuned both, unless the caller sets the number of leaves with `probes`. When the
 -- caller asks for at least the default number, or gives no depth, every row in them is weighed. The tree is descended
 -- as for a new code, so a stored row finds itself. There may be fewer leaves than `probes`, unless that covers all.
 CREATE OR REPLACE FUNCTION ix.route_x(code varbit, depth float8, probes integer, g ix.generations) RETURNS integer[]
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
 DECLARE
-    tier integer := width_bucket(depth - 0.001::float8, '{{ DEPTHS | array }}'::float8[]) + 1;
+    tier integer := ix.tier_of(depth);
     wanted integer := coalesce(probes, g.probes[tier], g.cells);
     beam integer := CASE WHEN wanted < g.cells THEN greatest({{ BEAM }}, wanted / {{ BEAM }}) END;
     parents integer[] := '{-1}';
@@ -38,8 +57,10 @@ DECLARE
 BEGIN
 {% include "layouts/descent.sql" %}
     leaves := ARRAY(
-        SELECT ix.ranked(c.centre, code, c.cell) FROM ix.centres_x AS c WHERE c.parent = ANY (parents) ORDER BY 1 LIMIT wanted);
-    IF leaves[1] IS NULL THEN
+        SELECT ix.ranked(c.centre, code, c.cell) FROM ix.nodes_x AS c WHERE c.parent = ANY (parents) ORDER BY 1 LIMIT wanted);
+    IF leaves[1] IS NULL AND NOT ix.may_know_centres_x() THEN
+        RETURN g.n_bits || ARRAY(SELECT generate_series(0, g.cells - 1));
+    ELSIF leaves[1] IS NULL THEN
         PERFORM ix.lost_cells();
     END IF;
     reach := CASE WHEN probes IS NULL THEN g.reaches[tier] * (ix.distance_of(leaves[1]) + 1) END;
@@ -55,39 +76,45 @@ BEGIN
         route := CASE WHEN leaf = ANY (route[2:]) THEN route ELSE route || leaf::integer END;
     END IF;
     {% if places.for_vectors %}
-    -- A row that was placed by its vector may lie in any leaf whose radius takes in its code.
+    -- A row that was placed by its vector may lie in any leaf whose radius takes in its code, or be a stray anywhere.
     IF g.spread IS NOT NULL AND depth IS NOT NULL THEN
-        route := route || ARRAY(SELECT ix.cell_of(unnest(ix.cells_within_x(code, 0, g))) EXCEPT SELECT unnest(route[2:]));
+        route := route || ARRAY(
+            SELECT ix.cell_of(unnest(ix.cells_within_x(code, 0, g)))
+            UNION SELECT c.cell FROM ix.codes_x AS c WHERE c.ring < 0 AND c.code = code
+            EXCEPT SELECT unnest(route[2:]));
     END IF;
     {% endif %}
     RETURN route;
 END
 $$;
 
--- Ranked but in no order, the leaves that can hold a code within `radius`, strays aside.
+-- Ranked but in no order, the leaves that can hold a code within `radius`, strays aside. A caller who may not know the
+-- centres gets every leaf, here and above, as if at distance 0.
 CREATE OR REPLACE FUNCTION ix.cells_within_x(code varbit, radius integer, g ix.generations) RETURNS bigint[]
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
     bound {{ bit_count }} := radius;
     -- A code lies below one of its own nearest tops, and those are at most `radius` nearer to it than to the query.
     farthest {{ bit_count }} := coalesce(2 * radius + (
-        SELECT ix.hamming(c.centre, code) FROM ix.centres_x AS c WHERE c.parent = -1 AND g.top_choices > 0
+        SELECT ix.hamming(c.centre, code) FROM ix.nodes_x AS c WHERE c.parent = -1 AND g.top_choices > 0
         ORDER BY 1 OFFSET greatest(g.top_choices - 1, 0) LIMIT 1), g.n_bits);
     nodes bigint[] := ARRAY(
-        SELECT ix.ranked(c.centre, code, c.cell) FROM ix.centres_x AS c
+        SELECT ix.ranked(c.centre, code, c.cell) FROM ix.nodes_x AS c
         WHERE c.parent = -1 AND ix.hamming(c.centre, code) <= least(farthest, c.radius + bound));
 BEGIN
     -- The other bounds follow from the triangle inequality.
     FOR level IN 2 .. g.levels LOOP
         nodes := ARRAY(SELECT near.ranked FROM (SELECT unnest(nodes)) AS above (node), LATERAL (
-            SELECT ix.ranked(c.centre, code, c.cell) FROM ix.centres_x AS c
+            SELECT ix.ranked(c.centre, code, c.cell) FROM ix.nodes_x AS c
             WHERE c.parent = ix.cell_of(above.node) AND c.extent >= (ix.distance_of(above.node) - radius)::smallint
               AND ix.hamming(c.centre, code) <= c.radius + bound
             OFFSET 0) AS near (ranked));
     END LOOP;
-    IF cardinality(nodes) = 0 THEN
-        PERFORM ix.lost_cells() WHERE NOT EXISTS (SELECT FROM ix.centres_x);
+    IF cardinality(nodes) = 0 AND NOT ix.may_know_centres_x() THEN
+        RETURN ARRAY(SELECT generate_series(0, g.cells - 1));
+    ELSIF cardinality(nodes) = 0 THEN
+        PERFORM ix.lost_cells() WHERE NOT EXISTS (SELECT FROM ix.nodes_x);
     END IF;
     RETURN nodes;
 END
@@ -105,7 +132,7 @@ DECLARE
     bound {{ bit_count }};
 BEGIN
     -- Any n codes bound the answer, and those of the nearest leaves do so closely.
-    WHILE n <= {{ MAX_K }} AND probes < g.cells AND last_distance IS NULL LOOP
+    WHILE n <= {{ MAX_K }} AND probes < g.cells AND last_distance IS NULL AND ix.may_know_centres_x() LOOP
         cells := (ix.route_x(code, NULL, probes::integer, g))[2:];
         last_distance := (
             SELECT ix.hamming(c.code, code) FROM ix.codes_x AS c WHERE c.cell = ANY (cells) ORDER BY 1 OFFSET n - 1 LIMIT 1);
@@ -142,12 +169,6 @@ DECLARE
     farthest {{ bit_count }};
     hits ix.hit[];
 BEGIN
-    {% if places.for_vectors %}
-    -- Or it is a stray, anywhere.
-    IF g.spread IS NOT NULL THEN
-        route := route || ARRAY(SELECT c.cell FROM ix.codes_x AS c WHERE c.ring < 0 AND c.code = code EXCEPT SELECT unnest(route[2:]));
-    END IF;
-    {% endif %}
     LOOP
         farthest := route[1];
         hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::ix.hit FROM (

@@ -46,13 +46,13 @@ $$;
 {% if index.scope %}
 
 -- Whether reading the whole scope costs less than finding and entering this many leaves. That takes as long as reading
--- 16 codes a leaf, or as checking two against row-level security.
+-- {{ LEAF_COST }} codes a leaf, or as checking two against row-level security.
 CREATE OR REPLACE FUNCTION ix.is_small_scope_x(narrowing ix.narrowing, leaves bigint) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF row_security_active(ix.source_table()) THEN
         RETURN NOT EXISTS (SELECT FROM ix.guarded_copies_x AS c WHERE c.copy_1 = ANY (narrowing.copy_1_in) OFFSET leaves);
     END IF;
-    RETURN NOT EXISTS (SELECT FROM ix.copies_x AS c WHERE c.copy_1 = ANY (narrowing.copy_1_in) OFFSET 16 * leaves);
+    RETURN NOT EXISTS (SELECT FROM ix.copies_x AS c WHERE c.copy_1 = ANY (narrowing.copy_1_in) OFFSET {{ LEAF_COST }} * leaves);
 END
 $$;
 {% endif %}
@@ -66,7 +66,7 @@ CREATE OR REPLACE FUNCTION ix.narrowed_x(
 #variable_conflict use_variable
 DECLARE
     cells integer[];
-    usual bigint := coalesce(asked_probes, g.probes[width_bucket(depth - 0.001::float8, '{{ DEPTHS | array }}'::float8[]) + 1], g.cells);
+    usual bigint := coalesce(asked_probes, g.probes[ix.tier_of(depth)], g.cells);
     -- The trial has tuned this for the first tier of depths. Deeper, a thinner filter is like a search for more results.
     thinning float8 := CASE WHEN depth <= {{ DEPTHS[0] }} AND asked_probes IS NULL THEN coalesce(g.thinning, {{ THINNING }}) ELSE greatest(g.thinning, {{ THINNING }}) END;
     -- The first round is for a filter that keeps a tenth of the rows, unless one that keeps all needs fewer leaves.
@@ -91,23 +91,16 @@ BEGIN
             IF 2 * probes > g.cells THEN
                 RETURN (ix.read_narrowed_x(code, weights, radius, narrowing, NULL, n)).hits;
             END IF;
-            {% if places.for_vectors %}
-            -- Rows that were placed by their vectors are looked for as weigh_near does, so that each finds itself.
+            -- Given a depth, the route also takes in a row with this very code that was placed by its vector.
             cells := (ix.route_x(code, CASE WHEN weights IS NOT NULL THEN depth END, probes::integer, g))[2:];
-            IF g.spread IS NOT NULL AND weights IS NOT NULL THEN
-                cells := cells || ARRAY(SELECT c.cell FROM ix.codes_x AS c WHERE c.ring < 0 AND c.code = code EXCEPT SELECT unnest(cells));
-            END IF;
-            {% else %}
-            cells := (ix.route_x(code, NULL, probes::integer, g))[2:];
-            {% endif %}
             best := ix.read_narrowed_x(code, weights, NULL, narrowing, cells, n);
             leaves_a_match := cardinality(cells) / greatest(best.matches, 0.5::float8);
-            wanted := greatest(3 * needed * leaves_a_match, usual * greatest({{ places.leaf_rows }} * leaves_a_match, 1) ^ thinning);
-            EXIT WHEN best.matches >= needed AND 3 * probes >= 2 * wanted;
+            wanted := greatest({{ MATCHES_A_RESULT }} * needed * leaves_a_match, usual * greatest({{ places.leaf_rows }} * leaves_a_match, 1) ^ thinning);
+            EXIT WHEN best.matches >= needed AND probes >= {{ ENOUGH_LEAVES }}::float8 * wanted;
             tried := probes;
             probes := greatest(wanted, 2 * probes);
             {% if index.scope %}
-            IF {{ scoped }} AND best.matches * g.cells < 16 * probes * cardinality(cells) AND ix.is_small_scope_x(narrowing, probes) THEN
+            IF {{ scoped }} AND best.matches * g.cells < {{ LEAF_COST }} * probes * cardinality(cells) AND ix.is_small_scope_x(narrowing, probes) THEN
                 probes := g.cells;
             END IF;
             {% endif %}

@@ -10,7 +10,7 @@ LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS 
 #variable_conflict use_variable
 DECLARE
 {% include "search/weights.sql" %}
-    tier integer := width_bucket(n - 1, '{0, {{ DEPTHS | join(", ") }}}'::bigint[]);
+    tier integer := ix.tier_of(n);
     probes integer := g.probes[tier];
     hits ix.hit[];
 BEGIN

@@ -1,6 +1,6 @@
 -- The tree of cells. The leaves are numbered from 0, and the nodes above them follow. The top level has parent -1.
 -- No code below a node, strays aside, is farther than `radius` from its centre, or than `extent` from its parent's.
--- A centre can equal the code of a row that the caller may not read, so row-level security guards them.
+-- Centres tell of rows that the caller may not read, so row-level security guards them. See the view nodes_x.
 CREATE TABLE ix.centres_x (
     parent integer,
     cell integer,
@@ -16,4 +16,5 @@ CREATE TABLE ix.centres_x (
     {% endif %}
     PRIMARY KEY (parent, extent, cell) INCLUDE (radius, centre)
 ) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0{{ ", toast_tuple_target = 8160" if places.for_vectors }});
-ALTER TABLE ix.centres_x ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
+-- The planner would pass statistics to any operator in a query of that view.
+ALTER TABLE ix.centres_x ALTER centre SET STORAGE PLAIN, ALTER centre SET STATISTICS 0, ENABLE ROW LEVEL SECURITY;

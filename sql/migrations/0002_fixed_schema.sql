@@ -195,6 +195,7 @@ BEGIN
             cells integer NOT NULL,
             levels integer NOT NULL,
             top_choices integer NOT NULL,
+            blended boolean,
             probes integer[],
             reaches float8[],
             slacks integer[],
@@ -253,7 +254,7 @@ BEGIN
                 parent integer, cell integer, extent smallint, radius smallint NOT NULL, centre varbit NOT NULL, %6$s
                 PRIMARY KEY (parent, extent, cell) INCLUDE (radius, centre)
             ) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0%7$s);
-            ALTER TABLE %1$s.centres_%2$s ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY$$,
+            ALTER TABLE %1$s.centres_%2$s ALTER centre SET STORAGE PLAIN, ALTER centre SET STATISTICS 0, ENABLE ROW LEVEL SECURITY$$,
             ix, slot, concat(key_type, key_collation), vacuumed_often,
             CASE WHEN NOT reranks THEN concat('cell integer, ring smallint, ',
                 (SELECT string_agg(format('part_%s integer, ', j), '') || 'parities smallint, ' FROM generate_series(1, part_columns) AS j)) END,

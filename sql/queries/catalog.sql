@@ -3,7 +3,7 @@
 -- name: find_table
 -- $1 and $2 list the schemas and names that the user's text can mean. A NULL schema is the search path.
 SELECT c.oid, n.nspname, c.relname, c.relkind::text, c.relpersistence::text, pg_has_role(c.relowner, 'USAGE'),
-    c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid)
+    c.relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid), c.relrowsecurity
 FROM unnest($1::text[], $2::text[]) WITH ORDINALITY AS wanted (schema, name, place)
 JOIN pg_class AS c ON c.relname = wanted.name::name AND c.relname::text = wanted.name
 JOIN pg_namespace AS n ON n.oid = c.relnamespace

@@ -240,11 +240,14 @@ def _held_back(tried: Ints, labels: list[Any], trained: bool) -> Ints:
 def _arrange(sampler: _Sampler, encoder: Encoder | None, n_bits: int, vectors: Any) -> Operation[Layout]:
     """`vectors` are a few of the table's rows, if it has a model."""
     definition, rows = sampler.sites[0].definition, sampler.counts.rows
-    extensions = yield from on_each((site.node, find_pgvector()) for site in sampler.sites)
-    in_sql = encoder and fits_pgvector(encoder) and all(found and found.can_encode for found in extensions)
+    in_sql = bool(encoder and fits_pgvector(encoder))
+    if in_sql:
+        extensions = yield from on_each((site.node, find_pgvector()) for site in sampler.sites)
+        in_sql = all(found and found.can_encode for found in extensions)
     sample = layouts.Sample(definition, encoder, n_bits, rows, vectors if in_sql else None)
     if rows:
         yield from sampler.each_batch(sample.share, sample.share, lambda batch: sample.add(batch.values))
         if not len(sample):
             raise InputError(f"No row in the sample of table {sampler.source.described.sql} can be indexed.")
-    return (yield Compute(sample.layout))
+    secured = any(site.source.described.secured for site in sampler.sites)
+    return (yield Compute(lambda: sample.layout(secured)))

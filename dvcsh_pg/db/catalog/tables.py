@@ -62,6 +62,8 @@ class Table:
     persistence: str
     owned: bool
     inherited_from: bool
+    # Whether row-level security is enabled.
+    secured: bool
     columns: dict[str, Column]
     # Each is a list of (column, schema of its operators, collation).
     unique_keys: list[list[Any]]
@@ -117,14 +119,14 @@ def find_table(name: TableName) -> Operation[Table | None]:
     found = yield Query(sql("catalog.find_table"), (list(schemas), list(names)))
     if not found:
         return None
-    oid, schema, relation, kind, persistence, owned, inherited_from = found[0]
+    oid, schema, relation, kind, persistence, owned, inherited_from, secured = found[0]
     if kind not in "rp":
         raise InputError(f"{ident((schema, relation))} is not a table.")
     columns = {row[0]: Column(*row) for row in (yield Query(sql("catalog.columns"), (oid,)))}
     unique = yield Query(sql("catalog.unique_keys"), (oid,))
     keys = [key for key, is_temporal in unique if not is_temporal]
     temporal_keys = [[part[0] for part in key] for key, is_temporal in unique if is_temporal]
-    return Table(oid, schema, relation, kind, persistence, owned, inherited_from, columns, keys, temporal_keys)
+    return Table(oid, schema, relation, kind, persistence, owned, inherited_from, secured, columns, keys, temporal_keys)
 
 
 def existing_table(name: TableName) -> Operation[Table]:

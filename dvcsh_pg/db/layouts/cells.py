@@ -10,13 +10,16 @@ import numpy as np
 from ...bits import Codes
 from ...limits import BEAM
 from ..catalog.definition import Definition
+from ..catalog.generation import Generation
 from ..client.steps import Copy, Operation, Query
 from ..client.wire import bit_texts
-from .layout import Balance, Ints, Layout
-from .tree import LEAF_ROWS, ROOT, Tree, node_of
+from .blending import blended_centres
+from .layout import Balance, Ints, Layout, distinct
+from .tree import LEAF_ROWS, ROOT, Tree
 
 _SAMPLE_A_LEAF = 16
 _LEAST_SAMPLE = 20_000
+_LEAST_LEAF_ROWS = 8
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class Cells(Layout):
     tree: Tree
     # The largest ring that the build put in each leaf. None until it has written its codes.
     radii: Ints | None = None
+    is_blended: bool = False
 
     @classmethod
     def fit(cls, sample: Codes, n_bits: int, leaves: int) -> "Cells":
@@ -34,17 +38,28 @@ class Cells(Layout):
         return cls(n_bits, Tree.fit(sample, leaves))
 
     @classmethod
-    def load(cls, definition: Definition, slot: str, n_bits: int) -> Operation["Cells"]:
+    def blended(cls, sample: Codes, n_bits: int, leaves: int) -> "Cells":
+        """As `fit`, with centres that any searcher may know."""
+        different = distinct(sample)
+        tree = cls.fit(different, n_bits, max(1, min(leaves, len(different) // _LEAST_LEAF_ROWS))).tree
+        if len(different):
+            tree = Tree(blended_centres(tree, different, tree.place(different), n_bits), tree.parents)
+        return cls(n_bits, tree.with_leaves(tree.centres[: tree.leaves], tree.parents[: tree.leaves]), is_blended=True)
+
+    @classmethod
+    def load(cls, definition: Definition, generation: Generation) -> Operation["Cells"]:
+        slot, n_bits = generation.slot, generation.n_bits
         [(centres, numbers)] = yield Query(definition.sql("layouts/queries.centres", slot=slot), binary=True)
         parents, radii = np.frombuffer(numbers, ">i4").astype(np.int64).reshape(-1, 2).T
-        return cls(n_bits, Tree(np.frombuffer(centres, np.uint8).reshape(-1, (n_bits + 7) // 8), parents), radii)
+        tree = Tree(np.frombuffer(centres, np.uint8).reshape(-1, (n_bits + 7) // 8), parents)
+        return cls(n_bits, tree, radii, bool(generation.settings["blended"]))
 
     @property
     def columns(self) -> list[str]:
         return ["cell", "ring"]
 
     def place(self, codes: Codes, values: Any) -> list[Any]:
-        cells = node_of(self.tree.nearest(codes, 1)[:, 0])
+        cells = self.tree.place(codes)
         return [cells, self.rings(codes, cells)]
 
     def rings(self, codes: Codes, cells: Ints) -> Ints:
@@ -54,7 +69,7 @@ class Cells(Layout):
     def settings(self) -> dict[str, Any]:
         levels = self.tree.levels
         own = {"cells": self.tree.leaves, "levels": levels, "top_choices": BEAM if levels > 1 else 1}
-        return {**super().settings(), **own}
+        return {**super().settings(), **own, "blended": self.is_blended}
 
     def survey(self, definition: Definition, slot: str) -> Operation[Any]:
         return (yield Query(definition.sql("layouts/queries.radii", slot=slot), binary=True))
@@ -87,7 +102,7 @@ def leaf_rows(definition: Definition) -> int:
 
 def leaf_count(definition: Definition, rows: int) -> int:
     """A small table gets smaller leaves, which tell better when its rows drift."""
-    return max(1, round(rows / leaf_rows(definition)), min(isqrt(rows), rows // 8))
+    return max(1, round(rows / leaf_rows(definition)), min(isqrt(rows), rows // _LEAST_LEAF_ROWS))
 
 
 def sample_size(definition: Definition, rows: int) -> int:

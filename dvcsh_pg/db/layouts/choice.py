@@ -104,17 +104,22 @@ class Sample:
         if self._frame:
             self._points.append(self._frame.turned(values).astype(np.float16))
 
-    def layout(self) -> Layout:
+    def layout(self, secured: bool) -> Layout:
+        """`secured` says that the table has row-level security."""
         sample, n_bits, rows = np.concatenate(self._codes), self._n_bits, self._rows
         if self._frame:
             points, self._points = np.concatenate(self._points), []
             return VectorCells.of_sample(self._frame, points, sample, n_bits, rows)
         leaves = cells.leaf_count(self._definition, rows)
-        if not self._definition.learned:
-            different, count = distinct(sample), min(leaves, isqrt(rows))
-            parts = Parts.fit(different, n_bits, PartColumns(self._definition.n_bits))
-            if parts and (not rows or (len(different) > 2 * count and not _cluster(different, count))):
-                return parts
+        if self._definition.learned:
+            return Cells.blended(sample, n_bits, leaves)
+        different, count = distinct(sample), min(leaves, isqrt(rows))
+        parts = Parts.fit(different, n_bits, PartColumns(self._definition.n_bits))
+        if secured:
+            # A ready code is the user's own value, so it is best to have no centre at all.
+            return parts or Cells.blended(sample, n_bits, leaves)
+        if parts and (not rows or (len(different) > 2 * count and not _cluster(different, count))):
+            return parts
         return Cells.fit(sample, n_bits, leaves)
 
 
@@ -124,7 +129,7 @@ def load(definition: Definition, generation: Generation) -> Operation[Layout]:
         return Parts(settings["parts"], settings["part_bits"], settings["break_even_pages"])
     if settings.get("spread"):
         return (yield from VectorCells.of_generation(definition, generation))
-    return (yield from Cells.load(definition, generation.slot, generation.n_bits))
+    return (yield from Cells.load(definition, generation))
 
 
 def balance(definition: Definition, generation: Generation, sample: list[str] | None = None) -> Operation[Balance]:

@@ -17,7 +17,7 @@ _ROUNDS = 3
 
 
 def even_leaves(sample: Codes, cells: Ints, parents: Ints) -> tuple[Codes, Ints]:
-    """The centres and parents of new leaves, by parent, from each code's leaf and each leaf's parent.
+    """The centres and parents of new leaves, from each code's leaf and each leaf's parent.
 
     Large leaves are halved, and small ones given up. Every parent keeps a leaf.
     """
@@ -37,9 +37,7 @@ def even_leaves(sample: Codes, cells: Ints, parents: Ints) -> tuple[Codes, Ints]
     by_size = np.argsort(-sizes, kind="stable")
     kept = sizes >= _SMALLEST * average
     kept[by_size[np.unique(parents[by_size], return_index=True)[1]]] = True
-    # The halves of a leaf of equal codes have one centre.
-    leaves = np.unique(np.column_stack([parents[kept], centres[kept]]), axis=0)
-    return leaves[:, 1:].astype(np.uint8), leaves[:, 0]
+    return centres[kept], parents[kept]
 
 
 def _in_second_half(codes: Codes, cells: Ints) -> NDArray[np.bool_]:

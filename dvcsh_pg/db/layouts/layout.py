@@ -74,7 +74,12 @@ class Balance(NamedTuple):
         return max(ratios, default=None)
 
 
+def whole_codes(codes: Codes) -> NDArray[np.void]:
+    """Each code as one value, which NumPy can sort and compare."""
+    return np.ascontiguousarray(codes).view(f"V{codes.shape[1]}").ravel()
+
+
 def distinct(codes: Codes) -> Codes:
     """The different codes, in an order that is random but repeatable."""
-    _, first = np.unique(np.ascontiguousarray(codes).view(f"V{codes.shape[1]}"), return_index=True)
+    _, first = np.unique(whole_codes(codes), return_index=True)
     return codes[np.random.default_rng(0).permutation(first)]

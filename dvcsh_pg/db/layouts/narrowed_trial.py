@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...bits import Codes
-from ...limits import DEPTHS, NARROWED_LEAVES
+from ...limits import DEPTHS, ENOUGH_LEAVES, LEAF_COST, MATCHES_A_RESULT, NARROWED_LEAVES
 from ...vectors import Floats
 from . import effort
 from .effort import Entries, Labels
@@ -20,8 +20,6 @@ _THINNINGS = (-0.8, -0.6, -0.45, -0.3, -0.15, 0.0, 0.15, 0.3, 0.4, 0.5, 0.6, 0.7
 _K = DEPTHS[0]
 _ENTRIES = 300
 _RECALL_KEPT = 0.96
-# Finding and entering a leaf takes as long as reading this many codes.
-_LEAF_COST = 16
 # The shares of the rows that the made-up filters keep.
 _RANDOM_SHARES = np.array([0.1] * 5 + [0.01] * 50)
 
@@ -102,10 +100,12 @@ class NarrowedSearches:
             whole |= ~done & ((2 * probes > self._leaves) | (probes > followed))
             matches = self._matches[np.arange(queries), np.minimum(probes, followed).astype(int) - 1]
             leaves_a_match = probes / np.maximum(matches, 0.5)
-            wanted = np.maximum(3 * needed * leaves_a_match, usual * (LEAF_ROWS * leaves_a_match).clip(1) ** thinning)
-            done |= whole | (matches >= needed) & (3 * probes >= 2 * wanted)
+            wanted = np.maximum(
+                MATCHES_A_RESULT * needed * leaves_a_match, usual * (LEAF_ROWS * leaves_a_match).clip(1) ** thinning
+            )
+            done |= whole | (matches >= needed) & (probes >= ENOUGH_LEAVES * wanted)
             more = np.maximum(wanted, 2 * probes).round()
-            whole |= ~done & (np.maximum(self._sizes, matches * self._leaves / probes) <= _LEAF_COST * more)
+            whole |= ~done & (np.maximum(self._sizes, matches * self._leaves / probes) <= LEAF_COST * more)
             probes = np.where(done, probes, more)
         read = whole[:, None] | (self._turns < probes[:, None])
         # The last entries stand in for the rows past them, which a short route has to make do with.

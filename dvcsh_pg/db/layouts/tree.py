@@ -84,12 +84,18 @@ class Tree(Nodes):
         """Cluster level by level, and then let each code move to the leaf that a search would reach."""
         tree = cls.grown(sample, leaves, k_majority)
         for _ in range(_REFINEMENTS):
-            old = tree.leaves
-            centres, parents = even_leaves(sample, node_of(tree.nearest(sample, 1))[:, 0], tree.parents[:old])
-            parents = np.concatenate([parents, tree.parents[old:]])
-            parents[parents != ROOT] += len(centres) - old
-            tree = cls(np.concatenate([centres, tree.centres[old:]]), parents)
+            tree = tree.with_leaves(*even_leaves(sample, tree.place(sample), tree.parents[: tree.leaves]))
         return tree
+
+    def with_leaves(self, centres: Codes, parents: Ints) -> "Tree":
+        """The same nodes above other leaves. Sisters with one centre become one leaf."""
+        leaves = np.unique(np.column_stack([parents, centres]), axis=0)
+        parents = np.concatenate([leaves[:, 0], self.parents[self.leaves :]])
+        parents[parents != ROOT] += len(leaves) - self.leaves
+        return Tree(np.concatenate([leaves[:, 1:].astype(np.uint8), self.centres[self.leaves :]]), parents)
+
+    def place(self, codes: Codes) -> Ints:
+        return node_of(self.nearest(codes, 1)[:, 0])
 
     def nearest(self, codes: Codes, probes: int) -> NDArray[np.int64]:
         """Each code's `probes` nearest leaves, ranked: shape (len(codes), at most `probes`), padded with NO_NODE."""

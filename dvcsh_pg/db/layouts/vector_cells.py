@@ -20,8 +20,9 @@ from ..catalog.definition import Definition
 from ..catalog.generation import Generation
 from ..client import wire
 from ..client.steps import Operation, Query, value
+from .blending import blended_centres
 from .cells import Cells
-from .clustering import majorities, pieces
+from .clustering import pieces
 from .frame import Frame
 from .layout import Ints
 from .tree import Tree
@@ -42,6 +43,7 @@ _ROUNDING = 1e-4
 
 @dataclass(frozen=True, kw_only=True)
 class VectorCells(Cells):
+    is_blended: bool = True
     frame: Frame
     vectors: VectorTree
     # A leaf's anchor is its centre times this, which brings it nearest to the leaf's rows.
@@ -56,19 +58,12 @@ class VectorCells(Cells):
         centres, nodes = vectors.centres, vectors.place(points)
         averages, _ = vectors.leaf_means(points, nodes, bulk.outliers(points), bulk)
         shrinks = np.vecdot(averages, centres) / (np.vecdot(centres, centres) + 1e-9)
-        code_centres = np.zeros((len(centres), codes.shape[1]), np.uint8)
-        for _ in range(vectors.levels):
-            code_centres[np.unique(nodes)] = majorities(codes, nodes)
-            nodes = vectors.parents[nodes]
-        tree = Tree(code_centres, vectors.parents)
+        tree = Tree(blended_centres(vectors, codes, nodes, n_bits), vectors.parents)
         return cls(n_bits, tree, frame=frame, vectors=vectors, shrinks=shrinks.clip(0, 1).round(3))
 
     @classmethod
     def of_generation(cls, definition: Definition, generation: Generation) -> Operation["VectorCells"]:
-        cells, in_sql = (
-            (yield from Cells.load(definition, generation.slot, generation.n_bits)),
-            generation.encodes_in_sql,
-        )
+        cells, in_sql = (yield from Cells.load(definition, generation)), generation.encodes_in_sql
         query = definition.sql("layouts/queries.midpoints", slot=generation.slot, in_sql=in_sql)
         [(root, midpoints, shrinks)] = yield Query(query, binary=True)
         origin, signs = np.split(np.array(root, np.float32), [generation.width])

@@ -117,3 +117,23 @@ def test_the_planner_shows_no_hidden_key_or_code(db, reader, session, column, ki
     for relation in ("codes_a", "copies_a", "guarded_copies_a"):
         theirs.execute(f"SELECT FROM ix.{relation} WHERE {column} OPERATOR(pg_temp.<<<) '1'")
     assert seen == []
+
+
+def test_only_a_role_that_may_read_a_value_can_tell_that_it_is_too_long(db, reader, session):
+    name, theirs = reader[0], session(to=reader[1])
+
+    def told():
+        query = "SELECT ix.first_long_a(), l.first_long FROM ix.long_copies_a AS l"
+        return set(theirs.execute(query, prepare=True).fetchone())
+
+    db.execute("UPDATE items SET tenant = repeat('a', 5000) WHERE id = 9")
+    db.index("ix").sync()
+    assert told() == {1}
+    db.execute("ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON items USING (price < 8)")
+    assert told() == {None}
+    db.execute("UPDATE items SET price = 1 WHERE id = 9")
+    assert told() == {1} and found(dv.connect(theirs).index("ix"), {"tenant": "a" * 5000}) == [9]
+    db.execute(f"REVOKE SELECT ON items FROM {name}; GRANT SELECT (id, v) ON items TO {name}")
+    before = told()
+    db.execute("DELETE FROM items WHERE id = 9")
+    assert told() == before
