@@ -10,35 +10,29 @@ import numpy as np
 
 from ... import bits
 from ...bits import Codes
-from ...layers import unit_length
 from ...limits import DEPTHS, THINNING
 from ...model.encoder import Encoder
 from ...vectors import Floats
 from ..catalog.definition import Definition
 from . import effort
+from .candidates import COUNTS, LEAST_RECALL, least_listed, past_the_list
 from .cells import Cells
 from .effort import NEAR_CELLS, Entries
-from .layout import Ints, Layout
+from .layout import Ints, Layout, whole_codes
 from .narrowed_trial import NarrowedSearches, Sightings, reranked
-from .routes import FOLLOWED_LEAVES, Mask, Routes, first, reading_order, route_settings
+from .near_copies import COPY_RANK, EarlyCopies, copy_limits, without
+from .routes import FOLLOWED_LEAVES, Mask, Route, Routes, first, reading_order, route_settings
 from .shortlist import Shortlist
 from .tree import NO_NODE, node_of
 from .vector_cells import VectorCells
 from .vector_trial import Estimates
+from .yardstick import Yardstick
 
 TRIAL_ROWS = 600
 
 _DEPTHS = DEPTHS[:4]
 _K = _DEPTHS[0]
-_CANDIDATES = (20, 25, 30, 40, 50, 65, 80, 100, 130, 160, 200, 250, 300)
-_CANDIDATE_RECALL = 0.96
 _LABELLED_CANDIDATES = 50
-# A near copy of a query has less than this share of the squared distance of the row with this rank.
-_COPY_SHARE, _COPY_RANK = 0.6, 100
-# With labels they must be known before the rows stream past, so the share is of the nearest other query's.
-_EARLY_COPY_SHARE = 0.5
-# Fewer than these are ordinary close neighbours, which a new query has too.
-_MANY_COPIES = _K
 
 
 @dataclass(frozen=True)
@@ -51,7 +45,7 @@ class Tuning:
     @classmethod
     def untried(cls, definition: Definition) -> "Tuning":
         """For a table with no rows to try: a search reads every cell."""
-        candidates = _CANDIDATES[-1] if definition.reranks else _LABELLED_CANDIDATES
+        candidates = COUNTS[-1] if definition.reranks else _LABELLED_CANDIDATES
         return cls({"candidates": candidates if definition.learned else None})
 
     @classmethod
@@ -75,17 +69,15 @@ class Trial:
 
         assert isinstance(layout, Cells)
         self.labels, self._scopes, self._tree = labels, scopes, layout.tree
-        self._definition, self._metric, self._reranks = definition, definition.metric, definition.reranks
+        self._definition, self._reranks = definition, definition.reranks
         # Reranking many candidates would undo what a supervised model has learned.
         self._seeks_neighbours = self._reranks and not encoder.supervised
-        self._drops_copies = self._seeks_neighbours and self._metric != "ip"
+        self._drops_copies = self._seeks_neighbours and definition.metric != "ip"
         self._places = {key: place for place, key in enumerate(keys)}
         self._codes, self._weights = encoder.queries(vectors)
-        # Only the order of true distances matters, so scale to where float32 neither overflows nor cancels.
-        self._origin = vectors.mean(axis=0, dtype=np.float64).astype(np.float32) * (self._metric == "l2")
-        self._scale = np.abs(vectors).max() or np.float32(1)
-        self._vectors = self._comparable(vectors)
-        self._copy_limits = None if self._reranks or self._metric == "ip" else self._early_copy_limits()
+        self._yardstick = Yardstick(definition.metric, vectors)
+        takes_copies = not self._reranks and definition.metric != "ip" and len(keys) > 1
+        self._early_limits = EarlyCopies.limits_of(self._yardstick, vectors) if takes_copies else None
         # For each cell, the queries that have it among their nearest, and 1 for the nearest, 2 for the next and so on.
         order = reading_order(self._tree, self._codes, NEAR_CELLS)
         queries, turns = np.nonzero(order != NO_NODE)
@@ -103,7 +95,8 @@ class Trial:
     def merge(self, other: "Trial") -> None:
         self._by_code.merge(other._by_code)
         self._by_cell.merge(other._by_cell)
-        self._copies.merge(other._copies)
+        if self._copies and other._copies:
+            self._copies.seen.merge(other._copies.seen)
         self._by_estimate.merge(other._by_estimate)
         self._by_vector.merge(other._by_vector)
         self._cell_sizes += other._cell_sizes
@@ -115,20 +108,14 @@ class Trial:
         for start in range(0, len(keys), 4096):
             part = slice(start, start + 4096)
             distances = bits.weighted_hamming(self._codes, codes[part], self._weights).astype(np.float32)
-            with np.errstate(over="ignore", invalid="ignore"):
-                true = self._scores(self._comparable(vectors[part]))
+            true = self._yardstick.scores(vectors[part])
             for row, key in enumerate(keys[part]):
                 if key in self._places:
                     distances[self._places[key], row] = true[self._places[key], row] = np.inf
-            whole_codes = codes[part].view(f"V{codes.shape[1]}").ravel()
-            key_array = np.array(keys[part], object)
-            if self._copy_limits is not None:
-                copies = queries, near = np.divmod(np.flatnonzero(true < self._copy_limits), true.shape[1])
-                self._copies.add_entries(
-                    queries, distances[copies], cells[part][near], true[copies], key_array[near], whole_codes[near]
-                )
-                distances[copies] = true[copies] = np.inf
-            self._by_code.add(distances, cells[part], true, key_array, whole_codes)
+            own_codes, key_array = whole_codes(codes[part]), np.array(keys[part], object)
+            if self._copies:
+                self._copies.take(distances, cells[part], true, key_array, own_codes)
+            self._by_code.add(distances, cells[part], true, key_array, own_codes)
             if not self._reranks:
                 readers = self._readers[cells[part]].tocoo()
                 near, queries = readers.row, readers.col
@@ -138,12 +125,12 @@ class Trial:
                     cells[part][near],
                     true[queries, near],
                     key_array[near],
-                    whole_codes[near],
+                    own_codes[near],
                 )
             if self._estimates:
                 estimates, further = self._estimates.of([column[part] for column in places])
                 self._by_estimate.add(np.where(distances < np.inf, estimates, np.inf), cells[part], true, *further)
-            self._by_vector.add(true)
+            self._by_vector.add(true, distances, cells[part], own_codes)
             for seen in self._sightings:
                 seen.see(scopes[part], distances, true, cells[part], key_array)
         self._cell_sizes += np.bincount(cells, minlength=self._tree.leaves)
@@ -168,19 +155,21 @@ class Trial:
             return Tuning.untried(self._definition)
         self._readmit_copies()
         labels = effort.Labels(self.labels, labels_by_key)
-        nearest, (distances, cells, true, keys, codes) = self._shortlists(self._by_code)
+        nearest, *of_nearest = (table[:, :_K] for table in self._tables(self._by_vector, 0))
+        distances, cells, true, keys, codes = self._tables(self._by_code)
         real = np.isfinite(distances)
         true[~real] = np.inf
-        best, routes = Entries(keys, self._true_distances(true), real), self._routes(cells, codes)
+        best, routes = Entries(keys, self._yardstick.distances(true), real), self._routes(cells, codes)
         # Each query's tenth nearest row, and how many rows it can find at most.
-        tenth = self._true_distances(nearest[:, -1:])
+        tenth = self._yardstick.distances(nearest[:, -1:])
         neighbours = np.maximum(np.isfinite(nearest).sum(axis=1), 1)
 
         def recall(among: Mask, entries: Entries = best) -> float:
             return float(np.minimum((among & (entries.true_distances <= tenth)).sum(axis=1) / neighbours, 1).mean())
 
-        enough = (count for count in _CANDIDATES if recall(first(real, count)) >= _CANDIDATE_RECALL)
-        candidates = next(enough, _CANDIDATES[-1]) if self._seeks_neighbours else _LABELLED_CANDIDATES
+        candidates = _LABELLED_CANDIDATES
+        if self._seeks_neighbours:
+            candidates = least_listed(lambda count: recall(first(real, count)))
         chosen = []
         for depth in _DEPTHS if self._reranks else [_K]:
             wanted = [real & (distances <= distances[:, depth - 1 : depth])]
@@ -207,14 +196,34 @@ class Trial:
             report[f"neighbour_recall{suffix}"] = recall(found, entries)
             if any(self.labels):
                 report[f"label_precision{suffix}"] = labels.precision(entries.keys_of(found))
+        if self._seeks_neighbours and np.isfinite(nearest).any() and recall(real) < LEAST_RECALL:
+            candidates, probes, report["neighbour_recall_reranked"] = self._widest(np.isfinite(nearest), *of_nearest)
+            chosen = [Route(max(route.probes, probes)) for route in chosen]
         settings = {**route_settings(chosen), "candidates": candidates}
         if self._estimates:
-            estimates, cells, true, *further = self._shortlists(self._by_estimate)[1]
+            estimates, cells, true, *further = self._tables(self._by_estimate)
             is_near = true <= nearest[:, -1:]
             if least := self._estimates.effort([estimates, cells, *further], is_near, neighbours, self._cell_sizes):
                 settings |= least[0]._asdict()
                 report["neighbour_recall_reranked"] = least[1]
         return self._with_filters(Tuning(settings, report), labels)
+
+    def _forget(self) -> None:
+        self._by_code = Shortlist(len(self._codes), _DEPTHS[-1])
+        self._by_estimate = Shortlist(len(self._codes), _DEPTHS[-1])
+        self._by_cell = Shortlist(len(self._codes) * NEAR_CELLS, _K)
+        self._copies: EarlyCopies | None = None if self._early_limits is None else EarlyCopies(self._early_limits)
+        self._by_vector = Shortlist(len(self._codes), COPY_RANK if self._drops_copies else _K)
+        filters = [self._scopes, None] if self._definition.scope else [None] if self._definition.include else []
+        self._sightings = [Sightings(len(self._codes), scopes) for scopes in filters]
+        self._cell_sizes = np.zeros(self._tree.leaves, np.int64)
+
+    def _widest(self, real: Mask, distances: Floats, cells: Ints, codes: Any) -> tuple[int, int, float]:
+        """The candidates and probes that take in these true neighbours, wherever they rank, and the recall of that."""
+        rows, routes = int(self._cell_sizes.sum()), self._routes(cells, codes)
+        candidates, found = past_the_list(self._codes, self._weights, np.where(real, distances, np.inf), rows)
+        probes = routes.cheapest([real], _K, np.inf).probes
+        return candidates, probes, float((found & routes.read(Route(probes)))[real].mean())
 
     def _with_filters(self, plain: Tuning, labels: effort.Labels) -> Tuning:
         """Adds the effort of filters on copied columns. With a scope, the report tells of searches within one."""
@@ -238,11 +247,11 @@ class Trial:
 
     @cached_property
     def _narrowed(self) -> list[NarrowedSearches]:
-        return [NarrowedSearches(seen, self._tree, self._codes, self._true_distances) for seen in self._sightings]
+        return [NarrowedSearches(seen, self._tree, self._codes, self._yardstick.distances) for seen in self._sightings]
 
     @property
     def _most_reranked(self) -> int:
-        return _CANDIDATES[-1] if self._seeks_neighbours else _LABELLED_CANDIDATES
+        return COUNTS[-1] if self._seeks_neighbours else _LABELLED_CANDIDATES
 
     def _routes(self, cells: Ints, codes: Any, leaves: int = FOLLOWED_LEAVES) -> Routes:
         order = reading_order(self._tree, self._codes, leaves)
@@ -253,70 +262,25 @@ class Trial:
         tables = [table.reshape(len(self._codes), -1) for table in self._by_cell.tables()]
         order = np.argsort(tables[0], axis=1, kind="stable")
         distances, cells, true, keys, codes = (np.take_along_axis(table, order, axis=1) for table in tables)
-        return Entries(keys, self._true_distances(true), np.isfinite(distances)), self._routes(cells, codes, NEAR_CELLS)
-
-    def _scores(self, rows: Floats) -> Floats:
-        """For each query and each of the comparable `rows`, a number that rises with their true distance."""
-        scores = self._vectors @ -rows.T
-        if self._metric == "l2":
-            scores += np.vecdot(rows, rows) / 2
-        return scores
-
-    def _scaled(self, scores: Floats, share: float) -> Floats:
-        """The scores at this share of the squared distances."""
-        zero = -np.vecdot(self._vectors, self._vectors)[:, None] / (2 if self._metric == "l2" else 1)
-        return zero + share * (scores - zero)
-
-    def _early_copy_limits(self) -> Floats | None:
-        """Beside a stored row's near copies, any other hit would look far. A new query has none."""
-        if len(self._vectors) < 2:
-            return None
-        return self._scaled(np.sort(self._scores(self._vectors), axis=1)[:, 1:2], _EARLY_COPY_SHARE)
+        return Entries(keys, self._yardstick.distances(true), np.isfinite(distances)), self._routes(
+            cells, codes, NEAR_CELLS
+        )
 
     def _readmit_copies(self) -> None:
-        """Once all rows are seen, give their near copies back to the queries that have only a few."""
-        if self._copy_limits is None:
+        if not self._copies:
             return
-        self._copy_limits, tables = None, self._copies.tables()
-        few = np.isfinite(tables[0]) & np.isinf(tables[0][:, -1:])
-        if few.any():
-            queries, entries = np.nonzero(few)[0], [table[few] for table in tables]
+        (queries, entries), self._copies = self._copies.few(), None
+        if len(queries):
+            distances, cells, true, _, codes = entries
             self._by_code.add_entries(queries, *entries)
-            self._by_vector.add_entries(queries, entries[2])
-            turns = np.ravel(self._readers[entries[1], queries])
+            self._by_vector.add_entries(queries, true, distances, cells, codes)
+            turns = np.ravel(self._readers[cells, queries])
             read = turns > 0
             self._by_cell.add_entries((queries * NEAR_CELLS + turns - 1)[read], *(column[read] for column in entries))
 
-    def _true_distances(self, scores: Floats) -> Floats:
-        """The metric's distances, on the trial's scale, from the scores that `see` ranks by."""
-        if self._metric == "l2":
-            return np.sqrt(np.maximum(2 * scores + np.vecdot(self._vectors, self._vectors)[:, None], 0))
-        return 1 + scores if self._metric == "cosine" else scores
-
-    def _shortlists(self, shortlist: Shortlist) -> tuple[Floats, list[Any]]:
-        """The true distances of each query's nearest rows, and the tables of the rows that `shortlist` ranks first.
-
-        A stored row often has near copies in the table, which are easy to find. A new query has none, so where the
-        true neighbours are what counts, the trial goes without them.
-        """
-        nearest, tables = self._by_vector.tables()[0], shortlist.tables()
-        if self._drops_copies and np.isfinite(nearest).all():
-            limit = np.minimum(self._scaled(nearest[:, -1:], _COPY_SHARE), nearest[:, -_K, None])
-            nearest = np.sort(np.where(nearest < limit, np.inf, nearest), axis=1)
-            tables[0][tables[2] < limit] = np.inf
-            order = np.argsort(tables[0], axis=1, kind="stable")
-            tables = [np.take_along_axis(table, order, axis=1) for table in tables]
-        return nearest[:, :_K], tables
-
-    def _forget(self) -> None:
-        self._by_code = Shortlist(len(self._codes), _DEPTHS[-1])
-        self._by_estimate = Shortlist(len(self._codes), _DEPTHS[-1])
-        self._by_cell = Shortlist(len(self._codes) * NEAR_CELLS, _K)
-        self._copies = Shortlist(len(self._codes), _MANY_COPIES)
-        self._by_vector = Shortlist(len(self._codes), _COPY_RANK if self._drops_copies else _K)
-        filters = [self._scopes, None] if self._definition.scope else [None] if self._definition.include else []
-        self._sightings = [Sightings(len(self._codes), scopes) for scopes in filters]
-        self._cell_sizes = np.zeros(self._tree.leaves, np.int64)
-
-    def _comparable(self, vectors: Floats) -> Floats:
-        return unit_length(vectors) if self._metric == "cosine" else (vectors - self._origin) / self._scale
+    def _tables(self, shortlist: Shortlist, true_column: int = 2) -> list[Any]:
+        """A shortlist's tables, less the near copies where the true neighbours are what counts."""
+        tables = shortlist.tables()
+        if not self._drops_copies:
+            return tables
+        return without(tables[true_column] < copy_limits(self._yardstick, self._by_vector.tables()[0]), tables)

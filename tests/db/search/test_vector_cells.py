@@ -122,15 +122,16 @@ def test_vectors_that_drift_call_for_a_rebuild(site):
     assert not built.index.status().needs_rebuild
 
 
-def test_status_tells_of_a_trial_that_missed_its_recall(site):
-    X = vectors(ROWS)
-    X += 300 * X.std() * np.resize([1, -1], (ROWS, 1))
-    index = site.of_vectors(X, metric="l2", n_bits=64).index
-    status = index.status()
-    [advice] = status.advice
-    assert "more candidates" in advice and f"{status.quality['neighbour_recall_reranked']:.0%}" in advice
-    assert not status.needs_rebuild
-    assert recall(index, X[:20], X, metric="l2", candidates=ROWS // 2, probes=status.cells) >= 0.9
+@pytest.mark.parametrize(("metric", "apart"), [("l2", 300), ("cosine", 100)])
+def test_the_default_grows_until_it_serves_two_tight_groups_far_apart(site, metric, apart):
+    X = vectors(2040)
+    X += apart * X.std() * np.resize([1, -1], (len(X), 1))
+    X, queries = X[:2000], X[2000:]
+    index = site.of_vectors(X, metric=metric, n_bits=64).index
+    status, keys = index.status(), list(range(0, len(X), 49))
+    assert status.advice == [] and status.quality["neighbour_recall_reranked"] >= 0.9
+    assert recall(index, queries, X, metric=metric) >= 0.9
+    assert [hits[0].id for hits in index.search_many(X[keys], 1)] == keys
 
 
 def test_a_stored_row_finds_itself_under_a_filter_on_an_included_column(site):
