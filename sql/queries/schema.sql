@@ -52,7 +52,7 @@ SELECT to_regtype({{ "floats" | own_name }}) IS NOT NULL
 
 -- name: pgvector_in_use
 -- Whether the index's functions call pgvector, or NULL if they were dropped with it; and whether it is installed.
-SELECT (SELECT prorettype = 'float8'::regtype FROM pg_proc WHERE oid = to_regproc({{ "hamming" | own_name }})),
+SELECT (SELECT prorettype = 'float8'::regtype FROM pg_proc WHERE oid = to_regprocedure({{ "hamming(varbit, varbit)" | own_name }})),
     EXISTS (SELECT FROM pg_extension WHERE extname = 'vector')
 
 -- name: forget_emptied_models

@@ -1,6 +1,7 @@
 """Nothing that happens to an index, or to its owner's rights, fails a write or makes a search lie."""
 
 import numpy as np
+import oracle
 import psycopg
 import pytest
 from administration import advice, assert_right_or_refused, follow_advice, write_in_every_way
@@ -66,6 +67,22 @@ def test_searches_scan_the_table_once_pgvector_is_dropped(db, index, administrat
     administrator.execute("DROP EXTENSION vector CASCADE")
     assert [hit.id for hit in index.search(vector(1), 5, rerank=rerank)] == best
     assert db.execute("SELECT id FROM ix.search($1::text, 5)", str(vector(1))) == [(key,) for key in best]
+
+
+@pytest.mark.parametrize("make", [oracle.clustered_codes, oracle.uniform_codes])
+def test_ready_codes_are_searched_and_written_once_pgvector_is_dropped(db, administrator, make):
+    rows = make(600, 64)
+    db.ingest("hashes", codes=np.packbits(rows[1:], axis=1), ids=range(1, 600), columns={"lot": [1] * 599})
+    index, text = db.create_index("ix", table="hashes", code="code", include=["lot"]), oracle.bit_text(rows[0])
+    assert len(index.knn(text, 5)) == 5
+    administrator.execute("DROP EXTENSION vector CASCADE")
+    db.execute("INSERT INTO hashes (id, code, lot) VALUES (0, $1::text::bit(64), 1)", text)
+    for mend in (index.status, db.upgrade):
+        mend()
+        for where in (None, {"lot": 1}):
+            assert index.knn(text, 5, where=where) == oracle.ranked(oracle.hamming(rows[0], rows), 5)
+        assert sorted(map(tuple, index.duplicates(2))) == oracle.near_pairs(rows, 2)
+    assert index.status().advice == []
 
 
 @pytest.mark.parametrize("afterwards", ["SELECT", "CREATE EXTENSION vector"])
