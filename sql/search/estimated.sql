@@ -6,16 +6,15 @@
         DECLARE
             n bigint := ix.candidate_count(k, candidates, g.vector_candidates);
         BEGIN
-            LOOP
-                hits := CASE g.slot
-                    WHEN 'a' THEN ix.estimate_near_a(vector::ix.floats, n, n, k, probes, g)
-                    ELSE ix.estimate_near_b(vector::ix.floats, n, n, k, probes, g) END;
-                EXIT WHEN (ix.needs_more((hits[n]).distance, n) AND candidates IS NULL) IS NOT true;
-                n := n * {{ places.rules.candidate_growth }};
-            END LOOP;
+            hits := CASE g.slot
+                WHEN 'a' THEN ix.estimate_near_a(vector::ix.floats, n, n, k, probes, g)
+                ELSE ix.estimate_near_b(vector::ix.floats, n, n, k, probes, g) END;
+            -- The rare search that needs more candidates is left to first_hits.
+            hits := CASE WHEN (ix.needs_more((hits[n]).distance, n) AND candidates IS NULL) IS NOT true
+                THEN ix.reranked(hits, vector::real[], k) END;
         END;
-        hits := ix.reranked(hits, vector::real[], k);
-    ELSIF code IS NULL AND vector IS NOT NULL AND g.slot IS NOT NULL THEN
+    END IF;
+    IF hits IS NULL AND code IS NULL AND vector IS NOT NULL AND g.slot IS NOT NULL THEN
         code := ix.encoded(vector, true, g);
         weights := substring(code FROM g.n_bits + 1);
         code := substring(code FOR g.n_bits);
