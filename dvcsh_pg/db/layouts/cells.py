@@ -52,7 +52,7 @@ class Cells(Layout):
         [(centres, numbers)] = yield Query(definition.sql("layouts/queries.centres", slot=slot), binary=True)
         parents, radii = np.frombuffer(numbers, ">i4").astype(np.int64).reshape(-1, 2).T
         tree = Tree(np.frombuffer(centres, np.uint8).reshape(-1, (n_bits + 7) // 8), parents)
-        return cls(n_bits, tree, radii, bool(generation.settings["blended"]))
+        return cls(n_bits, tree, radii, bool(generation.settings.get("blended")))
 
     @property
     def columns(self) -> list[str]:

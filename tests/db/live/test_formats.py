@@ -125,7 +125,11 @@ def test_each_kind_answers_as_before_and_is_like_a_fresh_one(db, thaw, make_role
         before = {**before, "advice": []}
     assert db.upgrade() == [kind.name]
     assert db.execute(f"SELECT count(*) FROM {ident(kind.name)}.intact") == [(1,)]
-    assert answers(db, kind) == before
+    after = answers(db, kind)
+    if name == "granted":
+        assert after["needs_rebuild"] and "row-level security" in after["advice"][0]
+        after |= {"advice": [], "needs_rebuild": False}
+    assert after == before
 
     index = db.index(kind.name)
     kind.insert(db, range(1000, 1010))
