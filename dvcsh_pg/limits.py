@@ -22,6 +22,8 @@ ENOUGH_LEAVES = 2 / 3
 LEAF_COST = 16
 # A coordinator keeps plans for asking its shards for these numbers of rows.
 PLANNED_LIMITS = (10, 20, 50, 100)
+# How deep $and, $or and $not may nest, and how many keys may lead to a field of a JSON document.
+MAX_FILTER_DEPTH = 32
 MAX_BATCH = 10_000
 MAX_BATCH_HITS = 10_000_000
 MAX_MODEL_BYTES = 1 << 30

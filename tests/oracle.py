@@ -45,7 +45,19 @@ def near_pairs(rows, radius):
 
 def near_groups(rows, radius):
     """The keys that chains of near pairs connect, in order."""
-    _, group_of = connected_components(np.array([hamming(row, rows) <= radius for row in rows]))
+    return _groups(np.array([hamming(row, rows) <= radius for row in rows]))
+
+
+def pairs_between(rows, radius, first, second):
+    """Each (key, other key, distance) within `radius` from one mask of rows to another, once, and their groups."""
+    distances = np.array([hamming(row, rows) for row in rows])
+    near = (distances <= radius) & np.outer(first, second) & ~np.eye(len(rows), dtype=bool)
+    near &= ~np.tril(near.T)
+    return [(key, other, distances[key, other]) for key, other in np.argwhere(near).tolist()], _groups(near)
+
+
+def _groups(links):
+    _, group_of = connected_components(links)
     return sorted(np.flatnonzero(group_of == group).tolist() for group in np.flatnonzero(np.bincount(group_of) > 1))
 
 

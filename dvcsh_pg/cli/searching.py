@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _QUERIES_AT_ONCE = 500
 
+Filter = Annotated[str | None, typer.Option(metavar="JSON", help='Such as \'{"price": {"lt": 50}}\'.')]
+
 
 def search(
     name: Name,
@@ -29,7 +31,7 @@ def search(
     file: Annotated[Path | None, typer.Option(metavar="PATH", help="A file of vectors, each a query.")] = None,
     k: Annotated[int | None, typer.Option("-k", metavar="N", help="How many rows. By default 10.")] = None,
     radius: Annotated[int | None, typer.Option(metavar="N", help="With --code: all rows this near.")] = None,
-    where: Annotated[str | None, typer.Option(metavar="JSON", help='Such as \'{"price": {"lt": 50}}\'.')] = None,
+    where: Filter = None,
     show: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Show a column too. Repeatable.")] = None,
     probes: Annotated[int | None, typer.Option(metavar="N", help="How many cells to read.")] = None,
     rerank: Annotated[bool | None, typer.Option(help="Order by true vector distance.", show_default=False)] = None,
@@ -85,14 +87,18 @@ def search(
 def duplicates(
     name: Name,
     radius: Annotated[int, typer.Option(metavar="N", help="The most bits in which two codes may differ.")] = 0,
+    where: Filter = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="JSON", help="Pair the rows of --where with these. '{}' is all rows.")
+    ] = None,
     groups: Annotated[bool, typer.Option("--groups", help="Print the groups that the pairs form.")] = False,
     dsn: Dsn = None,
     as_json: Json = False,
 ) -> None:
     """Print each pair of rows with near codes, a line each."""
-    found = 0
+    found, filters = 0, {"where": _filter(where), "against": _filter(against, "--against")}
     with database(dsn) as db:
-        for item in db.index(name).duplicates(radius, groups=groups):
+        for item in db.index(name).duplicates(radius, groups=groups, **filters):
             if as_json:
                 print_json(item if groups else item._asdict())
             else:
@@ -103,11 +109,11 @@ def duplicates(
     note(f"{'Groups' if groups else 'Pairs'} within {radius} bits: {found:,}.")
 
 
-def _filter(text: str | None) -> Any:
+def _filter(text: str | None, option: str = "--where") -> Any:
     try:
         return None if text is None else json.loads(text, parse_float=Decimal)
     except ValueError as error:
-        raise InputError(f"--where is not JSON: {error}.", hint="""Write it like '{"shop": 7}'.""") from None
+        raise InputError(f"{option} is not JSON: {error}.", hint="""Write it like '{"shop": 7}'.""") from None
 
 
 def _shown(db: "Database", name: str, hits: list["Hit"], columns: list[str]) -> dict[str, list[Any]]:

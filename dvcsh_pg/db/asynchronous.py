@@ -1,6 +1,6 @@
 """The asyncio handles. They run the same operations as `Database` and `Index`."""
 
-from collections.abc import AsyncIterator, Awaitable, Generator
+from collections.abc import AsyncIterator, Awaitable, Generator, Iterable
 from contextlib import aclosing
 from typing import Any, Self
 
@@ -9,6 +9,8 @@ from .client.async_connections import AsyncConnections, async_connections_of
 from .client.handle import Awaiting
 from .database import DatabaseOperations
 from .index import IndexOperations
+from .search.duplicates import Side, cursor_for
+from .search.request import Where
 
 
 class AsyncIndex(IndexOperations, Awaiting):
@@ -21,9 +23,19 @@ class AsyncIndex(IndexOperations, Awaiting):
         """`await index.model` is the current model, as `Index.model`."""
         return self._connections.run(self._model())
 
-    async def duplicates(self, radius: int, *, groups: bool = False) -> AsyncIterator[Any]:
+    async def duplicates(
+        self,
+        radius: int,
+        *,
+        where: Where = None,
+        ids: Iterable[Any] | None = None,
+        against: Where = None,
+        against_ids: Iterable[Any] | None = None,
+        groups: bool = False,
+    ) -> AsyncIterator[Any]:
         """`Index.duplicates`, for `async for`."""
-        cursor = await self._connections.run(self._duplicate_cursor(radius, groups))
+        sides = Side(where, ids), Side(against, against_ids)
+        cursor = await self._connections.run(cursor_for(self.name, radius, groups, *sides))
         async with aclosing(self._connections.stream(cursor)) as items:
             async for item in items:
                 yield item

@@ -8,14 +8,13 @@ from ..limits import whole_number
 from ..model.encoder import Encoder
 from .build import dropping, joining, rebuilding
 from .build.assembly import BuildOptions
-from .catalog import stored
 from .client.connections import Connections
 from .client.handle import Blocking, Runner, operation
 from .client.nodes import node_of
 from .client.steps import Operation
 from .search import running
 from .search.cache import ModelCache
-from .search.duplicates import DuplicateCursor
+from .search.duplicates import Side, cursor_for
 from .search.request import MAX_INTEGER, Hit, Request, Where, checked_k, listed
 from .store.coder import Coder
 from .upkeep import access, maintaining, operations
@@ -176,9 +175,6 @@ class IndexOperations:
     def _model(self) -> Operation[Encoder | None]:
         return (yield from self._cache.current()).encoder
 
-    def _duplicate_cursor(self, radius: int, groups: bool) -> Operation[DuplicateCursor]:
-        return DuplicateCursor((yield from stored.read(self.name)).definition, radius, groups)
-
 
 class Index(IndexOperations, Blocking):
     """An index in the database. It follows rebuilds by itself, and threads may share it."""
@@ -190,6 +186,20 @@ class Index(IndexOperations, Blocking):
         """The current model. An untrained index has none, nor has one of ready codes."""
         return self._connections.run(self._model())
 
-    def duplicates(self, radius: int, *, groups: bool = False) -> Iterator[Any]:
-        """Yield each `Pair` of rows within `radius` once, or with `groups` the lists of keys that pairs connect."""
-        return self._connections.stream(self._connections.run(self._duplicate_cursor(radius, groups)))
+    def duplicates(
+        self,
+        radius: int,
+        *,
+        where: Where = None,
+        ids: Iterable[Any] | None = None,
+        against: Where = None,
+        against_ids: Iterable[Any] | None = None,
+        groups: bool = False,
+    ) -> Iterator[Any]:
+        """Yield each `Pair` of rows within `radius` once, or with `groups` the lists of keys that pairs connect.
+
+        `where` and `ids` narrow the rows. With `against` or `against_ids`, they choose only each pair's `id`, and those
+        choose its `other`. `against={}` is the whole table.
+        """
+        cursor = cursor_for(self.name, radius, groups, Side(where, ids), Side(against, against_ids))
+        return self._connections.stream(self._connections.run(cursor))

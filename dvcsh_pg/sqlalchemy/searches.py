@@ -40,6 +40,14 @@ Where = ColumnElement[bool] | Select[Any] | Mapping[str, Any] | None
 _UNTYPED = NullType()
 _INTEGER, _DOUBLE = Integer(), Double[float]()
 _DISTANCE, _WHOLE_DISTANCE, _RANK = column("distance", _DOUBLE), column("distance", _INTEGER), column("rank", _INTEGER)
+_GROUP = column("group", _INTEGER)
+# How each function's result is read. `fields` spreads a key of several columns.
+_HITS = "SELECT (h.id){fields}, h.distance, h.ordinality FROM {call} WITH ORDINALITY AS h"
+_QUERIES = {
+    "duplicates": "SELECT (d.id){fields}, (d.other){fields}, d.distance FROM {call} AS d",
+    "duplicate_groups": "SELECT g.ordinality, (m.id){fields} "
+    "FROM {call} WITH ORDINALITY AS g, LATERAL (SELECT unnest(g.ids)) AS m (id)",
+}
 # Bits and vectors travel as text, the one form that every driver sends alike.
 _SLOT_CASTS = {
     "code": "text::varbit",
@@ -47,6 +55,7 @@ _SLOT_CASTS = {
     "vector": "text::real[]",
     "generation": "bigint",
     "filter": "text::jsonb",
+    "against": "text::jsonb",
     "probes": "integer",
     "rerank": "boolean",
     "exact": "boolean",
@@ -68,8 +77,8 @@ class SearchIndex:
             raise InputError(f"Give a mapped class or a Table with a primary key, or key=[columns], not {table!r}.")
         self.name = checked_name("an index", name)
         self._key = columns
-        self._names = tuple(part.name for part in columns) if len(columns) > 1 else ("id",)
-        self._key_columns = [column(name, part.type) for name, part in zip(self._names, columns, strict=True)]
+        names = [part.name for part in columns] if len(columns) > 1 else ["id"]
+        self._key_columns = [column(name, part.type) for name, part in zip(names, columns, strict=True)]
         self._caches = Caches(name, columns)
 
     def search(
@@ -127,11 +136,32 @@ class SearchIndex:
         given = {"radius": _count("radius", radius, 2**31 - 1)} | ({} if k is None else {"k": _count("k", k, MAX_K)})
         return self._hits("within", code, given, where, after, {})
 
+    def duplicates(
+        self, radius: int | ColumnElement[int], *, where: Where = None, against: Where = None, groups: bool = False
+    ) -> TableValuedAlias:
+        """The pairs of `Index.duplicates`, with the columns `id`, `other` and `distance`.
+
+        With `groups` there is a row for each member of a group, with the columns `group`, from 1, and `id`.
+        A key of several columns has their names in place of `id`, and the same after `other_` in place of `other`.
+        """
+        given = {"radius": _count("radius", radius, 2**31 - 1)}
+        for rows, filter_name, ids_name in ((where, "filter", "ids"), (against, "against", "against_ids")):
+            request = BoundRequest(self._caches, Request("duplicates", where=_as_dict(rows)))
+            given[filter_name] = [bindparam(None, Slot(request, "filter"), _UNTYPED)]
+            given |= self._keys_of(rows, ids_name)
+        keys = self._key_columns
+        if groups:
+            columns = [_GROUP, *keys]
+        else:
+            others = [column(f"other_{key.name}" if len(keys) > 1 else "other", key.type) for key in keys]
+            columns = [*keys, *others, _WHOLE_DISTANCE]
+        return self._call("duplicate_groups" if groups else "duplicates", given, columns)
+
     def _hits(
         self, function: str, query: Any, given: dict[str, list[Any]], where: Any, after: Any, effort: dict[str, Any]
     ) -> TableValuedAlias:
         """`given` holds the expressions of each SQL argument that needs no model."""
-        plain = Request(function, query, where=where if isinstance(where, Mapping) else None, **effort)
+        plain = Request(function, query, where=_as_dict(where), **effort)
         request = BoundRequest(self._caches, plain)
         function = "search_code" if function == "search" else function
         slots = [*request.effort, *(["filter"] if isinstance(where, Mapping) else [])]
@@ -141,16 +171,25 @@ class SearchIndex:
         given |= {name: [bindparam(None, Slot(request, name), _UNTYPED)] for name in slots or ["filter"]}
         if isinstance(query, BindParameter):
             given["code"].append(type_coerce(query, _Withheld()))
-        if not isinstance(where, Mapping | None):
-            keys = where if isinstance(where, Select) else select(*self._key).where(where)
-            given["ids"] = [keys.correlate(None).scalar_subquery()]
+        given |= self._keys_of(where, "ids")
         if after is not None:
             if not isinstance(after, Sequence) or len(after) != 2 or not isinstance(after[1], int | float):
                 raise InputError(f"after must be the key and distance of the last hit, not {str(after)[:80]}.")
             given["after_id"] = self._key_values(after[0])
             given["after_distance"] = [bindparam(None, after[1], _DOUBLE)]
         distance = _WHOLE_DISTANCE if function in ("knn", "within") else _DISTANCE
-        return _SearchCall(self.name, function, self._names, given).table_valued(*self._key_columns, distance, _RANK)
+        return self._call(function, given, [*self._key_columns, distance, _RANK])
+
+    def _call(self, function: str, given: dict[str, list[Any]], columns: list[Any]) -> TableValuedAlias:
+        names = tuple(each.name for each in columns)
+        return _SearchCall(self.name, function, len(self._key) > 1, names, given).table_valued(*columns)
+
+    def _keys_of(self, where: Where, argument: str) -> dict[str, list[Any]]:
+        """The SQL argument that lists the keys of a condition or a SELECT. A dict needs none."""
+        if isinstance(where, Mapping | None):
+            return {}
+        keys = where if isinstance(where, Select) else select(*self._key).where(where)
+        return {argument: [keys.correlate(None).scalar_subquery()]}
 
     def _key_values(self, key: Any) -> list[Any]:
         values = key if len(self._key) > 1 else [key]
@@ -175,15 +214,18 @@ class _SearchCall(FunctionElement[Any]):
     name = "hits"
     _traverse_internals = [*FunctionElement._traverse_internals, ("shape", InternalTraversal.dp_plain_obj)]  # noqa: RUF012
 
-    def __init__(self, index: str, function: str, names: tuple[str, ...], arguments: dict[str, list[Any]]) -> None:
+    def __init__(
+        self, index: str, function: str, composite: bool, names: tuple[str, ...], arguments: dict[str, list[Any]]
+    ) -> None:
+        """`composite` says that the key has several columns, and `names` are the result's columns."""
         super().__init__(*(part for parts in arguments.values() for part in parts))
-        self.shape = index, function, names, tuple((name, len(parts)) for name, parts in arguments.items())
+        self.shape = index, function, composite, names, tuple((name, len(parts)) for name, parts in arguments.items())
 
 
 @compiles(_SearchCall)
 def _compile(call: _SearchCall, compiler: Any, **options: Any) -> str:
     note_search(compiler)
-    index, function, names, arguments = call.shape
+    index, function, composite, names, arguments = call.shape
     s = compiler.preparer.quote_identifier(index)
     compiled = (compiler.process(clause, **options) for clause in call.clauses)
     named = []
@@ -192,15 +234,19 @@ def _compile(call: _SearchCall, compiler: Any, **options: Any) -> str:
         text = ", ".join(parts)
         if name in _SLOT_CASTS:
             text = f"coalesce({', '.join(f'{part}::{_SLOT_CASTS[name]}' for part in parts)})"
-        elif name == "ids":
-            text = f"ARRAY(SELECT ROW(k.*)::{s}.key FROM {text} AS k)" if len(names) > 1 else f"ARRAY{text}"
+        elif name in ("ids", "against_ids"):
+            text = f"ARRAY(SELECT ROW(k.*)::{s}.key FROM {text} AS k)" if composite else f"ARRAY{text}"
         elif count > 1:
             text = f"ROW({text})::{s}.key"
         named.append(f"{name} => {text}")
-    rows = f"{s}.{function}({', '.join(named)}) WITH ORDINALITY"
-    columns = ", ".join(map(compiler.preparer.quote, (*names, "distance", "rank")))
-    key = "(h.id).*" if len(names) > 1 else "h.id"
-    return f"(SELECT * FROM (SELECT {key}, h.distance, h.ordinality FROM {rows} AS h) AS hits ({columns}))"
+    call_text = f"{s}.{function}({', '.join(named)})"
+    columns = ", ".join(map(compiler.preparer.quote, names))
+    query = _QUERIES.get(function, _HITS).format(call=call_text, fields=".*" if composite else "")
+    return f"(SELECT * FROM ({query}) AS hits ({columns}))"
+
+
+def _as_dict(where: Where) -> Mapping[str, Any] | None:
+    return where if isinstance(where, Mapping) else None
 
 
 def _column(part: Any) -> Any:

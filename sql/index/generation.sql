@@ -1,9 +1,25 @@
+-- Dropping the user's table, its key or the indexed column takes source() with it. IMMUTABLE has this called as a
+-- statement is planned, and so before PostgreSQL misses that function.
+CREATE OR REPLACE FUNCTION ix.require_table() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    IF to_regprocedure({{ "source()" | own_name }}) IS NULL THEN
+        RAISE undefined_table USING
+            MESSAGE = format('the table of index %s, its key or its indexed column was dropped', {{ name | quoted | literal }}),
+            HINT = 'Drop the index and create it again.';
+    END IF;
+    RETURN true;
+END
+$$;
+
 -- The generation to search. Number 0, with no slot, stands for none: the table itself has to be scanned.
 CREATE OR REPLACE FUNCTION ix.current_generation() RETURNS ix.generations LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
     intact record;
     current ix.generations;
 BEGIN
+    IF to_regproc({{ "source" | own_name }}) IS NULL THEN
+        PERFORM ix.require_table();
+    END IF;
     -- Naming the user's table checks the caller's rights to it, and locks it before the codes, as writers do.
     SELECT i.current, i.settled INTO intact FROM ix.intact AS i LEFT JOIN ix.source() AS t ON false;
     IF FOUND THEN

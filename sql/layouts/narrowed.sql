@@ -10,6 +10,19 @@ DECLARE
 {% include "search/weights.sql" %}
     guarded boolean := row_security_active(ix.source_table());
 BEGIN
+    IF narrowing.clauses IS NOT NULL THEN
+        EXECUTE format($read$
+            SELECT coalesce(array_agg(ROW(best.id, coalesce((best.score + $5) / 2, best.score))::ix.hit), '{}'), coalesce(max(best.matches), 0)
+            FROM (
+                SELECT c.id, CASE WHEN $2 IS NULL THEN ix.hamming(c.code, $1) ELSE ix.score(c.code, $1, $2, $3, $4) END AS score,
+                    CASE WHEN $7 IS NOT NULL THEN count(*) OVER () END AS matches
+                FROM %s AS c%s AND ($6 IS NULL OR ix.hamming(c.code, $1) <= $6) AND ($7 IS NULL OR c.cell = ANY ($7))
+                  {{- " AND ($9 IS NULL OR c.copy_1 = ANY ($9))" if index.scope }}
+                ORDER BY 2, {{ by_key("c.id") }} LIMIT $8) AS best
+            $read$, CASE WHEN guarded THEN 'ix.guarded_copies_x' ELSE 'ix.copies_x' END, narrowing.clauses)
+        INTO hits, matches USING code, flipped_1, flipped_2, flipped_4, total, radius, cells, n{{ ", narrowing.copy_1_in" if index.scope }};
+        RETURN;
+    END IF;
     -- Each case has a statement of its own, and so a plan of its own.
     {% for guard in (false, true) %}
     {% for scope in ([true] if index.scope else []) + ([false] if index.included_copies else []) %}

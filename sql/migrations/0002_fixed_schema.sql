@@ -136,6 +136,19 @@ BEGIN
     LOOP
         EXECUTE format('DROP %s %s', object.kind, object.names);
     END LOOP;
+    -- These two gain arguments, which takes a new function. If a user's view depends on the old one, that passes its calls on.
+    FOR object IN
+        SELECT p.oid::regprocedure AS old, p.proname AS name, pg_get_function_result(p.oid) AS result FROM pg_proc AS p
+        WHERE p.pronamespace = home AND p.proname IN ('duplicates', 'duplicate_groups') AND p.pronargs = 1 AND NOT dropping
+    LOOP
+        BEGIN
+            EXECUTE format('DROP FUNCTION %s', object.old);
+        EXCEPTION WHEN dependent_objects_still_exist THEN
+            EXECUTE format('ALTER FUNCTION %s RENAME TO %s_1', object.old, object.name);
+            EXECUTE format('CREATE OR REPLACE FUNCTION %s.%s_1(radius integer) RETURNS %s LANGUAGE plpgsql STABLE AS %L',
+                ix, object.name, object.result, format('BEGIN RETURN QUERY SELECT * FROM %s.%s(radius); END', ix, object.name));
+        END;
+    END LOOP;
     EXECUTE format('DROP TABLE IF EXISTS %1$s.settings, %1$s.generations', ix);
     IF NOT dropping AND old_definition -> 'shard' = '0' THEN
         -- A coordinator's list of shards becomes a view. Its foreign servers and user mappings stay as they are.

@@ -14,12 +14,12 @@ FROM ROWS FROM ({% for given in lists.values() %}unnest({{ given }}::varbit[]), 
 {{ vectors }}[(q.place - 1) * {{ dimensions }} + 1 : q.place * {{ dimensions }}]
 
 -- name: pairs
-SELECT {{ index.key.fields("d.id") }}, {{ index.key.fields("d.other") }}, d.distance FROM ix.duplicates({{ radius }}) AS d
+SELECT {{ index.key.fields("d.id") }}, {{ index.key.fields("d.other") }}, d.distance FROM ix.duplicates({{ arguments }}) AS d
 
 -- name: groups
 -- One row for each member of a group, which says whether it is the last.
 SELECT {{ index.key.fields("m.id") }}, m.place = cardinality(g.ids)
-FROM ix.duplicate_groups({{ radius }}) AS g, LATERAL (SELECT unnest(g.ids), generate_subscripts(g.ids, 1)) AS m (id, place)
+FROM ix.duplicate_groups({{ arguments }}) AS g, LATERAL (SELECT unnest(g.ids), generate_subscripts(g.ids, 1)) AS m (id, place)
 
 -- name: shown
 -- Some columns of the rows whose keys, as text, are $1.

@@ -14,8 +14,7 @@ BEGIN
 END
 $$;
 
--- The view `codes` reads through this function, because a view alone would run with its owner's rights.
-CREATE OR REPLACE FUNCTION ix.current_codes() RETURNS TABLE (id {{ key }}, code varbit) LANGUAGE sql STABLE PARALLEL SAFE AS $$
+CREATE OR REPLACE FUNCTION ix.all_codes() RETURNS TABLE (id {{ key }}, code varbit) LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT t.id, NULL::varbit FROM ix.source() AS t WHERE false
     UNION ALL
     SELECT c.id, c.code FROM ix.live_codes_a() AS c WHERE (SELECT (ix.current_generation()).slot) = 'a'
@@ -23,4 +22,9 @@ CREATE OR REPLACE FUNCTION ix.current_codes() RETURNS TABLE (id {{ key }}, code 
     SELECT c.id, c.code FROM ix.live_codes_b() AS c WHERE (SELECT (ix.current_generation()).slot) = 'b'
     UNION ALL
     SELECT c.id, c.code FROM ix.scanned_codes() AS c WHERE (SELECT (ix.current_generation()).slot) IS NULL
+$$;
+
+-- The view `codes` reads through this function, because a view alone would run with its owner's rights. Both are inlined.
+CREATE OR REPLACE FUNCTION ix.current_codes() RETURNS TABLE (id {{ key }}, code varbit) LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    SELECT c.id, c.code FROM ix.require_table(), ix.all_codes() AS c
 $$;

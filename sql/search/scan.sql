@@ -27,6 +27,11 @@ DECLARE
     distance text := $scan$ix.wide_distance({{ wide }}, $6::float8[])$scan$;
     narrow text := 'NULL';
     {% endif %}
+    {% if index.coordinates %}
+    context text;
+    detail text;
+    hint text;
+    {% endif %}
 BEGIN
     {% if index.learned and pgvector %}
     -- pgvector is faster, but may have been dropped.
@@ -78,5 +83,8 @@ BEGIN
     INTO hits USING request, k, after, g.n_bits, after.distance;
     {% endif %}
     RETURN hits;
+{% if index.coordinates %}
+{% include "shards/handler.sql" %}
+{% endif %}
 END
 $$;

@@ -13,13 +13,20 @@ BEGIN
     -- What was sent to one shard comes before the statement for all.
     SELECT s.number, s.address INTO failed FROM ix.shards AS s
     WHERE s.number = substring(split_part(context, 'WITH answers', 1) FROM '[.]shard_([0-9]{1,3})_(?:by_|once)')::integer;
-    IF NOT FOUND THEN
+    IF state = '42P01' AND NOT FOUND AND strpos(context, 'remote SQL command') > 0 THEN
+        RAISE undefined_table USING MESSAGE = 'a shard failed: its table was dropped or renamed', DETAIL = message,
+            HINT = 'The index''s status says what to do.';
+    ELSIF NOT FOUND THEN
         RETURN;
     ELSIF state = '22012' THEN
         -- The division by zero of on_shards.
         state := '40001';
         message := 'it does not serve the coordinator''s generation';
         hint := 'If the index was rebuilt during this transaction, search again in a new one. Otherwise rebuild it.';
+    ELSIF state IN ('42P01', '3F000') THEN
+        detail := message;
+        message := 'its table or its part of the index was dropped or renamed';
+        hint := 'The index''s status says what to do.';
     END IF;
     RAISE USING ERRCODE = state, MESSAGE = format('shard %s (%s) failed: %s', failed.number, failed.address, message),
         DETAIL = detail, HINT = hint;

@@ -55,7 +55,7 @@ CREATE OR REPLACE VIEW ix.shards (number, address) AS VALUES
 ALTER TABLE ix.rows ADD {{ column.name | ident }} {{ column.type | ident }}
 
 -- name: mark_stand_in
--- search/filter.sql knows by its comment that a column's text stands in for another type.
+-- filters/columns.sql knows by its comment that a column's text stands in for another type.
 COMMENT ON COLUMN ix.rows.{{ column.name | ident }} IS {{ ("On the shards: " ~ column.declared) | literal }}
 
 -- name: servers

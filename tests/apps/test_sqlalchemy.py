@@ -193,6 +193,16 @@ def test_codes_and_composite_keys(db, driver):
         ):
             on = (hits.c.owner == File.owner) & (hits.c.path == File.path)
             assert session.execute(sa.select(File.path, hits.c.distance).join(hits, on)).all() == expected
+        for where in (File.path == "1", {"$or": [{"path": {"like": "1%"}}]}):
+            for against in ({}, File.path != "1", sa.select(File.owner, File.path)):
+                near = files.duplicates(1, where=where, against=against)
+                assert session.execute(sa.select(near.c.path, near.c.other_path).order_by(near.c.other_path)).all() == [
+                    ("1", "0"),
+                    ("1", "4"),
+                ]
+        members = files.duplicates(1, where={"path": {"nin": ["4"]}}, groups=True)
+        expected = [(1, "0"), (1, "1"), (2, "3"), (2, "5")]
+        assert session.execute(sa.select(members.c.group, members.c.path)).all() == expected
         with pytest.raises(dv.InputError, match="ready codes"):
             session.execute(sa.select(files.search(X[0])))
         with pytest.raises(sa.exc.StatementError, match="12 bits"):

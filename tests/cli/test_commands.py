@@ -169,6 +169,8 @@ def test_duplicates_among_ready_codes(dvcsh, dsn, tmp_path):
     dvcsh(hint)
     assert dvcsh("duplicates h_idx --radius 1") == "id\tother\tdistance\na\tb\t1\n"
     assert dvcsh("duplicates h_idx --radius 1 --groups --json") == ["a", "b"]
+    sides = ["--where", '{"id": {"like": "b%"}}', "--against", "{}"]
+    assert dvcsh("duplicates", "h_idx", "--radius", "1", *sides) == "id\tother\tdistance\nb\ta\t1\n"
     assert dvcsh("search h_idx --code 00000000000000fe -k 1 --json") == [{"id": "b", "distance": 0}]
 
 

@@ -37,7 +37,8 @@ def test_the_list_names_nothing_that_no_script_creates():
     # The name of a shard's foreign table is put together from its number, and shards/planned.sql makes three functions.
     listed = {name.strip() for names in lists for name in names.split(",") if "#" not in name}
     created |= {"reach_shards", "nearest_on_shards_*", "weighed_on_shards_*"}
-    assert listed - created == set()
+    # Only the migration makes these, for a user's views.
+    assert listed - created == {"duplicates_1", "duplicate_groups_1"}
 
 
 @pytest.mark.pgvector

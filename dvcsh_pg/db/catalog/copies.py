@@ -27,18 +27,24 @@ class Check(NamedTuple):
 
 
 def checks_of(copy: Column, is_scope: bool = False) -> list[Check]:
-    """What a search can test on this copy. Any other condition on the column is tested in the table."""
+    """What a search can test on this copy with a plan that it keeps."""
     own, known = inert_ident(copy.type), copy.type_name if copy.type_schema == "pg_catalog" else None
     checks = []
     # S and E are the categories of all kinds of text, and of enums.
     if known in _ORDERED or copy.category in "SE":
         checks = [("in", f"{own}[]", "{} = ANY ({})")]
         if not is_scope:
-            checks += [(name, own, f"{{}} {sign} {{}}") for name, sign in {**_BOUNDS, "ne": "<>"}.items()]
+            checks += [(name, own, f"{{}} {sign} {{}}") for name, sign in _BOUNDS.items()]
+            checks += [("nin", f"{own}[]", "{} <> ALL ({})")]
         if not is_scope and known in _NUMBERS and known != "float8":
             checks += [(f"float_{name}", "float8", f"{{}} {sign} {{}}") for name, sign in _BOUNDS.items()]
     elif known in _LISTS and not is_scope:
-        checks = [("has", own, "{} @> {}")]
+        checks = [
+            ("contains", own, "{} OPERATOR(pg_catalog.@>) {}"),
+            ("overlaps", own, "{} OPERATOR(pg_catalog.&&) {}"),
+        ]
+    if not is_scope:
+        checks += [("is_null", "boolean", "({} IS NULL) = {}")]
     return [Check(f"{copy.name}_{name}", *rest) for name, *rest in checks]
 
 

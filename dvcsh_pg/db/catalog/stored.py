@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ...errors import Error, InputError
+from ..client.failures import GONE_STATES, missed_inside
 from ..client.steps import Operation, Query, atomic, value
 from .definition import FORMAT_VERSION, Definition, Source, names_of
 from .generation import Generation
@@ -14,8 +15,6 @@ from .tables import Column, existing_table
 from .templates import checked_name, ident, sql
 
 MAKE_AGAIN = "Drop the index and create it again."
-# No such table, column, function or type.
-_GONE_STATES = ("42P01", "42703", "42883", "42704")
 
 
 class Schema(NamedTuple):
@@ -146,13 +145,33 @@ def searchers(name: str) -> Operation[list[str]]:
     return [row[0] for row in (yield Query(sql("catalog.searchers"), (name,)))]
 
 
+def ask(definition: Definition, query: Query) -> Operation[list[Any]]:
+    """Run a statement that calls the index's functions."""
+    try:
+        return (yield query)
+    except Error as error:
+        explained = as_damage(error, definition.name)
+        raise explained from explained.__cause__
+
+
+def as_damage(error: Error, name: str) -> Error:
+    """The error of a search. If that missed a part of the index, it says so."""
+    if not (missed := missed_inside(error, name)):
+        return error
+    damage = DamagedError(
+        f"Index {ident(name)} is damaged: {missed}.", hint="Its status says what to do.", sqlstate=error.sqlstate
+    )
+    damage.__cause__ = error
+    return damage
+
+
 @contextmanager
 def damage_explained(name: str) -> Iterator[None]:
     """Says what to do if what is read inside is not there."""
     try:
         yield
     except (Error, LookupError, TypeError, ValueError) as error:
-        if isinstance(error, Error) and error.sqlstate not in _GONE_STATES:
+        if isinstance(error, Error) and error.sqlstate not in GONE_STATES:
             raise
         raise DamagedError(
             f"Index {ident(name)} is damaged: one of its tables, columns, types or functions is gone.", hint=MAKE_AGAIN

@@ -118,6 +118,7 @@ def _environment() -> jinja2.Environment:
         MAX_DIMENSIONS=limits.MAX_DIMENSIONS,
         PLANNED_LIMITS=limits.PLANNED_LIMITS,
         MAX_K=limits.MAX_K,
+        MAX_FILTER_DEPTH=limits.MAX_FILTER_DEPTH,
         MAX_KEY_BYTES=MAX_KEY_BYTES,
         MAX_COPIED_BYTES=MAX_COPIED_BYTES,
         MAX_BATCH=limits.MAX_BATCH,

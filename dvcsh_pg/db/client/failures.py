@@ -20,6 +20,10 @@ _INPUT_STATES = (
     "42P07",
     "P0002",
 )
+# No such table, column, function or type.
+GONE_STATES = ("42P01", "42703", "42883", "42704")
+# Where PostgreSQL gives those states for something else: a RAISE, a comparison that a type lacks, and a shard's error.
+_OTHER_SOURCES = ("exec_stmt_raise", "op_error", "pgfdw_report")
 
 
 def translate(error: psycopg.Error) -> Error:
@@ -30,6 +34,16 @@ def translate(error: psycopg.Error) -> Error:
     if diag.context and diag.context.startswith("COPY"):
         message += f" ({diag.context.splitlines()[0]})"
     return kind(message + ".", sqlstate=state, detail=diag.message_detail, hint=diag.message_hint)
+
+
+def missed_inside(error: Error, schema: str) -> str | None:
+    """PostgreSQL's message, if the error is that a function in `schema` names something that is not there."""
+    cause = error.__cause__.diag if isinstance(error.__cause__, psycopg.Error) else None
+    if not cause or error.sqlstate not in GONE_STATES or (cause.source_function or "").startswith(_OTHER_SOURCES):
+        return None
+    return (
+        cause.message_primary if schema.replace('"', '""') + "." in (cause.context or "").replace('".', ".") else None
+    )
 
 
 def not_in_a_pipeline(what: str) -> Error:

@@ -111,4 +111,4 @@ def with_current(caches: Sequence[ModelCache], attempt: Callable[..., Operation[
 
 
 def _version(definition: Definition) -> Operation[Version]:
-    return Version(*(yield Query(definition.sql("generations.serving")))[0])
+    return Version(*(yield from stored.ask(definition, Query(definition.sql("generations.serving"))))[0])

@@ -17,6 +17,8 @@ from uuid import UUID
 import numpy as np
 from psycopg.types.json import Json, Jsonb
 
+from ...errors import InputError
+from ...limits import MAX_FILTER_DEPTH
 from ..client import wire
 
 # The first that fits is taken: a datetime is a date too.
@@ -31,8 +33,11 @@ _TYPES: dict[Any, str] = {
 }
 
 
+_LIST_OPERATORS = ("in", "nin", "overlaps", "contains")
+
+
 def filter_json(where: Mapping[str, Any]) -> str:
-    return json.dumps({column: _conditions(native(wanted)) for column, wanted in where.items()})
+    return _json(_filter(where, 0))
 
 
 def native(value: Any) -> Any:
@@ -54,17 +59,36 @@ def native(value: Any) -> Any:
     return list(value) if isinstance(value, tuple | Set | range) else value
 
 
+def _filter(where: Any, depth: int) -> dict[str, Any]:
+    if not isinstance(where, Mapping) or not all(isinstance(key, str) for key in where):
+        raise InputError(f"A filter must be a dict of column names, not {where!r:.200}.")
+    written: dict[str, Any] = {}
+    for key, given in where.items():
+        wanted = native(given)
+        if key not in ("$and", "$or", "$not"):
+            written[key] = _conditions(wanted)
+        elif depth == MAX_FILTER_DEPTH:
+            raise InputError(f"A filter may nest $and, $or and $not at most {MAX_FILTER_DEPTH} deep.")
+        elif key == "$not":
+            written[key] = _filter(wanted, depth + 1)
+        elif isinstance(wanted, list):
+            written[key] = [_filter(part, depth + 1) for part in wanted]
+        else:
+            written[key] = _document(wanted)  # the database says what is wrong with it
+    return written
+
+
 def _conditions(wanted: Any) -> dict[str, Any]:
     if not isinstance(wanted, Mapping):
         wanted = {"in" if isinstance(wanted, list) else "eq": wanted}
     conditions: dict[str, Any] = {}
     for operator, operand in wanted.items():
         operand = native(operand)
-        if operator == "in" and isinstance(operand, list) and operand:
+        if operator in _LIST_OPERATORS and isinstance(operand, list) and operand:
             by_type = defaultdict(list)
             for cast, value in map(_typed, operand):
                 by_type[cast].append(value)
-            conditions |= {f"in{cast}": values for cast, values in by_type.items()}
+            conditions |= {f"{operator}{cast}": values for cast, values in by_type.items()}
         else:
             cast, value = _typed(operand)
             conditions[f"{operator}{cast}"] = value
@@ -105,4 +129,18 @@ def _document(value: Any) -> Any:
         return {str(name): _document(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_document(item) for item in value]
-    return value if isinstance(value, int) else _typed(value)[1]
+    if value is None or isinstance(value, int) or (isinstance(value, Decimal) and value.is_finite()):
+        return value
+    if (written := _typed(value)[1]) is None:
+        raise InputError(f"A document in the filter holds {value}, which JSON lacks.", hint="JSON's null is None.")
+    return written
+
+
+def _json(value: Any) -> str:
+    """As json.dumps, but a Decimal is a number, with all its digits."""
+    try:
+        return json.dumps(value)
+    except TypeError:
+        if isinstance(value, dict):
+            return "{" + ", ".join(f"{json.dumps(key)}: {_json(item)}" for key, item in value.items()) + "}"
+        return "[" + ", ".join(map(_json, value)) + "]" if isinstance(value, list) else str(value)

@@ -94,18 +94,7 @@ class Request(NamedTuple):
         return {name: given for name, given in arguments.items() if given is not None}
 
     def _narrowing(self, definition: Definition) -> Arguments:
-        where, ids = self.where, self.ids
-        if isinstance(ids, str | bytes) or not (ids is None or hasattr(ids, "__iter__")):
-            raise InputError(f"ids must be a collection of keys, not {ids!r}.")
-        is_dict = isinstance(where, Mapping) and all(isinstance(name, str) for name in where)
-        if not (is_dict or isinstance(where, Composable | None)):
-            raise InputError(
-                f"where must be a dict of column names, or a composed psycopg.sql condition, not {where!r}."
-            )
-        return {
-            "filter": filter_json(where) if isinstance(where, Mapping) else None,
-            "ids": None if ids is None else key_texts(definition.key, ids),
-        }
+        return {"filter": filter_argument("where", self.where), "ids": keys_argument("ids", definition, self.ids)}
 
     def _effort(self, definition: Definition) -> Arguments:
         for name, flag in (("rerank", self.rerank), ("exact", self.exact)):
@@ -130,6 +119,21 @@ class Request(NamedTuple):
         if not is_pair or after[0] is None or not isinstance(native(after[1]), Real):
             raise InputError(f"after must be the last hit of the page before, not {str(after)[:80]}.")
         return {"after_id": key_text(definition.key, after[0]), "after_distance": float(after[1])}
+
+
+def filter_argument(name: str, where: Where) -> str | None:
+    """The JSON of a dict. A composed condition is no argument, but a part of the statement."""
+    if isinstance(where, Mapping):
+        return filter_json(where)
+    if not isinstance(where, Composable | None):
+        raise InputError(f"{name} must be a dict of column names, or a composed psycopg.sql condition, not {where!r}.")
+    return None
+
+
+def keys_argument(name: str, definition: Definition, ids: Any) -> list[str] | None:
+    if isinstance(ids, str | bytes) or not (ids is None or hasattr(ids, "__iter__")):
+        raise InputError(f"{name} must be a collection of keys, not {ids!r}.")
+    return None if ids is None else key_texts(definition.key, ids)
 
 
 def checked_k(k: Any) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from psycopg.sql import Composable
 
-from ...errors import InputError
+from ...errors import Error, InputError
 from ...limits import MAX_BATCH, MAX_BATCH_HITS
 from ...model.encoder import WEIGHT_PLANES, weight_planes
 from ...vectors import as_table, blocks
@@ -117,13 +117,14 @@ def _rows(cache: ModelCache, index: CachedIndex, query: Query, searches: int = 1
         if query.prepare and (yield ConnectionState).takes_timeout:
             return (yield query._replace(timeout_ms=milliseconds))
         return (yield Atomic(with_settings(run(query), {"statement_timeout": str(milliseconds)})))
-    except InputError as error:
-        if error.sqlstate not in _OUTDATED_STATES:
+    except Error as error:
+        explained = stored.as_damage(error, cache.name)
+        if explained is error and error.sqlstate not in _OUTDATED_STATES:
             raise
         if not (yield ConnectionState).may_commit:
             cache.index = None  # the transaction takes no more statements, so the next search has to look
-            raise
-        raise MaybeOutdated(error=error) from error
+            raise explained from explained.__cause__
+        raise MaybeOutdated(error=explained) from error
 
 
 def _hits(index: CachedIndex, rows: list[Any]) -> list[Hit]:

@@ -11,6 +11,7 @@ from ..catalog.templates import inert_ident
 from ..client.steps import Operation
 from ..layouts import Places
 
+_FILTERS = ("filters/values", "filters/fields", "filters/columns", "filters/tree", "filters/rows")
 _WRITES = ("writes/changes", "writes/follow", "writes/on_write", "writes/on_truncate")
 
 
@@ -55,7 +56,7 @@ class Scripts:
             self.each_slot(*places.slot_scripts(self._encodes)),
             "" if coordinates else self.each_slot("index/slot_health", "writes/slot") + self.once(*_WRITES),
             self.once("writes/copies") if definition.copies else "",
-            self.once("search/code_forms", "search/filter"),
+            self.once("search/code_forms", *_FILTERS),
             self.once("search/narrowing") + self.each_slot("layouts/narrowed") if definition.copies else "",
             self.once("search/rerank") if learned else "",
             self.each_slot("layouts/shards") + self.once("shards/foreign_tables", "shards/asking", "shards/planned")
@@ -63,7 +64,8 @@ class Scripts:
             else "",
             self.each_slot("shards/find" if coordinates else "search/find"),
             self.once("search/scan", "shards/codes" if coordinates else "search/codes"),
-            self.once("search/pages", "search/answer", "search/exact", "search/neighbors", "search/duplicates"),
+            self.once("search/pages", "search/answer", "search/exact", "search/neighbors"),
+            self.once("search/duplicate_rows", "search/duplicates"),
             self.each_slot("layouts/plain") if learned and not definition.reranks else "",
             self.once("search/search") if learned else "",
             self.each_slot("shards/member", "layouts/shards") if definition.shard else "",

@@ -41,6 +41,7 @@ def as_owner(index: Stored, operation: Operation[T]) -> Operation[T]:
     """Change the index: one change at a time, and with any new object owned by the index's owner."""
 
     def alone() -> Operation[T]:
+        yield from stored.read_source(index.definition)  # says so if the table is gone
         for statement in ("schema.lock_table", "schema.lock_index"):
             yield Query(index.definition.sql(statement))
         return (yield from operation)

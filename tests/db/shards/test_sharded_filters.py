@@ -3,13 +3,17 @@
 from contextlib import ExitStack
 
 import filter_cases
+import filter_trees
 import numpy as np
 import oracle
 import psycopg
+import pytest
 from filter_cases import ZERO
+from filter_trees import CODES
 from spread import QUERIES, deal_vectors, sharded_index
 
 import dvcsh_pg as dv
+from dvcsh_pg.db.search.filters import filter_json
 
 
 def test_filters_match_what_postgresql_matches(nodes, shards):
@@ -52,3 +56,30 @@ def test_a_scope_on_shards(head, shards):
     index.rebuild()
     assert {(shard.scope, *shard.include) for shard in index.status().shards} == {("lot", "label")}
     assert len(index.search(QUERIES[0], 100, where={"lot": 20})) == 30 and index.verify().ok
+
+
+def test_random_filters_are_tested_on_the_shards(nodes, head, shards):
+    for place, shard in enumerate(shards[:2]):
+        with psycopg.connect(shard.dsn(), autocommit=True) as connection:
+            filter_trees.create_table(connection, range(place, len(CODES), 2))
+    index = head.create_index("ix", table="things", code="code", shards=[shard.dsn() for shard in shards[:2]])
+    distances = oracle.hamming(CODES[0], CODES)
+    for where in filter_trees.filters(100, "shards"):
+        expected = oracle.ranked(distances, keep=np.array(filter_trees.kept(where)))
+        assert index.within(oracle.bit_text(CODES[0]), 32, where=where) == expected, where
+        # A condition that postgres_fdw cannot send has all rows cross the wire. It sends no cast of an array.
+        [(condition,)] = head.execute("SELECT ix.filter_condition($1)", filter_json(where))
+        plan = head.execute(f"EXPLAIN SELECT FROM ix.shard_1_rows AS t WHERE {condition}")
+        local = [line for (line,) in plan if line.strip().startswith("Filter:")]
+        assert all("(sizes)::double precision[]" in line for line in local), where
+
+    for first, second in (({"id": 0}, {}), ({"tenant": 1}, {"attrs.n": {"is_null": False}})):
+        masks = np.arange(len(CODES)) == 0 if "id" in first else filter_trees.kept(first), filter_trees.kept(second)
+        assert (
+            sorted(index.duplicates(6, where=first, against=second)) == oracle.pairs_between(CODES, 6, *masks)[0] != []
+        )
+
+    shards[1].run("DROP TABLE things CASCADE")
+    for search in (lambda: index.knn("0" * 32), lambda: list(index.duplicates(1, where={"tenant": 1}))):
+        with pytest.raises(dv.Error, match=r"shard.* failed: its table .*was dropped"):
+            search()
