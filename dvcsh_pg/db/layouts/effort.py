@@ -35,7 +35,9 @@ class Entries(NamedTuple):
     def keys_of(self, chosen: Mask) -> list[list[str]]:
         return [keys[mask].tolist() for keys, mask in zip(self.keys, chosen, strict=True)]
 
-    def mean_distances(self, chosen: Mask) -> Floats:
+    def mean_distances(self, chosen: Mask, limit: float) -> Floats:
+        """Distances beyond `limit` are those of outliers. One would outweigh all the others, so they are left out."""
+        chosen = chosen & (np.abs(self.true_distances) <= limit)
         with np.errstate(invalid="ignore"):
             return np.where(chosen, self.true_distances, 0).sum(axis=1) / chosen.sum(axis=1)
 
@@ -77,9 +79,9 @@ def _found(routes: Routes, near: Entries, probes: int, k: int) -> Mask:
     return first(np.where(read.sum(axis=1, keepdims=True) < k, near.real, read), k)
 
 
-def is_enough(near: Entries, found: Mask, best: Entries, exact: Mask, labels: Labels) -> bool:
+def is_enough(near: Entries, found: Mask, best: Entries, exact: Mask, labels: Labels, limit: float) -> bool:
     """Whether the entries `found` serve as well as the `exact` ones."""
-    return _as_near(near.mean_distances(found), best.mean_distances(exact)) and _as_precise(
+    return _as_near(near.mean_distances(found, limit), best.mean_distances(exact, limit)) and _as_precise(
         labels.precisions(near.keys_of(found)), labels.precisions(best.keys_of(exact))
     )
 

@@ -79,7 +79,7 @@ class NarrowedSearches:
             found |= first(self._entries.real & (self._turns < leaves), _K)
         return set(self._entries.keys[queries][found[queries]])
 
-    def thinning(self, usual: int, candidates: int | None, labels: Labels) -> float:
+    def thinning(self, usual: int, candidates: int | None, labels: Labels, limit: float) -> float:
         """The least that serves as well as reading the whole scope. `candidates` is None unless searches rerank."""
         entries = self._entries
         exact = self._best(entries.real, candidates)
@@ -88,7 +88,7 @@ class NarrowedSearches:
             found = self.found(usual, thinning, candidates)
             if candidates:
                 return (self.recall(found) or 0) >= _RECALL_KEPT * (self.recall(exact) or 0)
-            return not exact.any() or effort.is_enough(entries, found, entries, exact, labels)
+            return not exact.any() or effort.is_enough(entries, found, entries, exact, labels, limit)
 
         return next(filter(is_enough, _THINNINGS), _THINNINGS[-1])
 

@@ -186,7 +186,7 @@ class Trial:
         if not self._reranks:
             near, near_routes = self._near_entries()
             for route, found in effort.options(near_routes, near, _K, self._tree.levels, routes.cost(chosen[0])):
-                if effort.is_enough(near, found, best, first(real, _K), labels):
+                if effort.is_enough(near, found, best, first(real, _K), labels, self._yardstick.limit):
                     chosen[0], results[""] = route, (near, found)
                     break
         chosen += [routes.deeper(chosen[-1], DEPTHS[len(chosen) - 1], depth) for depth in DEPTHS[len(chosen) :]]
@@ -233,7 +233,7 @@ class Trial:
         # A made-up filter keeps rows of all scopes, whose labels do not compare.
         each_labels = [labels, labels._replace(by_key={})]
         thinning = max(
-            searches.thinning(probes[0], candidates if self._reranks else None, own_labels)
+            searches.thinning(probes[0], candidates if self._reranks else None, own_labels, self._yardstick.limit)
             for searches, own_labels in zip(self._narrowed, each_labels, strict=False)
         )
         if self._definition.scope:

@@ -15,6 +15,8 @@ class Yardstick:
         self._origin = queries.mean(axis=0, dtype=np.float64).astype(np.float32) * (metric == "l2")
         self._scale = np.abs(queries).max() or np.float32(1)
         self._queries = self._comparable(queries)
+        # No distance between rows like the queries is larger in size.
+        self.limit = 2 * float(np.linalg.norm(self._queries, axis=1).max()) ** (2 if metric == "ip" else 1)
 
     def scores(self, vectors: Floats) -> Floats:
         """Shape (queries, vectors)."""
