@@ -36,8 +36,9 @@ RANKED_ROWS = 4000
 _K = 10
 # True neighbours count if they are among this many, which is the least that a search reranks.
 _CANDIDATES = 20
-# The share of the serving model's score that a new one may lose, and one that the caller chose.
-_TOLERATED, _TOLERATED_IF_CHOSEN = 0.05, 0.5
+# The share of the serving model's score that a new one may lose. A caller who names a method has reasons other than
+# the score, and may lose most. So has one who gives a trained model, but that may also be the wrong file.
+_TOLERATED, _TOLERATED_IF_GIVEN, _MOST_TOLERATED = 0.05, 0.25, 0.5
 _STANDARD_ERRORS = 3
 _ENOUGH_QUERIES = 20
 
@@ -123,65 +124,14 @@ class Comparison:
             return
         no_label = {recipe and recipe["parameters"].get("unlabelled")}
         rows = replace(self, labels=[label - no_label for label in self.labels])
-        if not (loss := rows._loss(encoder, bool(recipe), serving.encoder.n_bits, _TOLERATED)):
-            return
-        # Fewer bits are always asked for, so they only have to match as many of the serving model's.
-        n_bits = min(encoder.n_bits, serving.encoder.n_bits)
-        tolerated = _TOLERATED_IF_CHOSEN if serving.chosen else _TOLERATED
-        as_before = n_bits == serving.encoder.n_bits and not serving.chosen
-        name = serving.definition.schema
-        if as_before or rows._loss(encoder, bool(recipe), n_bits, tolerated):
-            raise RebuildRejected(
-                f"The new model is clearly worse than the one that index {name} has, so nothing was changed.",
-                detail=loss,
-                hint=f"Check the {'model' if serving.chosen else 'vectors and labels that are new or gone'}. "
-                "To use it anyway, rebuild with force=True, or --force.",
-            )
-        log.warning("The model that you asked for is worse than the one that index %s had. %s", name, loss)
+        # A model is judged by what it is made for, and also by the labels if it gives those up.
+        for by_labels in {encoder.supervised, encoder.supervised or serving.encoder.supervised}:
+            tolerated = _TOLERATED
+            if serving.chosen:
+                tolerated = _MOST_TOLERATED if recipe or by_labels != encoder.supervised else _TOLERATED_IF_GIVEN
+            _Contest(rows, encoder, bool(recipe), by_labels).decide(tolerated)
 
-    def _loss(self, encoder: Encoder, trained_here: bool, old_bits: int, tolerated: float) -> str | None:
-        """The figures, if `encoder` loses more than is `tolerated` against the serving model's first `old_bits`."""
-        queries, scores = self._scores(encoder, np.flatnonzero(self.held), old_bits)
-        if not scores.lose_more_than(tolerated):
-            return None
-        # The serving model may just remember these rows. So the loss must also show where neither model has an edge:
-        # on the rows that both held back, or else on rows that the new one was trained on.
-        fair = np.isin(fingerprints(self.vectors[queries]), self.serving.held_back)
-        if not scores.of(fair).lose_more_than(tolerated):
-            if trained_here:
-                seen = np.flatnonzero(~self.held)[: self.held.sum()]
-                if not self._scores(encoder, seen, old_bits)[1].lose_more_than(tolerated):
-                    return None
-            elif fair.sum() >= _ENOUGH_QUERIES:
-                return None
-        measure = "label precision" if encoder.supervised else "recall of true neighbours"
-        return (
-            f"On {len(queries)} held-back rows its {measure} is {scores.new.mean():.2f}, "
-            f"against {scores.old.mean():.2f}."
-        )
-
-    def _scores(self, encoder: Encoder, queries: Ints, old_bits: int) -> tuple[Ints, _Scores]:
-        """The `queries` that have a row to find, and how well each model does what `encoder` is made for."""
-        allowed = self.scopes[queries, None] == self.scopes
-        allowed[np.arange(len(queries)), queries] = False
-        if encoder.supervised:
-            allowed &= [bool(label) for label in self.labels]
-            wanted = allowed & self._share_a_label(queries)
-        else:
-            wanted = _first(self._true_order(queries), allowed, _K)
-        counts = np.minimum(wanted.sum(axis=1), _K)
-        queries, allowed, wanted, counts = (values[counts > 0] for values in (queries, allowed, wanted, counts))
-
-        def score(model: Encoder, n_bits: int) -> Floats:
-            codes, weights = model.queries(self.vectors[queries])
-            weights[:, n_bits:] = 0
-            distances = bits.weighted_hamming(codes, model.transform(self.vectors), weights)
-            found = _first(distances, allowed, counts if encoder.supervised else _CANDIDATES)
-            return (found & wanted).sum(axis=1) / counts
-
-        return queries, _Scores(score(self.serving.encoder, old_bits), score(encoder, encoder.n_bits))
-
-    def _share_a_label(self, queries: Ints) -> Mask:
+    def share_a_label(self, queries: Ints) -> Mask:
         from scipy import sparse
 
         columns = _numbered(name for label in self.labels for name in label)
@@ -189,11 +139,80 @@ class Comparison:
         members = sparse.csr_array((np.ones(len(columns), bool), columns, ends), (len(self.labels), len(columns) + 1))
         return (members[queries] @ members.T).toarray()
 
-    def _true_order(self, queries: Ints) -> NDArray[np.float64]:
+    def true_order(self, queries: Ints) -> NDArray[np.float64]:
         """For each query and each row, a number that rises with their true distance."""
         metric = self.serving.definition.metric
         rows = (unit_length(self.vectors) if metric == "cosine" else self.vectors).astype(np.float64)
         return (np.vecdot(rows, rows) / 2 if metric == "l2" else 0) - rows[queries] @ rows.T
+
+
+@dataclass(frozen=True)
+class _Contest:
+    """The two models on one measure: label precision, or recall of the true neighbours."""
+
+    rows: Comparison
+    encoder: Encoder
+    trained_here: bool
+    by_labels: bool
+
+    def decide(self, tolerated: float) -> None:
+        serving = self.rows.serving
+        name, old_bits = serving.definition.schema, serving.encoder.n_bits
+        if not (loss := self._loss(old_bits, _TOLERATED)):
+            return
+        # Fewer bits are always asked for, so they only have to match as many of the serving model's.
+        n_bits = min(self.encoder.n_bits, old_bits)
+        if (n_bits, tolerated) == (old_bits, _TOLERATED) or self._loss(n_bits, tolerated):
+            raise RebuildRejected(
+                f"The new model is clearly worse than the one that index {name} has, which serves on.",
+                detail=loss,
+                hint=f"Check {'the model' if serving.chosen else 'what has changed in the vectors and labels'}. "
+                "To use the new model anyway, rebuild with force=True, or --force.",
+            )
+        log.warning("The model that you asked for is worse than the one that index %s had. %s", name, loss)
+
+    def _loss(self, old_bits: int, tolerated: float) -> str | None:
+        """The figures, if the new model loses more than is `tolerated` against the serving one's first `old_bits`."""
+        queries, scores = self._scores(np.flatnonzero(self.rows.held), old_bits)
+        if not (scores.lose_more_than(tolerated) and self._loses_fairly(queries, scores, old_bits, tolerated)):
+            return None
+        measure = "label precision" if self.by_labels else "recall of true neighbours"
+        old, new = (side.mean() for side in scores)
+        return f"On {len(queries)} held-back rows its {measure} is {new:.2f}, against {old:.2f}."
+
+    def _loses_fairly(self, queries: Ints, scores: _Scores, old_bits: int, tolerated: float) -> bool:
+        """The serving model may just remember the `queries`. So a loss must also show where it has no such edge."""
+        rows = self.rows
+        new_to_both = np.isin(fingerprints(rows.vectors[queries]), rows.serving.held_back)
+        if scores.of(new_to_both).lose_more_than(tolerated):
+            return True
+        if self.trained_here:
+            trained_on = np.flatnonzero(~rows.held)[: rows.held.sum()]
+            return self._scores(trained_on, old_bits)[1].lose_more_than(tolerated)
+        # Nobody knows what a given model has seen. Without a fair test, only a collapse counts.
+        return new_to_both.sum() < _ENOUGH_QUERIES and scores.lose_more_than(_MOST_TOLERATED)
+
+    def _scores(self, queries: Ints, old_bits: int) -> tuple[Ints, _Scores]:
+        """The `queries` that have a row to find, and how well each model does on them."""
+        rows = self.rows
+        allowed = rows.scopes[queries, None] == rows.scopes
+        allowed[np.arange(len(queries)), queries] = False
+        if self.by_labels:
+            allowed &= [bool(label) for label in rows.labels]
+            wanted = allowed & rows.share_a_label(queries)
+        else:
+            wanted = _first(rows.true_order(queries), allowed, _K)
+        counts = np.minimum(wanted.sum(axis=1), _K)
+        queries, allowed, wanted, counts = (values[counts > 0] for values in (queries, allowed, wanted, counts))
+
+        def score(model: Encoder, n_bits: int) -> Floats:
+            codes, weights = model.queries(rows.vectors[queries])
+            weights[:, n_bits:] = 0
+            distances = bits.weighted_hamming(codes, model.transform(rows.vectors), weights)
+            found = _first(distances, allowed, counts if self.by_labels else _CANDIDATES)
+            return (found & wanted).sum(axis=1) / counts
+
+        return queries, _Scores(score(rows.serving.encoder, old_bits), score(self.encoder, self.encoder.n_bits))
 
 
 def _first(distances: NDArray[Any], allowed: Mask, counts: Ints | int) -> Mask:

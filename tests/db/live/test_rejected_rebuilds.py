@@ -96,13 +96,25 @@ def test_fewer_bits_do_not_excuse_a_bad_training(db, monkeypatch):
 
 
 @pytest.mark.parametrize("labels", [y, None])
-def test_a_given_model_must_be_half_as_good(db, labels):
+def test_a_given_model_may_be_somewhat_worse(db, labels):
     index = indexed(db, labels=labels)
     assert goes_live(index, model=small(1).fit(X[:40], None if labels is None else y[:40]))
     with pytest.raises(dv.RebuildRejected, match="Check the model"):
         index.rebuild(model=blind(index.model))
+    if labels is not None:
+        with pytest.raises(dv.RebuildRejected):
+            index.rebuild(model=small().fit(X * (np.arange(16) < 3), y))
     assert goes_live(index, model=blind(index.model), force=True)
     assert goes_live(index)
+
+
+def test_a_model_that_gives_up_the_labels_is_judged_by_them_too(db):
+    """The labels lie in dimensions that hardly count in a distance."""
+    noise = np.random.default_rng(0).normal(size=X.shape)
+    signs = dv.Encoder(32, [Layer((0,), np.eye(16, 32))], projection=1, supervised=True)
+    index = indexed(db, np.hstack([X, 100 * noise]), model=signs)
+    with pytest.raises(dv.RebuildRejected, match="label precision"):
+        index.rebuild(model="itq")
 
 
 def test_a_serving_model_gains_nothing_by_remembering_rows(db):
