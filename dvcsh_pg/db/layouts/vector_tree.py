@@ -14,6 +14,8 @@ from .layout import Ints
 from .tree import ROOT, Nodes
 
 _REFINEMENTS = 3
+# By inner product, huge rows are every query's neighbours. A single centre would hide them from half of the queries.
+_LEAST_FAR_CENTRES = 12
 
 
 class VectorTree(Nodes):
@@ -85,7 +87,7 @@ def _k_means_apart(sample: Floats, count: int, moved: Callable[[Floats], Floats]
     if far.all() or not far.any():
         return k_means(sample, count, moved)
     centres, cells = np.empty((0, sample.shape[1]), np.float32), np.empty(len(sample), np.int64)
-    for own in (~far, far):
-        found, places = k_means(sample[own], max(1, round(count * own.mean())), moved)
+    for own, least in ((~far, 1), (far, _LEAST_FAR_CENTRES)):
+        found, places = k_means(sample[own], max(least, round(count * own.mean())), moved)
         centres, cells[own] = np.concatenate([centres, found]), len(centres) + places
     return centres, cells

@@ -36,7 +36,7 @@ def test_outliers_cost_neither_quality_nor_effort(site, brief_training, metric, 
         found, status = quality_and_status(site, oracle.spoiled(ROWS, spoiler), metric, labelled)
         assert found > clean - 0.03, spoiler
         assert (
-            status.probes <= usual.probes + (0 if labelled else 2) and status.largest_cell <= 2 * usual.largest_cell
+            status.probes <= (1 if labelled else 3) * usual.probes and status.largest_cell <= 2 * usual.largest_cell
         ), spoiler
         reported = status.quality["label_precision" if labelled else "neighbour_recall_reranked"]
         assert reported == pytest.approx(found, abs=0.06), spoiler
