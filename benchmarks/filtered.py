@@ -1,6 +1,7 @@
 """Searches with a filter, by `scope` and by `include`, beside pgvector's plans.
 
 python benchmarks/filtered.py DATA --rows 1000000 [--granted] [--change]
+python benchmarks/filtered.py DATA --set wordnet --metadata
 """
 
 from collections.abc import Callable
@@ -18,6 +19,7 @@ import dvcsh_pg as dv
 # The lots that a filter keeps, and the first lot and the number of the tenants of that size. See corpus.tenant_of.
 SHARES = {"0.1%": (1, 0, 100), "1%": (10, 100, 30), "10%": (100, 400, 6)}
 NAME, ROLE = "filtered", "filtered_reader"
+HEADS = ["by", "keeps", "", *TIMING_HEADS, "× our time", "precision@10", "ours", "rows"]
 
 
 @dataclass(frozen=True)
@@ -48,19 +50,52 @@ class Case:
         return f"SELECT id FROM {table} WHERE {kept} ORDER BY embedding <=> {vector} LIMIT {K}"
 
 
+@dataclass(frozen=True)
+class MetadataCase:
+    """A filter of the table that `metadata_table` makes. Its operand counts from 0 to `values`."""
+
+    by: str
+    share: str
+    values: int
+    where: Callable[[int], dict[str, Any]]
+    condition: str
+
+    def lots(self) -> list[int]:
+        return [query % self.values for query in range(QUERIES)]
+
+    def statement(self, table: str, vector: str, lot: str) -> str:
+        kept = self.condition.format(f"{lot}::int")
+        return f"SELECT id FROM {table} WHERE {kept} ORDER BY embedding <=> {vector} LIMIT {K}"
+
+
+METADATA = [
+    MetadataCase("soft delete", "90%", 1, lambda _: {"deleted_at": {"is_null": True}}, "deleted_at IS NULL AND {} = 0"),
+    MetadataCase("JSON field", "10%", 10, lambda n: {"attrs.kind": n}, "attrs @> jsonb_build_object('kind', {})"),
+    MetadataCase("JSON field", "1%", 100, lambda n: {"attrs.shop": n}, "attrs @> jsonb_build_object('shop', {})"),
+    MetadataCase("JSON field", "0.1%", 1000, lambda n: {"attrs.lot": n}, "attrs @> jsonb_build_object('lot', {})"),
+]
+
+
 def plans() -> dict[str, dict[str, Any]]:
     """pgvector's ways to answer. Its HNSW scans on until it has K matching rows."""
     iterative = {"hnsw__iterative_scan": "relaxed_order"}
     return {
         "planner's choice": iterative,
         "HNSW forced": {"expect": "hnsw", "enable_sort": "off", **iterative},
-        "B-tree and sort": {"expect": "Bitmap", "enable_indexscan": "off", "enable_seqscan": "off"},
+        "filter's index and sort": {"expect": "Bitmap", "enable_indexscan": "off", "enable_seqscan": "off"},
     }
 
 
-def one_client(place: Arena, corpus: Corpus, table: str, search: Callable[..., Any], case: Case) -> list[list[Any]]:
-    runners = {"ours": lambda query: search(query[0], K, where=case.where(query[1]))}
+def one_client(
+    place: Arena, corpus: Corpus, table: str, ours: dict[str, dv.Index], case: Case | MetadataCase
+) -> list[list[Any]]:
+    runners = {
+        name: lambda query, index=index: index.search(query[0], K, where=case.where(query[1]))
+        for name, index in ours.items()
+    }
     for name, settings in plans().items():
+        if case.by == "soft delete" and settings.get("expect") == "Bitmap":
+            continue  # no index helps with nine rows in ten
         peer = place.peer(case.statement(table, "$1", "$2"), **settings)
         runners[f"pgvector, {name}"] = lambda query, peer=peer: peer(*query)
     timings = race(runners, list(zip(corpus.queries, case.lots(), strict=True)), seconds=1.0)
@@ -108,6 +143,29 @@ def change_a_tenth(place: Arena, corpus: Corpus, table: str, index: dv.Index) ->
     )
 
 
+def metadata_table(place: Arena, corpus: Corpus) -> str:
+    """The same rows with a jsonb column that has a GIN index. A tenth of them are marked as deleted."""
+    table = f"{corpus.table}_metadata"
+    fill = f"""
+        CREATE TABLE {table} AS SELECT id, embedding, label, CASE WHEN lot >= 900 THEN now() END AS deleted_at,
+            jsonb_build_object('kind', lot % 10, 'shop', lot % 100, 'lot', lot, 'title', 'Row ' || id) AS attrs
+        FROM {corpus.table};
+        ALTER TABLE {table} ADD PRIMARY KEY (id); CREATE INDEX ON {table} USING gin (attrs jsonb_path_ops);
+        CREATE INDEX {table}_hnsw ON {table} USING hnsw (embedding vector_cosine_ops)"""
+    place.once(table, fill)
+    place.db.execute(f"VACUUM ANALYZE {table}")
+    return table
+
+
+def report_metadata(place: Arena, corpus: Corpus) -> None:
+    table, labels, ours = metadata_table(place, corpus), "label" if corpus.labelled else None, {}
+    for title, name, include in (("ours", "plain", None), ("ours, with include", "copied", ["deleted_at", "attrs"])):
+        ours[title], _ = place.fresh_index(
+            f"{NAME}_{name}", table=table, vector="embedding", labels=labels, include=include
+        )
+    show(corpus.title, HEADS, [row for case in METADATA for row in one_client(place, corpus, table, ours, case)])
+
+
 def main() -> None:
     parser = parser_for(__doc__)
     corpora.add_arguments(parser)
@@ -115,10 +173,13 @@ def main() -> None:
     parser.add_argument(
         "--change", action="store_true", help="first change a tenth of the rows, in a copy of the table"
     )
+    parser.add_argument("--metadata", action="store_true", help="time soft deletes and fields of JSON instead")
     arguments = parser.parse_args()
     corpus = corpora.from_arguments(arguments)
     with arena(arguments.keep) as place:
         corpus.load(place)
+        if arguments.metadata:
+            return report_metadata(place, corpus)
         corpus.hnsw(place)
         table = own_copy(place, corpus) if arguments.change else corpus.table
         labels = "label" if corpus.labelled else None
@@ -145,8 +206,8 @@ def report(place: Arena, corpus: Corpus, table: str, role: dict[str, str]) -> No
     cases = [Case(by, share) for by in ("scope", "include") for share in SHARES]
     dsn = psycopg.conninfo.make_conninfo(place.server.dsn, options=f"-c role={role.get('role', 'none')}")
     with dv.connect(dsn) as db:
-        rows = [row for case in cases for row in one_client(place, corpus, table, db.index(NAME).search, case)]
-    show(corpus.title, ["by", "keeps", "", *TIMING_HEADS, "× our time", "precision@10", "ours", "rows"], rows)
+        rows = [row for case in cases for row in one_client(place, corpus, table, {"ours": db.index(NAME)}, case)]
+    show(corpus.title, HEADS, rows)
     show(
         "pgbench with four clients: our SQL search(vector), then pgvector's best plan",
         ["by", "keeps", *TIMING_HEADS * 2, "× our time"],
