@@ -73,7 +73,7 @@ CREATE OR REPLACE FUNCTION ix.column_conditions(target text, wanted jsonb, negat
 DECLARE
     c record := ix.filter_column(target);
     matching text := '';
-    keys text[];
+    keys jsonb;
     key text;
     value jsonb;
     given regtype;
@@ -86,17 +86,16 @@ DECLARE
     needs_value boolean := false;
 BEGIN
     IF jsonb_typeof(wanted) <> 'object' THEN
-        keys := CASE jsonb_typeof(wanted) WHEN 'array' THEN '{in}' ELSE '{eq}' END;
-        wanted := jsonb_build_object(keys[1], wanted);
-    ELSE
-        -- An object with no operator gets one turn, in which it is refused.
-        keys := coalesce(NULLIF(ARRAY(SELECT jsonb_object_keys(wanted - 'path')), '{}'), '{NULL}');
+        wanted := jsonb_build_object(CASE jsonb_typeof(wanted) WHEN 'array' THEN 'in' ELSE 'eq' END, wanted);
     END IF;
+    keys := ix.keys_of(wanted) - 'path';
     IF c.path IS NOT NULL OR wanted ? 'path' THEN
         c.path := ix.field_path(c.name, c.type, c.path, wanted -> 'path');
     END IF;
 
-    FOREACH key IN ARRAY keys LOOP
+    -- An object with no operator gets one turn, in which it is refused.
+    FOR place IN 0 .. greatest(jsonb_array_length(keys) - 1, 0) LOOP
+        key := keys ->> place;
         value := wanted -> key;
         given := ix.given_type(key);
         operator := CASE WHEN given IS NULL THEN key ELSE split_part(key, '::', 1) END;

@@ -38,8 +38,20 @@ BEGIN
 END
 $$;
 
--- Two statements. One lists the matching keys if there are fewer than $1, and otherwise gives $1 of them or no row.
--- The other keeps the first $2 matching hits of $1.
+-- How many rows the planner expects of a statement, and their share of the table, if that is known. Only a VOLATILE
+-- function may run EXPLAIN.
+CREATE OR REPLACE FUNCTION ix.expected_rows(statement text, OUT matches float8, OUT share float8) LANGUAGE plpgsql VOLATILE AS $$
+DECLARE
+    plan json;
+BEGIN
+    EXECUTE 'EXPLAIN (FORMAT JSON) ' || statement INTO plan;
+    matches := plan #>> '{0, Plan, Plan Rows}';
+    share := (SELECT least(matches / c.reltuples, 1) FROM pg_catalog.pg_class AS c WHERE c.oid = ix.source_table() AND c.reltuples > 0);
+END
+$$;
+
+-- Three statements. The first lists the matching keys if there are fewer than $1, and otherwise gives $1 of them or no
+-- row. The second keeps the first $2 matching hits of $1. The third is for expected_rows, or NULL if the first is cheap.
 CREATE OR REPLACE FUNCTION ix.filter_statements(filter jsonb) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     matching record := ix.filtered_rows(filter);
@@ -53,6 +65,7 @@ BEGIN
         'SELECT ARRAY(SELECT ' || matching.key || matching.clauses
             || CASE WHEN indexed THEN ') WHERE NOT EXISTS (SELECT' || matching.clauses || ' OFFSET $1 - 1)' ELSE ' LIMIT $1)' END,
         'SELECT ARRAY(SELECT h FROM unnest($1) AS h WHERE EXISTS (SELECT FROM (SELECT ' || matching.key || ' AS id'
-            || matching.clauses || ') AS matching WHERE ix.same_row(matching.id, h.id) OFFSET 0) LIMIT $2)'];
+            || matching.clauses || ') AS matching WHERE ix.same_row(matching.id, h.id) OFFSET 0) LIMIT $2)',
+        CASE WHEN NOT indexed AND filter IS NOT NULL THEN 'SELECT' || matching.clauses END];
 END
 $$;

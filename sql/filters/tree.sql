@@ -6,13 +6,16 @@ CREATE OR REPLACE FUNCTION ix.filter_condition(filter jsonb, depth integer = 0, 
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     matching text := 'true';
+    keys jsonb;
     key text;
 BEGIN
     IF jsonb_typeof(filter) <> 'object' THEN
         RAISE invalid_parameter_value USING MESSAGE = format('a filter must be a JSON object, not %s', left(filter::text, 200)),
             HINT = 'For example {"shop": 7, "price": {"lt": 50}}.';
     END IF;
-    FOR key IN SELECT jsonb_object_keys(filter) LOOP
+    keys := ix.keys_of(coalesce(filter, '{}'));
+    FOR place IN 0 .. jsonb_array_length(keys) - 1 LOOP
+        key := keys ->> place;
         IF key NOT IN ('$and', '$or', '$not') THEN
             matching := matching || ix.column_conditions(key, filter -> key, negated);
         ELSIF depth >= {{ MAX_FILTER_DEPTH }} THEN

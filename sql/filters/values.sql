@@ -14,6 +14,10 @@ RETURN CASE WHEN strpos(key, '::') > 0 AND substring(key FROM strpos(key, '::') 
         '{numeric, float4, float8, date, timestamp, timestamptz, time, timetz, interval, uuid, bytea, inet, cidr}'::text[])
     THEN ('pg_catalog.' || split_part(key, '::', 2))::regtype END;
 
+-- An object's keys as a JSON array. It is inlined, where jsonb_object_keys would cost PL/pgSQL a whole query.
+CREATE OR REPLACE FUNCTION ix.keys_of(object jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN jsonb_path_query_array(object, '$.keyvalue().key');
+
 -- The sign of an operator that compares with one value, or NULL. It is inlined.
 CREATE OR REPLACE FUNCTION ix.comparison(operator text) RETURNS text LANGUAGE sql IMMUTABLE
 RETURN '{"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "lte": "<=", "gt": ">", "ge": ">=", "gte": ">="}'::jsonb ->> operator;
@@ -112,8 +116,17 @@ CREATE OR REPLACE FUNCTION ix.filter_list(
 ) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     condition text;
+    usual text[];
 BEGIN
-    IF one_by_one AND given IS NULL THEN
+    IF given IS NULL AND NOT one_by_one AND jsonb_array_length(list) <= 1000 THEN
+        FOR place IN 0 .. jsonb_array_length(list) - 1 LOOP
+            EXIT WHEN ix.is_usual(column_type, list -> place) IS NOT TRUE;
+            usual := usual || (list ->> place);
+        END LOOP;
+        IF cardinality(usual) = jsonb_array_length(list) THEN
+            RETURN format('t.%I = ANY (%L)', column_name, usual);
+        END IF;
+    ELSIF one_by_one AND given IS NULL THEN
         RETURN coalesce((
             SELECT string_agg(
                 format('t.%I = %L%s', column_name, o.literal, ix.filter_cast(column_name, column_type, o.type)), ' OR ')

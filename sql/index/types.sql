@@ -16,8 +16,8 @@ CREATE TYPE ix.layer AS (inputs integer[], activation text, unit boolean, kind t
 CREATE TYPE ix.copies AS ({% for column, type in index.copy_columns.items() %}{{ column }} {{ type }}{{ ", " if not loop.last }}{% endfor %});
 
 -- The part of a filter that is tested on the copies. Field copy_2 says that there are conditions on that copy, and
--- copy_2_lt, for one, holds the operand of its lt. Conditions that have no field are SQL in `clauses`, which then has all
--- but the scope. `sifts` says that the table has to test the hits as well.
+-- copy_2_lt, for one, holds the operand of its lt. Conditions that have no field are SQL in `clauses`, which then has
+-- the others too. `sifts` says that the table has to test the hits as well.
 CREATE TYPE ix.narrowing AS (
     {% for copy, checks in index.checks.items() %}
     {{ copy }} boolean,{% for check in checks %} {{ check.field }} {{ check.type }},{% endfor +%}

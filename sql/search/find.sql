@@ -39,6 +39,7 @@ DECLARE
     needed bigint;
     hits ix.hit[];
     exhausted boolean;
+    expected record;
     {% if index.copies %}
     narrowing ix.narrowing := CASE WHEN request.filter IS NOT NULL AND request.ids IS NULL THEN ix.narrowing_of(request.filter, g) END;
     {% endif %}
@@ -51,6 +52,16 @@ BEGIN
     {% endif %}
     IF filtered THEN
         statements := ix.filter_statements(request.filter);
+    END IF;
+    -- Listing rows only to find that there are too many can take most of a search's time, so ask the planner first.
+    IF statements[3] IS NOT NULL AND request.ids IS NULL{{ " AND narrowing.sifts IS NULL" if index.copies }} THEN
+        expected := ix.expected_rows(statements[3]);
+        IF expected.matches > 2 * greatest(g.few_matches, 4 * n) AND expected.share IS NOT NULL THEN
+            wanted := least(20 * n, 2 * n + 1000, ceil(2 * n / expected.share));
+            few := greatest(g.few_matches, wanted);
+        ELSIF expected.matches > g.few_matches / 2 THEN
+            g.few_matches := 3 * g.few_matches;
+        END IF;
     END IF;
     LOOP
         -- Rank the matching rows themselves while that costs less than sifting candidates.

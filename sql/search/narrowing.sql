@@ -116,15 +116,16 @@ DECLARE
     {% endif %}
     found_fields jsonb;
     fields jsonb := '{}';
-    -- The columns of the copies that a search can read, by their numbers, and the conditions that have become fields.
+    -- The columns of the copies that a search can read, by their numbers.
     names text[];
-    taken jsonb := '{}';
+    whole jsonb := filter;
     copied record;
 BEGIN
     IF jsonb_typeof(filter) IS DISTINCT FROM 'object'{% if index.scope %} OR NOT ix.may_read_copy(1){% endif %} THEN
         RETURN NULL;
     ELSIF filter ? '$and' THEN
-        filter := ix.flattened(filter, 0);
+        whole := ix.flattened(filter, 0);
+        filter := whole;
     END IF;
     {% for copy in index.copies %}
     {% set is_scope = copy == index.scope_copy %}
@@ -157,8 +158,6 @@ BEGIN
                 {% if is_scope %}
                 -- Only the scope's own B-tree has its copy.
                 names[1] := name;
-                {% else %}
-                taken := taken || jsonb_build_object(key, filter -> key);
                 {% endif %}
                 fields := fields || found_fields;
                 filter := filter - key;
@@ -168,8 +167,9 @@ BEGIN
     {% endfor %}
 
     -- What is left is looked into only if some key of it may name a copied column.
-    IF filter <> '{}' AND (filter ?| names OR filter @? '$.keyvalue().key ? (@ like_regex "[$.]")') THEN
-        copied := ix.copied_part(filter || taken, names);
+    IF filter <> '{}' AND (filter ?| names OR filter ?| '{$and, $or, $not}'
+        {%- if "jsonb" in index.copies | map(attribute="type_name") %} OR strpos(ix.keys_of(filter)::text, '.') > 0{% endif %}) THEN
+        copied := ix.copied_part(whole, names);
         IF filter ?| copied.keys THEN
             fields := fields || jsonb_build_object('clauses', copied.clauses);
             filter := filter - copied.keys;

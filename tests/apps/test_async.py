@@ -66,6 +66,7 @@ async def life_of_an_index(db, model):
     await do(index.knn(code, 5))
     await do(index.within(code, 2))
     await do(index.duplicates(1))
+    await do(index.duplicates(3, where={"$not": {"id": {"ge": 20}}}, against={}))
     await do(db.execute("UPDATE items SET embedding = $1::real[] WHERE id = 0", X[1].tolist()))
     await do(index.sync())
     await do(index.rebuild(model=model))

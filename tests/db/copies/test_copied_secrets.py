@@ -54,7 +54,8 @@ def test_a_column_privilege_that_is_revoked_later(db, reader, withheld, secret, 
         for _ in range(7):  # until every plan is kept
             assert found(index, value) == found(index, {withheld: secret}, 20) == matching(db, "tenant = 'hush'")
         db.execute(f"REVOKE SELECT ON items FROM {name}; GRANT SELECT (id, v, stock, {other}) ON items TO {name}")
-        for where in (value, {withheld: secret}):
+        either = {"$or": [{withheld: secret}, {"stock": 0}]}
+        for where in (value, {withheld: secret}, either, {withheld: {"is_null": True}}, {"$not": either}):
             with pytest.raises(dv.Error, match="permission denied for table items"):
                 found(index, where, 20)
         assert found(index, {other: value[other], "stock": 1}) == matching(db, "tenant = 'hush'")
@@ -68,6 +69,7 @@ def test_row_level_security_that_is_switched_on_later(db, reader):
         assert found(index, {"tenant": "hush"})
         db.execute("ALTER TABLE items ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON items USING (price < 8)")
         assert found(index, {"tenant": "hush"}) == found(index, {"price": SECRET}) == []
+        assert found(index, {"$not": {"price": {"lt": 8}}}) == found(index, {"tenant": {"like": "hu%"}}) == []
         assert found(index, {"tenant": "t1", "price": {"gt": 2}}) == matching(
             db, "tenant = 't1' AND price IN (3, 4, 5, 6, 7)"
         )

@@ -139,6 +139,46 @@ def test_a_search_reads_only_its_scope_and_no_row(shop):
         assert list(read) == ["codes_a_by_cell"]
 
 
+@pytest.mark.parametrize(
+    ("where", "alike", "tree"),
+    [
+        (
+            {"$and": [{"tenant": 1}, {"price": {"is_null": False, "nin": [3]}}]},
+            {"tenant": 1, "price": {"ne": 3}},
+            "scope",
+        ),
+        ({"tenant": 0, "$not": {"price": {"ge": 30}}}, {"tenant": 0, "price": {"lt": 30}}, "scope"),
+        ({"$or": [{"tenant": 1}, {"tenant": 2, "price": {"ge": 0}}]}, {"tenant": [1, 2]}, "scope"),
+        ({"$or": [{"price": {"lt": 20}}, {"price": {"lt": 30}}]}, {"price": {"lt": 30}}, "cell"),
+    ],
+    ids=str,
+)
+def test_trees_of_conditions_on_the_copies_read_no_row(shop, where, alike, tree):
+    with psycopg.connect(shop.dsn, autocommit=True) as connection:
+        index = dv.connect(connection).index("labelled")
+        read = entries_read(connection, lambda: index.search(shop.queries[0], where=where))
+        assert f"codes_a_by_{tree}" in read and all(name.startswith("codes") for name in read)
+    for name in ("labelled", "unlabelled"):
+        index = shop.db.index(name)
+        assert index.search_many(shop.queries[:3], where=where) == index.search_many(shop.queries[:3], where=alike)
+
+
+def test_a_wide_filter_on_the_table_lists_no_rows_and_a_wrong_estimate_loses_none(shop):
+    with psycopg.connect(shop.dsn, autocommit=True) as connection:
+        index, query, where = dv.connect(connection).index("labelled"), shop.queries[0], {"colour": {"nin": [2]}}
+        connection.execute("ANALYZE items")
+        assert (
+            sum(
+                entries_read(connection, lambda: index.search(query, where=where)).get(name, 0)
+                for name in ("items", "items_pkey")
+            )
+            < 100
+        )
+        with connection.transaction(force_rollback=True):
+            connection.execute("UPDATE items SET colour = CASE WHEN id < 25 THEN 1 ELSE 2 END")
+            assert index.search(query, where=where) == index.search(query, ids=range(25))
+
+
 def test_row_level_security_beside_the_scope(shop):
     with psycopg.connect(shop.dsn) as connection:
         connection.execute("ALTER TABLE items ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")

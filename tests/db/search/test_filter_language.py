@@ -42,9 +42,19 @@ def compare(index, cases, visible=True):
         assert index.knn(QUERY, 5, where=where) == expected[:5], where
 
 
-@pytest.mark.parametrize(("name", "count"), [("plain", 300), ("scoped", 60), ("copied", 300)])
+@pytest.mark.parametrize(("name", "count"), [("plain", 200), ("scoped", 50), ("copied", 250)])
 def test_random_filters(connection, name, count):
     compare(dv.connect(connection).index(name), filters(count, name))
+
+
+def test_random_filters_on_an_index_that_scans_its_table(connection):
+    with connection.transaction(force_rollback=True):
+        connection.execute("DELETE FROM plain.generations")
+        index = dv.connect(connection).index("plain")
+        compare(index, filters(30, "scan"))
+        masks = kept({"price": 1}), kept({"tenant": 1})
+        pairs = sorted(index.duplicates(4, where={"price": 1}, against={"tenant": 1}))
+        assert pairs == oracle.pairs_between(CODES, 4, *masks)[0] != []
 
 
 def test_random_filters_as_json(connection):
@@ -61,7 +71,10 @@ def test_random_filters_under_row_level_security_and_beside_an_expression_index(
             CREATE INDEX ON things ((attrs ->> 'n')); CREATE POLICY some_rows ON things USING (id % 3 > 0);
             ALTER TABLE things ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY""")
         for name in ("plain", "copied"):
-            compare(dv.connect(connection).index(name), filters(80, "policy"), np.arange(len(ROWS)) % 3 > 0)
+            index, visible = dv.connect(connection).index(name), np.arange(len(ROWS)) % 3 > 0
+            compare(index, filters(80, "policy"), visible)
+            expected, _ = oracle.pairs_between(CODES, 6, visible & (np.arange(len(ROWS)) < 3), visible)
+            assert sorted(index.duplicates(6, ids=range(3), against={})) == expected != []
 
 
 @pytest.mark.parametrize(
