@@ -22,3 +22,11 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 4 + 2 * n / {{ places.leaf_rows }};
 -- The place in `probes`, `reaches` and `slacks` of the effort for `depth` results.
 CREATE OR REPLACE FUNCTION ix.tier_of(depth float8) RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN width_bucket(depth - 0.001::float8, '{{ DEPTHS | array }}'::float8[]) + 1;
+{% if places.for_vectors %}
+
+-- Whether `n` candidates are too few, given the distance of the last. A distance of codes is 0 if the row has the query's
+-- own code, and an estimate is negative if it cannot rank the row: see vector_route.sql. Only reranking tells such rows
+-- apart. An inner product has no such test.
+CREATE OR REPLACE FUNCTION ix.needs_more(last_distance float8, n bigint) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN {% if index.metric == "ip" %}false{% else %}last_distance <= 0 AND n < {{ places.rules.ample_candidates }}{% endif %};
+{% endif %}

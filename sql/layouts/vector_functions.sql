@@ -27,9 +27,3 @@ RETURN g.vector_probes IS NOT NULL AND g.encodes_in_sql AND (probes >= g.cells) 
 
 CREATE OR REPLACE FUNCTION ix.estimates(request ix.request, g ix.generations) RETURNS boolean LANGUAGE sql STABLE
 RETURN request.rerank AND request.exact IS NOT TRUE AND request.ids IS NULL AND ix.may_estimate(request.probes, g);
-
--- Whether `n` candidates are too few, given the distance of the last. An estimate is negative if the row is far nearer
--- to the query than any centre is, as in a tight group that came after the build. Such rows have nearly the same signs,
--- so only reranking tells them apart. A distance of codes is never negative, and an inner product has no such test.
-CREATE OR REPLACE FUNCTION ix.needs_more(last_distance float8, n bigint) RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN {% if index.metric == "ip" %}false{% else %}last_distance < 0 AND n < {{ places.rules.ample_candidates }}{% endif %};

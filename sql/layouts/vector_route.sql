@@ -40,3 +40,12 @@ BEGIN
     weights := substring(weights FROM 2 * half + 1);
     step := length / ({{ rules.weight_scale }} * sqrt(2 * half));
     baseline := {% if index.metric == "ip" %}0{% else %}length * length / 2 - {{ rules.blurred_share }} * (leaves[1]).distance{% endif %};
+    {% if index.metric != "ip" %}
+    -- Rounding the query blurs estimates by a share of its length. In a tight group far from the origin that drowns them,
+    -- so rows rank by their leaves instead, and all count as too near to rank.
+    IF length * length / 2 > {{ rules.remoteness_a_candidate }} * g.vector_candidates * (leaves[1]).distance THEN
+        leaves := ARRAY(
+            SELECT ROW(l.cell, l.parent, l.distance, l.term + (l.turn - g.cells - 2) * length * length)::ix.leaf
+            FROM unnest(leaves) WITH ORDINALITY AS l (cell, parent, distance, term, turn));
+    END IF;
+    {% endif %}

@@ -23,7 +23,7 @@ DECLARE
     wanted bigint := n + num_nonnulls(request.leave_out);
     hits ix.hit[] := CASE g.slot WHEN 'a' THEN ix.find_a(request, wanted, depth, g) ELSE ix.find_b(request, wanted, depth, g) END;
 BEGIN
-    {% if places.for_vectors and pgvector %}
+    {% if places.for_vectors %}
     WHILE ix.needs_more((hits[cardinality(hits)]).distance, n) AND cardinality(hits) = wanted
         AND request.rerank AND request.candidates IS NULL
     LOOP

@@ -35,6 +35,9 @@ class Rules(NamedTuple):
     blurred_share: float = 0.5
     candidate_growth: int = 4
     ample_candidates: int = 1000
+    # The default candidates serve a query whose squared distance from the origin, over that from the nearest centre,
+    # is at most this many times their number.
+    remoteness_a_candidate: float = 2.0
 
 
 RULES = Rules()

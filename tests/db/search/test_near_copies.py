@@ -26,3 +26,13 @@ def test_with_labels_near_copies_do_not_make_the_defaults_too_high(db):
     db.ingest("items", (1 - shares) * X[rows] + shares * X[rng.integers(3000, size=len(rows))], labels=y[rows])
     index = db.create_index("ix", table="items", vector="embedding", labels="label")
     assert index.status().probes <= 16
+
+
+@pytest.mark.no_pgvector
+def test_a_stored_row_finds_itself_among_more_rows_with_its_code_than_there_are_candidates(db):
+    X, _ = oracle.labelled_vectors(5000)
+    X[-120:] += 1000
+    db.ingest("items", X)
+    index = db.create_index("ix", table="items", vector="embedding", metric="l2", model="lsh", n_bits=256)
+    assert index.status().candidates < 120
+    assert [hits[0].id for hits in index.search_many(X[-120:], 1)] == list(range(4880, 5000))

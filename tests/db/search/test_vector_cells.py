@@ -134,6 +134,15 @@ def test_the_default_grows_until_it_serves_two_tight_groups_far_apart(site, metr
     assert [hits[0].id for hits in index.search_many(X[keys], 1)] == keys
 
 
+def test_a_small_tight_group_far_from_the_other_rows_is_ranked_by_its_leaves(site):
+    X = vectors(12_000)
+    X[-450:] += 40 * X.std()
+    index, keys = site.of_vectors(X, metric="l2", model="lsh", n_bits=128).index, list(range(len(X) - 450, len(X), 11))
+    assert index.status().candidates <= 300
+    assert [hits[0].id for hits in index.search_many(X[keys], 1)] == keys
+    assert recall(index, X[keys], X, metric="l2") >= 0.95
+
+
 def test_a_stored_row_finds_itself_under_a_filter_on_an_included_column(site):
     X = vectors()
     X[ROWS:] = 3 * np.random.default_rng(1).normal(size=X[ROWS:].shape)
