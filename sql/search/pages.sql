@@ -22,6 +22,7 @@ DECLARE
     shown integer;
     has_cursor boolean := false;
     -- The rest serves a cursor whose row is not found.
+    of_cursor ix.request := request;
     nearer ix.hit[];
     place integer;
     missing integer;
@@ -79,7 +80,18 @@ BEGIN
         staged := staged || stage;
         EXIT WHEN cardinality(candidates) < depth;
         IF cardinality(staged) - shown >= k THEN
-            EXIT WHEN has_cursor OR spare_stages = 0;
+            EXIT WHEN has_cursor;
+            -- A row that is still there, at its old distance, is in a later stage, however near it is.
+            IF spare_stages = 0 THEN
+                of_cursor.ids := ARRAY[after.id];
+                found_hits := CASE WHEN ix.among(after.id, request.ids) IS NOT false THEN ix.first_hits(of_cursor, 1, g) END;
+                {% if index.learned %}
+                IF request.rerank THEN
+                    found_hits := ix.reranked(found_hits, request.vector, 1);
+                END IF;
+                {% endif %}
+                EXIT WHEN (after = ANY (found_hits)) IS NOT true;
+            END IF;
             spare_stages := spare_stages - 1;
         END IF;
         depth := least(4 * depth, tuned[width_bucket(3 * depth - 1, tuned) + 1] / k * k);
