@@ -54,9 +54,10 @@ class VectorCells(Cells):
         """`points` are vectors that `frame` has turned, and `codes` are theirs."""
         leaves = max(1, min(_leaf_count(rows), len(points) // _LEAST_SAMPLE_A_LEAF))
         bulk = Bulk.of(points)
-        vectors = VectorTree.fit(points, leaves, frame.on_sphere, bulk)
+        far = bulk.outliers(points)
+        vectors = VectorTree.fit(points, leaves, frame.on_sphere, bulk, far)
         centres, nodes = vectors.centres, vectors.place(points)
-        averages, _ = vectors.leaf_means(points, nodes, bulk.outliers(points), bulk)
+        averages, _ = vectors.leaf_means(points, nodes, far, bulk)
         shrinks = np.vecdot(averages, centres) / (np.vecdot(centres, centres) + 1e-9)
         tree = Tree(blended_centres(vectors, codes, nodes, n_bits), vectors.parents)
         return cls(n_bits, tree, frame=frame, vectors=vectors, shrinks=shrinks.clip(0, 1).round(3))

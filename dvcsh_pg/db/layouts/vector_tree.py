@@ -22,10 +22,15 @@ class VectorTree(Nodes):
     centres: Floats
 
     @classmethod
-    def fit(cls, sample: Floats, leaves: int, moved: Callable[[Floats], Floats], bulk: Bulk) -> "VectorTree":
-        """`moved` turns means into centres. They are rounded to half precision, as the database keeps them."""
-        tree = cls.grown(sample, leaves, partial(_k_means_apart, moved=moved, bulk=bulk))
-        far = bulk.outliers(sample)
+    def fit(
+        cls, sample: Floats, leaves: int, moved: Callable[[Floats], Floats], bulk: Bulk, far: NDArray[np.bool_]
+    ) -> "VectorTree":
+        """`moved` turns means into centres. They are rounded to half precision, as the database keeps them.
+
+        `far` marks the sample's outliers from `bulk`.
+        """
+        cluster = partial(_k_means_apart, bulk=bulk) if far.any() else k_means
+        tree = cls.grown(sample, leaves, partial(cluster, moved=moved))
         for _ in range(_REFINEMENTS if tree.levels > 1 else 0):
             averages, used = tree.leaf_means(sample, tree.place(sample), far, bulk)
             tree.centres[used] = moved(averages[used])
