@@ -53,6 +53,18 @@ def test_every_kind_of_image_reads_as_a_viewer_shows_it():
         assert np.abs(np.asarray(picture, int) - np.asarray(upright)[..., None]).mean() < 2
 
 
+def test_a_new_folder_of_photos_is_learned(db, folder, collection, capfd):
+    first = collection.index.status().generation
+    (folder / "lines").mkdir()
+    for seed in range(6):
+        drawing("line", seed).save(folder / "lines" / f"{seed}.png")
+    for expected in ("images_idx: trained (the labels have 1 class that the model hardly knows", "0 skipped."):
+        with pytest.raises(SystemExit):
+            main(["images", "index", str(folder), "--dsn", db.dsn])
+        assert expected in capfd.readouterr().out.splitlines()[-1]
+    assert collection.index.status().generation > first
+
+
 def test_a_second_run_handles_only_what_changed(db, folder, monkeypatch):
     (folder / "notes.txt").write_text("no image")
     (folder / "broken.jpg").write_bytes(encoded(drawing("ellipse", 9), "JPEG").read(700))

@@ -261,6 +261,22 @@ def test_a_worker_outlives_a_restart_and_stops_on_a_signal(dvcsh, tmp_path):
 
 
 @once
+def test_maintain(dvcsh, indexed, db):
+    assert dvcsh("maintain") == "idx: nothing to do.\n"
+    db.execute("UPDATE items SET embedding[1] = 0 WHERE id = 'p1'")
+    assert "There is no index" in dvcsh("maintain absent idx", status=1)
+    assert dvcsh("maintain --json") == {"index": "idx", "actions": [], "advice": []}
+
+    db.execute("UPDATE items SET embedding[1] = 1 WHERE id = 'p1'")
+    command = [*COMMAND, "maintain", "absent", "idx", "--follow", "--interval", "0.05"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as worker:
+        first = worker.stdout.readline()
+        worker.send_signal(signal.SIGTERM)
+        err = worker.communicate()[1]
+    assert first.startswith("idx: synced (1 row") and err.count("There is no index") == 1 and worker.returncode == 0
+
+
+@once
 def test_a_scope_and_included_columns(dvcsh, indexed):
     options = "--table items --labels label --bits 16 --scope shop --include label --include note"
     assert "within their scope" in dvcsh(f"index create scoped {options}")

@@ -18,7 +18,7 @@ from ..store import generations, health, lessons, queue, schemas
 from ..store.coder import Coder, for_site
 from ..store.generations import discard
 from ..store.lessons import Lesson
-from ..store.locks import building_alone, with_brief_locks
+from ..store.locks import BuildRunningError, building_alone, with_brief_locks
 from ..store.models import load_encoder
 from ..store.rows import require_every_row
 from ..store.sites import Site, existing_site
@@ -30,13 +30,16 @@ from .assembly import BuildOptions
 _TELLING_ROWS = 300
 
 
-def rebuild(name: str, options: BuildOptions, *, keep_model: bool = False) -> Operation[None]:
-    """With `keep_model` it only regroups the cells, and a later rebuild trains as this one would have."""
+def rebuild(name: str, options: BuildOptions, *, keep_model: bool = False, gives_way: bool = False) -> Operation[None]:
+    """With `keep_model` it only regroups the cells, and a later rebuild trains as this one would have.
+
+    Behind a pooler the later of two builds wins, unless it `gives_way`.
+    """
     yield from require_own_transactions("A rebuild")
-    yield from building_alone(name, _rebuild(name, options, keep_model))
+    yield from building_alone(name, _rebuild(name, options, keep_model, gives_way))
 
 
-def _rebuild(name: str, options: BuildOptions, keep_model: bool) -> Operation[None]:
+def _rebuild(name: str, options: BuildOptions, keep_model: bool, gives_way: bool) -> Operation[None]:
     index = yield from stored.read(name, to_maintain=True)
     definition = index.definition
     if definition.shard:
@@ -67,6 +70,8 @@ def _rebuild(name: str, options: BuildOptions, keep_model: bool) -> Operation[No
     if previous and keep_model:
         plan = plan.having(recipe=previous.recipe)
     plan = plan.having(report={**planned.report, "lesson": lesson.to_json()})
+    if gives_way and _numbers((yield from stored.read(name))) - _numbers(index):
+        raise BuildRunningError(name)
     try:
         coders = yield from on_each((site.node, _add_generation(site, plan.coder, sites)) for site in everywhere)
         coders = yield from assembly.fill_and_serve(plan, nodes, coders, options.workers, live=True, strict=False)
@@ -82,6 +87,10 @@ def _rebuild(name: str, options: BuildOptions, keep_model: bool) -> Operation[No
     for site, coder in zip(sites, coders, strict=False):
         yield from site.node.run(discard(name))
         yield from site.node.run(queue.settle(coder, patience=0))
+
+
+def _numbers(index: Stored) -> set[int]:
+    return {generation.number for generation in index.generations}
 
 
 def _model_and_width(index: Stored, options: BuildOptions, keep_model: bool) -> Operation[tuple[Any, int | None]]:

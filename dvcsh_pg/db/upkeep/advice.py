@@ -54,6 +54,13 @@ class Findings:
         return self.rows / max(self.built["rows"], 1) if "rows" in self.built else 1.0
 
     @property
+    def needs_repair(self) -> bool:
+        """Whether rows and codes do not match, for a reason that a sync would not find."""
+        if self.health.fault or (self.partitions_changed and not self.health.mirror):
+            return False
+        return bool(self.table and (self.table.missing or self.table.orphaned))
+
+    @property
     def drift(self) -> float | None:
         return self.balance.drift(self.built)
 
@@ -65,7 +72,8 @@ def reasons_to_sync(index: Stored, found: Findings) -> list[str]:
     if not found.codes_view_fits:
         reasons.append("the view codes has another width than the codes that a restore or a subscription brought")
     if found.pending:
-        reasons.append(f"{found.pending:,} rows wait for their codes, and searches leave them out")
+        rows = "1 row is" if found.pending == 1 else f"{found.pending:,} rows are"
+        reasons.append(f"{rows} queued, and so left out of searches")
     if found.partitions_changed and not found.health.mirror:
         reasons.append("partitions have been added, removed or truncated")
     if not found.may_add_partitions:
@@ -90,7 +98,7 @@ def advice_for(index: Stored, source: Source, found: Findings) -> list[str]:
     if found.health.mirror and (fault or found.pending):
         advice.append("A subscription fills this index, so do that on the publisher, or wait for its copying to end.")
     advice += [f"Sync: {reason}." for reason in reasons_to_sync(index, found)[fault in MENDABLE :]]
-    if table and not fault and not (found.partitions_changed and not found.health.mirror):
+    if table and found.needs_repair:
         if table.missing:
             advice.append(f"Verify and repair: {table.missing:,} rows came in without firing the triggers.")
         if table.orphaned:

@@ -129,7 +129,7 @@ def _repair(seen: Glance, _: Coders) -> Operation[Action | None]:
     if is_mismatched and found.ok and (yield from glance(seen.site.node, seen.site.definition.name, 0, [])).mismatched:
         # SQL takes a row for usable that Python refuses. The next call is not to verify again for that.
         yield from lessons.note(seen.site.definition, generation, mismatch_stays=True)
-    counts = f"{found.missing:,} codes were missing, {found.stale:,} stale and {found.orphaned:,} without a row"
+    counts = f"of the codes, {found.missing:,} missing, {found.stale:,} stale and {found.orphaned:,} without a row"
     return None if found.ok else _action("repair", seen, [counts])
 
 
@@ -190,7 +190,7 @@ def _rebuild(result: Maintenance, here: Node, before: Verdict, remedy: str) -> O
     if before.index.current:
         lesson = yield from lessons.take([seen.site for seen in before.glances], before.rows)
     try:
-        yield from rebuilding.rebuild(name, BuildOptions(here), keep_model=remedy == REGROUP)
+        yield from rebuilding.rebuild(name, BuildOptions(here), keep_model=remedy == REGROUP, gives_way=True)
     except RebuildRejected as rejection:
         result.actions.append(Action("rejected", f"{reasons}. {str(rejection).rstrip('.')}"))
         return (yield from _remember(before, remedy, Setback(str(rejection), lesson, before.drift)))

@@ -28,9 +28,9 @@ def status(name: str) -> Operation[Status]:
         found = yield from statuses.status(name)
     try:
         verdict = yield from atomic(judge(index, shards, thorough=True))
-    except Error:
-        # The index is too damaged to be judged, and the advice says what to do about that.
-        if not found.advice:
+    except Error as error:
+        # An object or a right is missing, and the advice says what to do about that.
+        if not (found.advice and (error.sqlstate or "").startswith("42")):
             raise
         return found
     wanting = {reason.shard for reason in verdict.reasons}

@@ -132,7 +132,7 @@ def _examine(index: Stored, source: Source) -> Operation[Findings]:
             # This spares searches their checks after a restore. A standby cannot record it.
             with suppress(Error):
                 yield from atomic(health.record(definition, generation, observed))
-        if generation and (table.missing or table.orphaned) and not generation.report.get("mismatched"):
+        if generation and found.needs_repair and not found.health.mirror:
             # A few such rows would escape the sample that `maintain` looks at.
             with suppress(Error):
                 yield from atomic(lessons.note(definition, generation, mismatched=True), lock_timeout=LOCK_TIMEOUT)

@@ -3,6 +3,7 @@ import asyncio
 import numpy as np
 import pytest
 from live_table import before_state, generations
+from pooler import pgbouncer
 from tickets import Tickets, kinds, rows_of, settles
 
 import dvcsh_pg as dv
@@ -137,6 +138,26 @@ def test_labels_belong_to_their_scope(db, tickets):
 
 
 @once
+def test_a_partitioned_table_with_a_key_of_two_columns(db):
+    db.execute(
+        "CREATE TABLE tickets (id bigint, day date DEFAULT '2020-01-02', embedding real[], label text[], "
+        "PRIMARY KEY (id, day)) PARTITION BY RANGE (id); "
+        "CREATE TABLE old PARTITION OF tickets FOR VALUES FROM (0) TO (200); "
+        "CREATE TABLE new (LIKE tickets INCLUDING ALL)"
+    )
+    for table, keys, labels in (("old", range(200), np.arange(200) % 6), ("new", range(200, 240), np.full(40, 7))):
+        db.ingest(table, rows_of(labels), ids=keys, labels=[[str(label), "all"] for label in labels])
+    index = db.create_index("ix", table="tickets", vector="embedding", labels="label", n_bits=32)
+    settles(index)
+    db.execute("ALTER TABLE tickets ATTACH PARTITION new FOR VALUES FROM (200) TO (400)")
+    assert kinds(index.maintain()) == ["sync", "train"]
+    db.execute(
+        "UPDATE tickets SET label = ARRAY['all', label[2], (embedding[1] > 0)::text]; SET DateStyle = 'SQL, DMY'"
+    )
+    assert "replaced" in settles(index, "train")
+
+
+@once
 def test_a_large_table_is_judged_by_a_sample(db, tickets, session):
     index = tickets.add(20_000).index(model=dv.DVCSH(n_bits=32, n_hidden=16, random_state=0))
     assert rows_read(session, "ix") < 5000
@@ -165,7 +186,7 @@ def test_it_syncs_and_repairs(db, tickets, with_pgvector):
     db.execute("ALTER TABLE tickets ENABLE TRIGGER USER")
     assert "1 stale" in settles(index, "repair")
     db.execute("DELETE FROM ix.codes_a WHERE id = 1777")
-    assert "1 codes were missing" in settles(index, "repair")
+    assert "1 missing" in settles(index, "repair")
 
     db.execute("DELETE FROM ix.codes_a WHERE id > 2000")
     assert kinds(index.maintain()) == ["repair"]
@@ -216,6 +237,21 @@ def test_two_at_once_train_once(dsn, tickets, monkeypatch):
         before_state(monkeypatch, "ready", lambda: others.append(other.index("ix").maintain()))
         assert kinds(index.maintain()) == ["train"]
     assert not others[0] and others[0].advice == ["Another session is building the index."]
+
+
+@pytest.mark.tools
+@once
+def test_behind_a_pooler_it_gives_way_to_other_builds(db, dsn, tickets, monkeypatch):
+    index = tickets.add(200).index()
+    tickets.add(60, classes=[6, 7])
+    model, fit, others = given_model(), recipes.fit, []
+    with pgbouncer(dsn) as pooled, dv.connect(pooled) as other:
+        before_state(monkeypatch, "ready", lambda: others.append(other.index("ix").maintain()))
+        monkeypatch.setattr(recipes, "fit", lambda *arguments: index.rebuild(model=model) or fit(*arguments))
+        with dv.connect(pooled) as first:
+            others.append(first.index("ix").maintain())
+    assert [done.advice for done in others] == [["Another session is building the index."]] * 2
+    assert np.array_equal(index.model.transform(rows_of(range(6))), model.transform(rows_of(range(6))))
 
 
 @once
