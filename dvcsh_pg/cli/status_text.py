@@ -54,7 +54,7 @@ def print_build(status: "Status", as_json: bool) -> None:
         return
     if not status.trained:
         say(f"{status.name} is untrained, so searches scan {status.table}.")
-        say(f"Once the table has rows, run: dvcsh maintain {shlex.quote(status.name)}")
+        say(f"Once the table has rows, run dvcsh maintain, or dvcsh index rebuild {shlex.quote(status.name)}")
         return
     say(
         f"Built {status.name}: {counted(status.rows, 'code')} of {status.n_bits} bits for {status.table}, "

@@ -108,9 +108,8 @@ def judge(index: Stored, shards: Sequence[Node], *, thorough: bool = False) -> O
     generation, name = index.current, index.definition.name
     lesson, setbacks = Lesson.of(generation) if generation else Lesson(), Setback.all_of(generation)
     keys = {key for known in (lesson, *(setback.lesson for setback in setbacks.values())) for key in known.witnesses}
-    size = min(_MOST_SAMPLE_ROWS, _SAMPLE_ROWS * lesson.rows // lesson.labelled) if lesson.labelled else 0
     nodes = shards or [Node()]
-    size = max(size // len(nodes), _SAMPLE_ROWS)
+    size = max(_sample_size(lesson) // len(nodes), _SAMPLE_ROWS)
     verdict = Verdict(index, (yield from on_each((node, glance(node, name, size, sorted(keys))) for node in nodes)))
     if any(_number(seen.index) != _number(index) for seen in verdict.glances):
         # A rebuild may just have gone live.
@@ -149,6 +148,13 @@ def judge(index: Stored, shards: Sequence[Node], *, thorough: bool = False) -> O
                 f"No rebuild is due until the table or its labels change further, although {put_off[0]}. {setback.why}"
             )
     return verdict
+
+
+def _sample_size(lesson: Lesson) -> int:
+    """A table with labels gets a larger sample: a twentieth of its rows, and more if few of them have a label."""
+    if not lesson.labelled:
+        return _SAMPLE_ROWS
+    return min(_MOST_SAMPLE_ROWS, max(_SAMPLE_ROWS * lesson.rows // lesson.labelled, lesson.rows // 20))
 
 
 def _number(index: Stored) -> int:

@@ -19,19 +19,22 @@ class _Limits(NamedTuple):
     rows: int
     # The factor by which a new model would know more labels.
     label_growth: float
-    # The shares of the labelled rows that are in new classes, of the classes that are new, and of replaced labels.
+    # The shares of the labelled rows that are in new classes, and that have had their labels replaced.
     new_rows: float
-    new_classes: float
     replaced: float
 
 
 # A small table is rebuilt in seconds, and gains most from each further label.
 _SMALL_TABLE = 4000
-_EAGER = _Limits(rows=5, label_growth=1.4, new_rows=0.02, new_classes=0.02, replaced=0.05)
-_PATIENT = _Limits(rows=30, label_growth=1.9, new_rows=0.06, new_classes=0.07, replaced=0.1)
+_EAGER = _Limits(rows=5, label_growth=1.4, new_rows=0.02, replaced=0.05)
+_PATIENT = _Limits(rows=30, label_growth=1.8, new_rows=0.06, replaced=0.1)
 # A class is new if its share of the labels has grown by this factor, and learnable from so many rows.
 _CLASS_GROWTH = 4
 _CLASS_ROWS = 5
+# Queries resemble the newest rows, and those in a new class lose more than half their precision. So a smaller share of
+# all labels is enough if it makes up a larger one of those that came since the training. So are many small classes.
+_NEW_ROWS_IF_RECENT, _NEW_AMONG_RECENT = 0.012, 0.13
+_MANY_CLASSES, _MANY_CLASSES_SHARE = 5, 0.06
 # A model without labels gains less from more rows.
 _ROW_GROWTH = 4
 # A search reads a fixed number of cells, so that part of its time grows with them.
@@ -69,8 +72,7 @@ def changed_labels(then: Lesson, now: Table) -> list[str]:
 def more_labels(then: Lesson, now: Table) -> list[str]:
     """Whether a training would now see many labels that it did not `then`. It takes only a sample of a large table."""
     limit, limits = sample_limit(now.dimensions), now.limits
-    left = len(then.witnesses.keys() & now.witnesses.keys()) / len(then.witnesses) if then.witnesses else 1
-    known, knowable = left * min(then.labelled, limit), min(now.labelled, limit)
+    known, knowable = _share_left(then, now) * min(then.labelled, limit), min(now.labelled, limit)
     if len(class_sizes(now.sample)) < 2 or knowable < max(limits.label_growth * known, known + 4 * limits.rows):
         return []
     return [f"{_about(now.labelled, now)} rows have labels, and the model saw {round(known):,} of them"]
@@ -120,7 +122,12 @@ def _new_classes(then: Lesson, now: Table) -> str | None:
     ]
     if sum(new) < limits.rows:
         return None
-    if sum(new) / sum(sizes.values()) < limits.new_rows and len(new) / (len(before) + len(new)) < limits.new_classes:
+    share, recent = sum(new) / sum(sizes.values()), 1 - _share_left(then, now) / scale
+    if not (
+        share >= limits.new_rows
+        or share >= max(_NEW_ROWS_IF_RECENT, _NEW_AMONG_RECENT * recent)
+        or len(new) >= max(_MANY_CLASSES, _MANY_CLASSES_SHARE * len(before))
+    ):
         return None
     classes = "1 class" if len(new) == 1 else f"{len(new):,} classes"
     return f"the labels have {classes} that the model hardly knows, on {_about(round(sum(new)), now)} rows"
@@ -134,6 +141,11 @@ def _replaced(then: Lesson, now: Table) -> str | None:
     if changed < max(_CLASS_ROWS, now.limits.replaced * len(pairs)) or rows < now.limits.rows:
         return None
     return f"{changed / len(pairs):.0%} of the labels have been replaced since the model was trained"
+
+
+def _share_left(then: Lesson, now: Table) -> float:
+    """Of the rows that had labels `then`, the share that is still there and labelled."""
+    return len(then.witnesses.keys() & now.witnesses.keys()) / len(then.witnesses) if then.witnesses else 1
 
 
 def _about(count: int, now: Table) -> str:
