@@ -1,5 +1,6 @@
 """Whether an index needs a new model or new cells. `status` reports this verdict, and `maintain` acts on it."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -37,6 +38,11 @@ class Reason(NamedTuple):
     text: str
     shard: int | None = None
 
+    @property
+    def gist(self) -> str:
+        """The same for reasons that differ only in their figures."""
+        return re.sub(r"about |[\d,.]+|(?<=class)es", "", self.text)
+
     def __str__(self) -> str:
         return f"on shard {self.shard}, {self.text}" if self.shard else self.text
 
@@ -45,6 +51,8 @@ class Setback(NamedTuple):
     """A rebuild that was refused or did not help, and the table as it was then."""
 
     why: str
+    # Of the reasons that it was to answer.
+    gists: list[str]
     lesson: Lesson
     # This compares only within one generation.
     drift: float | None = None
@@ -53,10 +61,10 @@ class Setback(NamedTuple):
     def all_of(cls, generation: Generation | None) -> dict[str, "Setback"]:
         """By remedy."""
         noted = generation.report.get("setbacks", {}) if generation else {}
-        return {remedy: cls(why, Lesson(**lesson), drift) for remedy, (why, lesson, drift) in noted.items()}
+        return {remedy: cls(**own | {"lesson": Lesson(**own["lesson"])}) for remedy, own in noted.items()}
 
-    def to_json(self) -> list[Any]:
-        return [self.why, self.lesson.to_json(), self.drift]
+    def to_json(self) -> dict[str, Any]:
+        return self._asdict() | {"lesson": self.lesson.to_json()}
 
     def stands(self, table: Table, drift: float) -> bool:
         """False once the table or its labels have changed materially."""
@@ -88,6 +96,15 @@ class Verdict:
 
     def calling_for(self, remedy: str) -> list[Reason]:
         return [reason for reason in self.reasons if reason.remedy == remedy]
+
+    def put_off(self, remedy: str, setback: Setback) -> None:
+        """Withdraw the reasons for `remedy`, unless one has come up since the setback."""
+        self.setbacks[remedy], reasons = setback, self.calling_for(remedy)
+        if reasons and {reason.gist for reason in reasons} <= set(setback.gists):
+            self.reasons = [reason for reason in self.reasons if reason not in reasons]
+            self.remarks.append(
+                f"No rebuild is due until the table or its labels change further, although {reasons[0]}. {setback.why}"
+            )
 
     def advice(self, before: list[str]) -> list[str]:
         """The verdict in sentences, and then the other advice. That tells of a lost model already."""
@@ -126,27 +143,20 @@ def judge(index: Stored, shards: Sequence[Node], *, thorough: bool = False) -> O
     if not generation:
         return _of_untrained(verdict)
     verdict.reasons = [reason for seen in verdict.glances for reason in _lost_parts(generation, seen)]
-    if verdict.reasons or any(health.fault for health in healths) or not all(s.sees_rows for s in verdict.glances):
-        return verdict
-
     table = Table(
         verdict.rows,
         generation.width,
         [row for seen in verdict.glances for row in seen.labelled],
         {key: classes for seen in verdict.glances for key, classes in seen.witnesses.items()},
     )
-    # A shard has only some of the rows that its model learned from.
-    if index.definition.learned and not index.definition.shard:
-        table = yield from _judge_model(verdict, generation, lesson, table, thorough)
-    for seen in verdict.glances:
-        verdict.reasons += _reasons_of_cells(generation, seen)
-    verdict.setbacks = {remedy: setback for remedy, setback in setbacks.items() if setback.stands(table, verdict.drift)}
-    for remedy, setback in verdict.setbacks.items():
-        if put_off := verdict.calling_for(remedy):
-            verdict.reasons = [reason for reason in verdict.reasons if reason.remedy != remedy]
-            verdict.remarks.append(
-                f"No rebuild is due until the table or its labels change further, although {put_off[0]}. {setback.why}"
-            )
+    if all(seen.share for seen in verdict.glances):
+        # A shard has only some of the rows that its model learned from.
+        if index.definition.learned and not index.definition.shard:
+            table = yield from _judge_model(verdict, generation, lesson, table, thorough)
+        verdict.reasons += [reason for seen in verdict.glances for reason in _reasons_of_cells(generation, seen)]
+    for remedy, setback in setbacks.items():
+        if setback.stands(table, verdict.drift):
+            verdict.put_off(remedy, setback)
     return verdict
 
 
@@ -240,5 +250,7 @@ def _reasons_of_cells(generation: Generation, seen: Glance) -> list[Reason]:
     shard = seen.shard
     reasons = [Reason(REGROUP, text, shard) for text in rules.outgrown_cells(seen.found)]
     if rules.has_drifted(seen.found):
-        reasons.append(Reason(TRAIN if generation.recipe else REGROUP, rules.DRIFTED, shard))
+        # A training would throw away what the model has learned from a label column that is gone.
+        would_forget = generation.model and generation.model["supervised"] and not seen.site.source.labels
+        reasons.append(Reason(TRAIN if generation.recipe and not would_forget else REGROUP, rules.DRIFTED, shard))
     return reasons

@@ -189,25 +189,33 @@ def _rebuild(result: Maintenance, here: Node, before: Verdict, remedy: str) -> O
     lesson = Lesson()
     if before.index.current:
         lesson = yield from lessons.take([seen.site for seen in before.glances], before.rows)
+
+    def remember(verdict: Verdict, why: str) -> Operation[Verdict]:
+        drift = before.drift if verdict is before else None
+        gists = sorted({reason.gist for reason in verdict.calling_for(remedy)})
+        return _remember(verdict, remedy, Setback(why, gists, lesson, drift))
+
     try:
         yield from rebuilding.rebuild(name, BuildOptions(here), keep_model=remedy == REGROUP, gives_way=True)
     except RebuildRejected as rejection:
         result.actions.append(Action("rejected", f"{reasons}. {str(rejection).rstrip('.')}"))
-        return (yield from _remember(before, remedy, Setback(str(rejection), lesson, before.drift)))
+        return (yield from remember(before, str(rejection)))
     except InputError as error:
-        yield from _remember(before, remedy, Setback(f"The last rebuild failed: {error}", lesson, before.drift))
+        yield from remember(before, f"The last rebuild failed: {error}")
         raise
     result.actions.append(Action(remedy, reasons))
     after = yield from _judge(name)
     if remedy == REGROUP and (setback := before.setbacks.get(TRAIN)):
         after = yield from _remember(after, TRAIN, setback._replace(drift=None))
     if after.calling_for(remedy):
-        after = yield from _remember(after, remedy, Setback("The last rebuild did not change that.", lesson))
+        after = yield from remember(after, "The last rebuild did not change that.")
     return after
 
 
 def _remember(verdict: Verdict, remedy: str, setback: Setback) -> Operation[Verdict]:
     index = verdict.index
+    if earlier := verdict.setbacks.get(remedy):
+        setback = setback._replace(gists=sorted({*earlier.gists, *setback.gists}))
     if index.current:
         setbacks = {own: kept.to_json() for own, kept in {**verdict.setbacks, remedy: setback}.items()}
         yield from lessons.note(index.definition, index.current, setbacks=setbacks)
