@@ -17,17 +17,19 @@ DRIFTED = "newer rows differ from those that the build saw"
 class _Limits(NamedTuple):
     # A change has to concern so many labelled rows.
     rows: int
-    # The factor by which a new model would know more labels.
-    label_growth: float
     # The shares of the labelled rows that are in new classes, and that have had their labels replaced.
     new_rows: float
     replaced: float
 
 
-# A small table is rebuilt in seconds, and gains most from each further label.
+# A small table is rebuilt in seconds.
 _SMALL_TABLE = 4000
-_EAGER = _Limits(rows=5, label_growth=1.4, new_rows=0.02, replaced=0.05)
-_PATIENT = _Limits(rows=30, label_growth=1.8, new_rows=0.06, replaced=0.1)
+_EAGER = _Limits(rows=5, new_rows=0.02, replaced=0.05)
+_PATIENT = _Limits(rows=30, new_rows=0.06, replaced=0.1)
+# The factor by which a new model has to know more labels. Twice as many gave CIFAR-100 8% more precision at 50 labels
+# a class, and WordNet 2 to 4% at several hundred.
+_LABEL_GROWTH, _SCARCE_LABEL_GROWTH = 1.8, 1.4
+_SCARCE_A_CLASS = 100
 # A class is new if its share of the labels has grown by this factor, and learnable from so many rows.
 _CLASS_GROWTH = 4
 _CLASS_ROWS = 5
@@ -73,7 +75,8 @@ def more_labels(then: Lesson, now: Table) -> list[str]:
     """Whether a training would now see many labels that it did not `then`. It takes only a sample of a large table."""
     limit, limits = sample_limit(now.dimensions), now.limits
     known, knowable = _share_left(then, now) * min(then.labelled, limit), min(now.labelled, limit)
-    if len(class_sizes(now.sample)) < 2 or knowable < max(limits.label_growth * known, known + 4 * limits.rows):
+    growth = _SCARCE_LABEL_GROWTH if known < _SCARCE_A_CLASS * len(then.classes) else _LABEL_GROWTH
+    if len(class_sizes(now.sample)) < 2 or knowable < max(growth * known, known + 4 * limits.rows):
         return []
     return [f"{_about(now.labelled, now)} rows have labels, and the model saw {round(known):,} of them"]
 
