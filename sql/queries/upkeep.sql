@@ -33,7 +33,7 @@ SELECT t.found IS NULL AND NOT EXISTS (SELECT FROM ix.pending_x AS p WHERE ix.sa
 FROM ix.codes_x AS c LEFT JOIN LATERAL (
     SELECT true AS found, t.scope, t.labels FROM {{ relation }} AS t
     WHERE ix.same_row({{ index.key_again("t.id") }}, c.id) AND t.value IS NOT NULL LIMIT 1) AS t ON true
-WHERE c.ctid = ANY ($1::text[]::tid[])
+WHERE c.ctid = ANY ($1::text[]::tid[]) ORDER BY c.ctid
 
 -- name: lacks_codes
 -- Whether a row that could have a code of width $1 has none: among the highest keys, or on $2 percent of the pages.

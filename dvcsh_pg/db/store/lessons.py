@@ -27,6 +27,8 @@ class Labelled(NamedTuple):
     weight: float
     key: str = ""
     lot: float = 0.0
+    # Whether it is known to be among the rows that came last.
+    is_newest: bool = False
 
 
 @dataclass(frozen=True)

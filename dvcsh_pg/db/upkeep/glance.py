@@ -21,6 +21,8 @@ _FIRST_ROWS = 1000
 _FIRST_TRIES = 1000
 _MOST_TRIES = 100_000
 _ROWS_CHECKED_FOR_CODES = 200
+# New codes go to the end of their table. This share of it counts as the newest.
+_NEWEST = 0.1
 # Cells show how uneven they are by the pairs of sampled rows that share one. Fewer than these tell nothing.
 _LEAST_PAIRS = 50
 
@@ -87,7 +89,11 @@ def _sample(seen: Glance, generation: Generation, size: int) -> Operation[None]:
     rows = yield Query(definition.sql("upkeep.rows_at", slot=generation.slot, relation=relation), (places,))
     orphans = sum(is_orphan for is_orphan, _, _ in rows)
     seen.share, found.rows = share, round((len(rows) - orphans) / share)
-    seen.labelled = [Labelled(classes_of(scope, labels), 1 / share) for _, scope, labels in rows if labels]
+    seen.labelled = [
+        Labelled(classes_of(scope, labels), 1 / share, is_newest=place >= (1 - _NEWEST) * len(rows))
+        for place, (_, scope, labels) in enumerate(rows)
+        if labels
+    ]
     sampled = yield from layouts.balance(definition, generation, places)
     found.balance = _whole_balance(sampled, len(places), share, generation.settings["cells"])
     percent = min(100, 100 * _ROWS_CHECKED_FOR_CODES / max(found.rows, 1))

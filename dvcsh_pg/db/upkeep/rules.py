@@ -25,7 +25,7 @@ class _Limits(NamedTuple):
 # A small table is rebuilt in seconds.
 _SMALL_TABLE = 4000
 _EAGER = _Limits(rows=5, new_rows=0.02, replaced=0.05)
-_PATIENT = _Limits(rows=30, new_rows=0.06, replaced=0.1)
+_PATIENT = _Limits(rows=30, new_rows=0.04, replaced=0.1)
 # The factor by which a new model has to know more labels. Twice as many gave CIFAR-100 8% more precision at 50 labels
 # a class, and WordNet 2 to 4% at several hundred.
 _LABEL_GROWTH, _SCARCE_LABEL_GROWTH = 1.8, 1.4
@@ -34,7 +34,7 @@ _SCARCE_A_CLASS = 100
 _CLASS_GROWTH = 4
 _CLASS_ROWS = 5
 # Queries resemble the newest rows, and those in a new class lose more than half their precision. So a smaller share of
-# all labels is enough if it makes up a larger one of those that came since the training. So are many small classes.
+# all labels is enough if it makes up a larger one of the recent labels. So are many small classes.
 _NEW_ROWS_IF_RECENT, _NEW_AMONG_RECENT = 0.012, 0.13
 _MANY_CLASSES, _MANY_CLASSES_SHARE = 5, 0.06
 # A model without labels gains less from more rows.
@@ -115,25 +115,25 @@ def _new_classes(then: Lesson, now: Table) -> str | None:
     sizes = {number: size for number, size in class_sizes(now.sample).items() if then.covers(number)}
     sightings = Counter(number for row in now.sample for number in row.classes)
     scale = now.labelled / then.labelled
-    new = [
-        size
+    new = {
+        number
         for number, size in sizes.items()
         # A rare class is in a sample once or twice by chance.
         if size >= _CLASS_ROWS
         and sightings[number] >= (4 if number in before else 2)
         and size >= _CLASS_GROWTH * max(scale, 1) * before.get(number, 0)
-    ]
-    if sum(new) < limits.rows:
+    }
+    rows = round(sum(sizes[number] for number in new))
+    if rows < limits.rows:
         return None
-    share, recent = sum(new) / sum(sizes.values()), 1 - _share_left(then, now) / scale
-    if not (
-        share >= limits.new_rows
-        or share >= max(_NEW_ROWS_IF_RECENT, _NEW_AMONG_RECENT * recent)
-        or len(new) >= max(_MANY_CLASSES, _MANY_CLASSES_SHARE * len(before))
-    ):
+    share, unseen = rows / sum(sizes.values()), 1 - _share_left(then, now) / scale
+    newest = [number for row in now.sample if row.is_newest for number in row.classes if then.covers(number)]
+    is_recent = share >= _NEW_AMONG_RECENT * unseen or sum(n in new for n in newest) > _NEW_AMONG_RECENT * len(newest)
+    is_many = len(new) >= max(_MANY_CLASSES, _MANY_CLASSES_SHARE * len(before))
+    if not (is_many or share >= (_NEW_ROWS_IF_RECENT if is_recent else limits.new_rows)):
         return None
     classes = "1 class" if len(new) == 1 else f"{len(new):,} classes"
-    return f"the labels have {classes} that the model hardly knows, on {_about(round(sum(new)), now)} rows"
+    return f"the labels have {classes} that the model hardly knows, on {_about(rows, now)} rows"
 
 
 def _replaced(then: Lesson, now: Table) -> str | None:

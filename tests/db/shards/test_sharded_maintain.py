@@ -37,7 +37,7 @@ def test_a_coordinator_maintains_its_shards_as_one_table(head, shards):
 
     shards[1].ingest("items", X[early[120:500]], ids=early[120:500], labels=[None] * 380)
     assert [shard.needs_rebuild for shard in index.status().shards] == [False, True]
-    shards[0].run("DELETE FROM ix.codes_b WHERE id = $1", int(early[0]))
+    shards[0].run("DELETE FROM ix.codes_b WHERE id = $1", int(early[60]))
     repair, regroup = index.maintain().actions
     assert repair.reason.startswith("on shard 1, of the codes, 1 missing") and regroup.kind == "regroup"
     assert not index.maintain() and index.status().advice == [] and len(index.knn("0" * 64, 1000)) == 520

@@ -41,6 +41,7 @@ def rows_read(session, index_name):
     return connection.execute(count).fetchone()[0] - before
 
 
+@once
 def test_it_follows_a_table_from_empty_through_each_change_of_its_labels(db, tickets):
     index = tickets.index()
     settles(index)
@@ -161,8 +162,8 @@ def test_a_partitioned_table_with_a_key_of_two_columns(db):
 def test_a_large_table_is_judged_by_a_sample(db, tickets, session):
     index = tickets.add(20_000).index(model=dv.DVCSH(n_bits=32, n_hidden=16, random_state=0))
     assert rows_read(session, "ix") < 5000
-    tickets.add(2500, classes=range(6, 14))
-    assert "8 classes that the model hardly knows, on about" in settles(index, "train")
+    tickets.add(3000).add(600, classes=[6, 7])
+    assert "2 classes that the model hardly knows, on about" in settles(index, "train")
 
 
 @once
