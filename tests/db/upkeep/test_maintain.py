@@ -141,20 +141,19 @@ def test_labels_belong_to_their_scope(db, tickets):
 @once
 def test_a_partitioned_table_with_a_key_of_two_columns(db):
     db.execute(
-        "CREATE TABLE tickets (id bigint, day date DEFAULT '2020-01-02', embedding real[], label text[], "
+        "CREATE TABLE tickets (id bigint, day date, embedding real[], label text[], "
         "PRIMARY KEY (id, day)) PARTITION BY RANGE (id); "
         "CREATE TABLE old PARTITION OF tickets FOR VALUES FROM (0) TO (200); "
         "CREATE TABLE new (LIKE tickets INCLUDING ALL)"
     )
     for table, keys, labels in (("old", range(200), np.arange(200) % 6), ("new", range(200, 240), np.full(40, 7))):
-        db.ingest(table, rows_of(labels), ids=keys, labels=[[str(label), "all"] for label in labels])
+        for key, row, label in zip(keys, rows_of(labels).tolist(), labels, strict=True):
+            db.execute(f"INSERT INTO {table} VALUES ({key}, '2020-01-02', ARRAY{row}, '{{{label}, all}}')")
     index = db.create_index("ix", table="tickets", vector="embedding", labels="label", n_bits=32)
     settles(index)
     db.execute("ALTER TABLE tickets ATTACH PARTITION new FOR VALUES FROM (200) TO (400)")
     assert kinds(index.maintain()) == ["sync", "train"]
-    db.execute(
-        "UPDATE tickets SET label = ARRAY['all', label[2], (embedding[1] > 0)::text]; SET DateStyle = 'SQL, DMY'"
-    )
+    db.execute("UPDATE tickets SET label = ARRAY['all', (embedding[1] > 0)::text]; SET DateStyle = 'SQL, DMY'")
     assert "replaced" in settles(index, "train")
 
 
