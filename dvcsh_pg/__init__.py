@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from .db.asynchronous import AsyncDatabase, AsyncIndex, connect_async
     from .db.database import Database, connect, embedded
     from .db.index import Index
+    from .db.search.predicting import Guess
     from .db.search.request import Hit
     from .learn import DVCSH, METHODS
     from .model.encoder import Encoder, load
@@ -24,6 +25,7 @@ _HOMES = {
     "AsyncIndex": "db.asynchronous",
     "connect_async": "db.asynchronous",
     "Database": "db.database",
+    "Guess": "db.search.predicting",
     "Hit": "db.search.request",
     "Index": "db.index",
     "connect": "db.database",
@@ -39,6 +41,7 @@ __all__ = [
     "Database",
     "Encoder",
     "Error",
+    "Guess",
     "Hit",
     "Index",
     "InputError",

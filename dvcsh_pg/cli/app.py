@@ -9,7 +9,7 @@ from typing import NoReturn
 import typer
 
 from ..errors import Error
-from . import demo, evaluate, images, indexes, loading, models, searching, server, syncing
+from . import demo, evaluate, images, indexes, loading, models, predicting, searching, server, syncing
 from .connection import Dsn, without_passwords
 from .output import note
 
@@ -28,6 +28,8 @@ app.command()(loading.ingest)
 app.add_typer(indexes.app, name="index")
 app.command()(searching.search)
 app.command()(searching.duplicates)
+app.command()(predicting.predict)
+app.command()(predicting.novelty)
 app.command()(models.train)
 app.command()(models.encode)
 app.command()(evaluate.evaluate)

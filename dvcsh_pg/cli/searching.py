@@ -49,7 +49,7 @@ def search(
         raise typer.BadParameter("--radius needs --code")
     if code is not None and (probes is not None or rerank):
         raise typer.BadParameter("--probes and --rerank do not go with --code")
-    narrowing, count = {"where": _filter(where)}, 10 if k is None else k
+    narrowing, count = {"where": parsed_filter(where)}, 10 if k is None else k
     options: dict[str, Any] = {**narrowing, "probes": probes, "rerank": rerank, "exact": exact}
     with database(dsn) as db:
         index, queries = db.index(name), []
@@ -96,7 +96,7 @@ def duplicates(
     as_json: Json = False,
 ) -> None:
     """Print each pair of rows with near codes, a line each."""
-    found, filters = 0, {"where": _filter(where), "against": _filter(against, "--against")}
+    found, filters = 0, {"where": parsed_filter(where), "against": parsed_filter(against, "--against")}
     with database(dsn) as db:
         for item in db.index(name).duplicates(radius, groups=groups, **filters):
             if as_json:
@@ -109,7 +109,7 @@ def duplicates(
     note(f"{'Groups' if groups else 'Pairs'} within {radius} bits: {found:,}.")
 
 
-def _filter(text: str | None, option: str = "--where") -> Any:
+def parsed_filter(text: str | None, option: str = "--where") -> Any:
     try:
         return None if text is None else json.loads(text, parse_float=Decimal)
     except ValueError as error:

@@ -12,9 +12,10 @@ from .client.connections import Connections
 from .client.handle import Blocking, Runner, operation
 from .client.nodes import node_of
 from .client.steps import Operation
-from .search import running
+from .search import predicting, running
 from .search.cache import ModelCache
 from .search.duplicates import Side, cursor_for
+from .search.predicting import Guess
 from .search.request import MAX_INTEGER, Hit, Request, Where, checked_k, listed
 from .store.coder import Coder
 from .upkeep import access, maintaining, operations
@@ -119,6 +120,16 @@ class IndexOperations:
         """All rows, or the first `k`, at Hamming distance `radius` or less from `code`, by distance and then key."""
         k, radius = None if k is None else checked_k(k), whole_number("radius", radius, 0, MAX_INTEGER)
         return running.search(self._cache, Request("within", code, k, radius, where, listed(ids), after))
+
+    @operation
+    def predict(self, query: Any, k: int = 3, where: Where = None) -> Operation[list[Guess]]:
+        """Up to `k` labels for a vector, likeliest first. They come from the nearest rows that meet `where`."""
+        return predicting.predict(self._cache, query, k, where)
+
+    @operation
+    def novelty(self, query: Any, where: Where = None) -> Operation[float]:
+        """From 0 to 1: the share of the table's own rows that look more familiar than a vector."""
+        return predicting.novelty(self._cache, query, where)
 
     @operation
     def status(self) -> Operation[Status]:

@@ -47,12 +47,8 @@ BEGIN
 END
 $$;
 
-{% set planned %}(ix.planned_x()){% endset %}
+{% from "index/planned_model.sql" import planned, is_planned, sums with context %}
 {% set classifies %}cardinality({{ planned }}.layers) > 2{% endset %}
-{% macro sums(layer, signal, more=none) %}
-ix.dot(unnest(ix.planned_layer_x({{ layer }})), (SELECT ix.joined(
-    {%- if more %}ix.joined({{ signal }}, {{ more }}){% else %}{{ signal }}{% endif %}, '[1]')))
-{%- endmacro %}
 -- The default learner's models take one statement, whose plan holds their weights: see units.sql. The planner settles
 -- each test of `planned`, and drops the other branch. OFFSET 0 has each value worked out once. The fixed search_path
 -- lets the triggers and the searches share that plan.
@@ -60,8 +56,7 @@ CREATE OR REPLACE FUNCTION ix.encode_x(input ix.floats, weigh boolean, g ix.gene
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN coalesce(
-        CASE WHEN ix.fits_plan_x(ARRAY[{{ ("units_" ~ slot) | own }}, {{ ("codes_" ~ slot) | own }}])
-            AND g.generation = {{ planned }}.generation AND g.model = {{ planned }}.model AND ix.dimensions(input) = g.dimensions
+        CASE WHEN {{ is_planned }} AND ix.dimensions(input) = g.dimensions
         THEN (
             WITH rooted (x) AS (
                 SELECT CASE {{ planned }}.layers[1].activation WHEN 'identity' THEN input

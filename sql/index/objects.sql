@@ -42,6 +42,8 @@ JOIN (VALUES
         cell_condition, nearby_cells_*, read_shards, gathered, layout_views, within_view, scanning_radius_*,
         within_condition_*, nearby_condition_*, routed_cells_*, estimate_condition_*,
         served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*,
+        planned_labels, readable_labels, given_labels, voters_among, nearest_hits, nearest_voters, reranked_voters, voters,
+        evidence, predict_code, predict, top_logit_*, strangeness, novelty_code, novelty,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
@@ -55,7 +57,7 @@ JOIN (VALUES
     ('VIEW', true, '{intact, codes, nodes_*, copies_*, guarded_copies_*, long_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),
-    ('TYPE', true, '{key, hit, layer, change, copies, narrowing, request, place, leaf, floats, halves}')
+    ('TYPE', true, '{key, hit, label_column, voter, layer, change, copies, narrowing, request, place, leaf, floats, halves}')
 ) AS ours (kind, for_search, names) ON ours.kind = found.kind
     AND regexp_replace(regexp_replace(found.base, '_[ab]$', '_*'), '(?<=^shard_|^copied_)[0-9]+', '#') = ANY (ours.names)
 WHERE found.home = {{ name | quoted | literal }}::regnamespace

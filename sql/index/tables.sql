@@ -50,6 +50,15 @@ CREATE TABLE ix.generations (
     -- Up to this many matching rows are cheaper to rank than candidates are to sift.
     few_matches integer NOT NULL,
 
+    -- The calibration. predict looks for labels among vote_depth hits at first, takes blank_label for none, and weighs
+    -- the evidence for each label by vote_weights. novelty weighs two distances and a logit by strangeness_weights, and
+    -- places the sum among these quantiles of the table's own rows.
+    vote_depth integer,
+    blank_label text,
+    vote_weights float8[],
+    strangeness_weights float8[],
+    usual_strangeness float8[],
+
     -- The user's table as it was when its keys were last seen to match the codes. See the view `intact`.
     files oid[],
     key_index oid,

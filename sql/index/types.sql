@@ -11,6 +11,14 @@ CREATE TYPE ix.hit AS (id {{ key }}, distance float8);
 -- A step of the model. `rank` is 2 for a matrix of weights, 1 for one weight a value, and 0 for none.
 CREATE TYPE ix.layer AS (inputs integer[], activation text, unit boolean, kind text, rank integer);
 
+{% if index.learned %}
+-- See predict/labels.sql.
+CREATE TYPE ix.label_column AS (number smallint, name name, type regtype, several boolean, fits_result boolean, as_written boolean);
+
+-- A row near a query, with its labels as text.
+CREATE TYPE ix.voter AS (id {{ key }}, labels text[], distance float8);
+
+{% endif %}
 {% if index.copies %}
 -- A row's copied columns, the scope first. A value that is too long is NULL, and `first_long` is the number of the first such.
 CREATE TYPE ix.copies AS ({% for column, type in index.copy_columns.items() %}{{ column }} {{ type }}{{ ", " if not loop.last }}{% endfor %});

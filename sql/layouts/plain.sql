@@ -5,12 +5,12 @@ ARRAY(SELECT c.cell FROM ix.centres_x AS c
                     WHERE c.parent = {{ "ANY (%s)" % nearest(level - 1, BEAM) if level > 1 else -1 }}
                     ORDER BY ix.hamming(c.centre, code), c.cell LIMIT {{ count }})
 {%- endmacro %}
-CREATE OR REPLACE FUNCTION ix.weigh_plainly_x(code varbit, weights varbit, n bigint, g ix.generations) RETURNS ix.hit[]
+CREATE OR REPLACE FUNCTION ix.weigh_plainly_x(code varbit, weights varbit, n bigint, depth bigint, g ix.generations) RETURNS ix.hit[]
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 #variable_conflict use_variable
 DECLARE
 {% include "search/weights.sql" %}
-    tier integer := ix.tier_of(n);
+    tier integer := ix.tier_of(depth);
     probes integer := g.probes[tier];
     hits ix.hit[];
 BEGIN
@@ -27,6 +27,6 @@ BEGIN
             RETURN hits;
         END IF;
     END IF;
-    RETURN ix.weigh_near_x(code, weights, n, n, n, NULL, g);
+    RETURN ix.weigh_near_x(code, weights, n, n, depth, NULL, g);
 END
 $$;

@@ -187,6 +187,11 @@ BEGIN
     END IF;
 
     -- Format 2's types and tables.
+    IF learned THEN
+        EXECUTE format('CREATE TYPE %s.label_column AS '
+            '(number smallint, name name, type regtype, several boolean, fits_result boolean, as_written boolean)', ix);
+        EXECUTE format('CREATE TYPE %s.voter AS (id %s, labels text[], distance float8)', ix, key_type);
+    END IF;
     IF reranks THEN
         EXECUTE format('CREATE TYPE %s.place AS (cell integer, ring smallint, scale real, shift real, residual varbit)', ix);
         EXECUTE format('CREATE TYPE %s.leaf AS (cell integer, parent integer, distance float8, term float8)', ix);
@@ -224,6 +229,11 @@ BEGIN
             part_bits integer NOT NULL,
             break_even_pages float8[] NOT NULL,
             few_matches integer NOT NULL,
+            vote_depth integer,
+            blank_label text,
+            vote_weights float8[],
+            strangeness_weights float8[],
+            usual_strangeness float8[],
             files oid[],
             key_index oid,
             expression_id oid,

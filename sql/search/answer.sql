@@ -88,7 +88,7 @@ BEGIN
         RETURN ix.page(request, k, ROW(after_id, after_distance), g);
     {% if index.learned %}
     ELSIF request.rerank THEN
-        RETURN ix.reranked(ix.first_hits(request, k, g), request.vector, k);
+        RETURN ix.reranked(ix.first_hits(request, k, g), request.vector, k, g);
     {% endif %}
     END IF;
     RETURN ix.first_hits(request, coalesce(k, 1e12::bigint), g);

@@ -11,7 +11,7 @@
                 ELSE ix.estimate_near_b(vector::ix.floats, n, n, k, probes, g) END;
             -- The rare search that needs more candidates is left to first_hits.
             hits := CASE WHEN (ix.needs_more((hits[n]).distance, n) AND candidates IS NULL) IS NOT true
-                THEN ix.reranked(hits, vector::real[], k) END;
+                THEN ix.reranked(hits, vector::real[], k, g) END;
         END;
     END IF;
     IF hits IS NULL AND code IS NULL AND vector IS NOT NULL AND g.slot IS NOT NULL THEN

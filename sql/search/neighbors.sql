@@ -22,7 +22,7 @@ BEGIN
             LIMIT 1);
     ELSIF query IS NOT NULL AND coalesce(rerank, {{ "true" if index.reranks else "candidates IS NOT NULL" }}) THEN
         {% if index.coordinates %}
-        request.vector := (SELECT t.value FROM ix.gathered(ARRAY[key]) AS t);
+        request.vector := (SELECT t.value FROM ix.gathered(ARRAY[key], g) AS t);
         {% else %}
         request.vector := (SELECT ix.reals_of(t.value) FROM ix.source() AS t WHERE ix.same_row(t.id, key));
         {% endif %}

@@ -36,7 +36,7 @@ BEGIN
         found_hits := candidates;
         {% if index.learned %}
         IF request.rerank THEN
-            found_hits := ix.reranked(candidates, request.vector, depth + 1);
+            found_hits := ix.reranked(candidates, request.vector, depth + 1, g);
         END IF;
         {% endif %}
         -- If the cursor's row has moved, it has been shown already, and must not push another row to a later stage.

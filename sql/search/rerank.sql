@@ -43,7 +43,8 @@ RETURN CASE WHEN query_is_ordinary AND ix.is_ordinary(narrow)
 {% endif %}
 
 -- The best `n` of `hits` by true distance.
-CREATE OR REPLACE FUNCTION ix.reranked(hits ix.hit[], vector real[], n bigint) RETURNS ix.hit[] LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION ix.reranked(hits ix.hit[], vector real[], n bigint, g ix.generations) RETURNS ix.hit[]
+LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
     {% if pgvector %}
@@ -63,7 +64,7 @@ BEGIN
             {% endif %}
         ) AS distance
         {% if index.coordinates %}
-        FROM ix.gathered(ARRAY(SELECT h.id FROM unnest(hits) AS h)) AS h
+        FROM ix.gathered(ARRAY(SELECT h.id FROM unnest(hits) AS h), g) AS h
         {% else %}
         FROM unnest(hits) AS h
         {% endif %}

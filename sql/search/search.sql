@@ -13,17 +13,9 @@ DECLARE
     hits ix.hit[];
     hit ix.hit;
 BEGIN
-    IF generation <> g.generation OR g.slot IS NULL AND code IS NOT NULL THEN
-        -- An error would abort the caller's transaction.
-        IF quiet AND generation <> g.generation THEN
-            RETURN;
-        END IF;
-        PERFORM ix.require_codes(g);
-        RAISE object_not_in_prerequisite_state USING
-            MESSAGE = format('the query was encoded for generation %s, but %s is current', generation, g.generation),
-            HINT = 'Load the index''s model again, and encode the query with it.';
-    END IF;
+{% include "search/same_generation.sql" %}
 {% include "search/weighted.sql" %}
+{% include "search/return_hits.sql" %}
 END
 $$;
 COMMENT ON FUNCTION ix.search_code IS 'The k rows nearest to a vector that the caller has encoded with the index''s model.';
@@ -59,11 +51,9 @@ BEGIN
 END
 $$;
 
--- An untyped parameter resolves to text. pgvector's own casts would make the other arrays ambiguous.
-{% for type in ["text", "real[]", "float8[]", "numeric[]", "integer[]"] + ([pgvector ~ ".vector", pgvector ~ ".halfvec"] if pgvector else []) %}
-{% set reals %}
-{% if type == "text" %}ix.parsed_reals(query){% elif type in ("float8[]", "numeric[]") %}ix.as_reals(query::float8[]){% else %}query::real[]{% endif %}
-{% endset %}
+{% import "search/query_types.sql" as queries with context %}
+{% for type in queries.types %}
+{% set reals = queries.reals(type) %}
 {% set is_pgvector = not type.endswith(("text", "[]")) %}
 
 CREATE OR REPLACE FUNCTION ix.encode(query {{ type }}) RETURNS varbit
@@ -90,6 +80,7 @@ DECLARE
     weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
 {% include "search/weighted.sql" %}
+{% include "search/return_hits.sql" %}
 END
 $$;
 COMMENT ON FUNCTION ix.search({{ type }}, integer, jsonb, {{ key }}[], integer, boolean, boolean, integer, {{ key }}, float8) IS

@@ -3,7 +3,8 @@
         AND NOT exact AND k BETWEEN 1 AND {{ MAX_K }} AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN ix.weigh_plainly_a(code, weights, k, g) ELSE ix.weigh_plainly_b(code, weights, k, g) END;
+            WHEN 'a' THEN ix.weigh_plainly_a(code, weights, k, {{ depth | default("k") }}, g)
+            ELSE ix.weigh_plainly_b(code, weights, k, {{ depth | default("k") }}, g) END;
     {% if index.copies %}
     ELSIF g.settled AND length(code) = g.n_bits AND length(weights) = 3 * g.n_bits AND k BETWEEN 1 AND {{ MAX_K }} AND NOT exact
         AND ix.listed_ids(ids) IS NULL AND num_nonnulls(probes, rerank, candidates, after_id, after_distance) = 0
@@ -27,4 +28,3 @@
                 vector::real[]),
             k, after_id, after_distance, g);
     END IF;
-{% include "search/return_hits.sql" %}

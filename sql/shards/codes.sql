@@ -1,9 +1,9 @@
 -- The coordinator's version of search/codes.sql.
 
 -- The rows with the given keys. It is inlined.
-CREATE OR REPLACE FUNCTION ix.gathered(ids {{ key }}[]) RETURNS TABLE (id {{ key }}, code varbit, value real[])
+CREATE OR REPLACE FUNCTION ix.gathered(ids {{ key }}[], g ix.generations) RETURNS TABLE (id {{ key }}, code varbit, value real[])
 LANGUAGE sql STABLE AS $$
-    SELECT * FROM ix.read_shards(ids, 'code', 'vector', ix.current_generation())
+    SELECT * FROM ix.read_shards(ids, 'code', 'vector', g)
 $$;
 
 -- With no generation, ready codes are read from the shards' tables, and an index of vectors has none.

@@ -283,3 +283,15 @@ def test_a_scope_and_included_columns(dvcsh, indexed):
     status = dvcsh("index status scoped --json")
     assert (status["scope"], status["include"]) == ("shop", ["label", "note"])
     assert "codes_a_by_scope" in dvcsh(f"index sql later {options}")
+
+
+@once
+def test_predict_and_novelty(dvcsh, indexed):
+    vector = str(X[1].tolist())
+    assert dvcsh("predict idx --vector", vector).split()[:3] == ["label", "probability", "1"]
+    np.save("queries.npy", X[:3])
+    guesses = dvcsh("predict idx --file queries.npy -k 1 --json")
+    assert [(guess["query"], guess["label"]) for guess in guesses] == [(0, 0), (1, 1), (2, 2)]
+    assert [row["novelty"] < 0.5 for row in dvcsh("novelty idx --file queries.npy --json")] == [True] * 3
+    assert dvcsh("novelty idx --vector", vector, "--where", '{"shop": 9}').split() == ["novelty", "1"]
+    assert "one of --vector and --file" in dvcsh("predict idx", status=2)

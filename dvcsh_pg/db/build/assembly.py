@@ -22,6 +22,7 @@ from ..store.coder import Coder
 from ..store.generations import discard, holding, open_slot, set_state
 from ..store.rows import Counts, by_name
 from ..workers import connect_workers
+from .calibrating import calibrate
 from .filling import Filling
 from .training import Plan, total
 
@@ -66,6 +67,10 @@ def fill_and_serve(
         )
     for _, coder in pairs[len(fillings) :]:
         yield from make_ready(replace(coder, layout=layout), total(plan.counts), tuning, live=live)
+    if plan.queries:
+        with progress("Calibrating"):
+            yield from calibrate(coders[-1], coders[0].source, plan.queries, total(plan.counts))
+    if coders[-1].definition.coordinates:
         yield from set_state(name, generation, "current")
         # This waits for the searches that still ask the shards for the old generation.
         yield from discard(name)

@@ -42,13 +42,14 @@ class Plan:
     coder: Coder
     counts: list[Counts]
     trial: Trial | None
+    queries: "TrialQueries | None"
 
     def having(self, **fields: Any) -> "Plan":
         """The same plan, with other `fields` in its generation."""
         return replace(self, coder=replace(self.coder, generation=replace(self.coder.generation, **fields)))
 
 
-class _TrialQueries(NamedTuple):
+class TrialQueries(NamedTuple):
     keys: list[str]
     vectors: Any
     # None for a row that has no label, or that training saw.
@@ -59,7 +60,7 @@ class _TrialQueries(NamedTuple):
 class _Trained(NamedTuple):
     encoder: Encoder
     recipe: Any
-    queries: _TrialQueries
+    queries: TrialQueries
     # The fingerprints of rows that the model is known not to have been trained on.
     held_back: list[int]
 
@@ -156,7 +157,12 @@ def plan(
     generation = Generation(
         number, slot, n_bits, width if encoder else None, *describe(encoder), settings, recipe=recipe, report=report
     )
-    return Plan(Coder(definition, source, generation, encoder, layout), each_count, trial)
+    return Plan(Coder(definition, source, generation, encoder, layout), each_count, trial, queries)
+
+
+def trial_queries(sites: Sequence[Site], counts: Counts, encoder: Encoder) -> Operation[TrialQueries]:
+    """The rows that a build with this model would try."""
+    return (yield from _train(_Sampler(sites, encoder.dimensions, counts, strict=False), encoder, None, None)).queries
 
 
 def _train(sampler: _Sampler, model: Any, n_bits: int | None, serving: Serving | None) -> Operation[_Trained]:
@@ -209,7 +215,7 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None, serving: Serving |
             comparison.judge(encoder, recipe)
         tried_labels = [labels[row] if row in held_back else None for row in tried]
         tried_keys, tried_scopes = ([column[row] for row in tried] for column in (keys, scopes))
-        return _Trained(encoder, recipe, _TrialQueries(tried_keys, queries, tried_labels, tried_scopes), unseen)
+        return _Trained(encoder, recipe, TrialQueries(tried_keys, queries, tried_labels, tried_scopes), unseen)
 
     return (yield Compute(fit))
 

@@ -1,6 +1,7 @@
 """Brings indexes to this release's format and functions, without training again."""
 
 import json
+from contextlib import suppress
 from typing import Any
 
 from ...errors import Error
@@ -15,6 +16,7 @@ from ..store import health, migrations, queue, schemas
 from ..store.coder import load_coder
 from ..store.locks import building_alone, with_brief_locks
 from ..store.rows import hides_rows
+from . import calibrating
 
 
 def upgrade_all(subscribers_ready: bool) -> Operation[list[str]]:
@@ -47,6 +49,10 @@ def _with_shards(schema: Schema, subscribers_ready: bool) -> Operation[None]:
         generation = (yield from value(sql("generations.current", **names_of(name)))) or 0
         first_shard, *_ = yield from on_each((shard, _upgrade_here(name, generation)) for shard in shards)
     yield from _upgrade_here(name, first_shard=first_shard)
+    # An index that cannot be searched now is upgraded all the same. Its novelty then asks for a rebuild.
+    with suppress(Error):
+        calibration = calibrating.catch_up(name)
+        yield from calibration if (yield ConnectionState).may_commit else atomic(calibration)
 
 
 def _require_no_stopped_subscriber(name: str, subscribers_ready: bool) -> Operation[None]:

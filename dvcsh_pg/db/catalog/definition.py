@@ -159,6 +159,16 @@ class Definition:
     def trigger_prefix(self) -> str:
         return trigger_prefix(self.name)
 
+    def label_column(self, source: Source) -> Column | None:
+        """A coordinator's source names none, but its table has the column."""
+        return source.described.columns.get(source.labels or self.labels or "")
+
+    def label_type(self, source: Source) -> str:
+        """The type in which `predict` gives a label. Text stands in for a user's type, which can then be dropped."""
+        column = self.label_column(source)
+        is_built_in = column and column.type_schema == "pg_catalog"
+        return ident(("pg_catalog", column.type_name.removeprefix("_") if column and is_built_in else "text"))
+
     def key_in(self, source: Source, row: str) -> str:
         """SQL for the key of a row of the user's table."""
         columns = ", ".join(f"{row}.{inert_ident(column)}" for column in source.key_columns)

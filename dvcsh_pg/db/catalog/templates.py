@@ -10,6 +10,7 @@ import jinja2
 
 from ... import layers, limits
 from ...errors import InputError
+from . import votes
 
 SQL_FOLDER = Path(__file__).parents[2] / "sql"
 MAX_NAME_BYTES = 63  # PostgreSQL cuts longer names silently
@@ -108,6 +109,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         EXPONENT_LIMIT=layers.EXPONENT_LIMIT,
+        votes=votes,
         BEAM=limits.BEAM,
         NARROWED_LEAVES=limits.NARROWED_LEAVES,
         THINNING=limits.THINNING,

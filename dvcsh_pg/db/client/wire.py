@@ -45,6 +45,14 @@ class Integer(Ready):
     oid = postgres.types["int4"].oid
 
 
+class Double(Ready):
+    oid = postgres.types["float8"].oid
+
+
+def double(value: float) -> Double:
+    return Double(struct.pack(">d", value))
+
+
 def integer(value: int) -> Integer:
     return Integer(_LENGTH.pack(value))
 

@@ -16,6 +16,7 @@ from ..client.steps import Atomic, Compute, ConnectionState, Operation, Query, r
 from .cache import CachedIndex, MaybeOutdated, ModelCache, with_current
 from .request import Arguments, Hit, Request, listed, packed
 
+_ONE = "search.one"
 _as_hit = partial(tuple.__new__, Hit)
 # What a statement meets if its index was dropped, or made again in another shape: no such field, function, cast, table
 # or schema.
@@ -27,17 +28,26 @@ def search(cache: ModelCache, request: Request) -> Operation[list[Hit]]:
 
 
 def _search(cache: ModelCache, request: Request, index: CachedIndex) -> Operation[list[Hit]]:
-    function, options = request.sql_function(index.definition), request.option_arguments(index.definition)
-    arguments = request.query_arguments(index) | request.count_arguments() | options
+    function = request.sql_function(index.definition)
+    rows = yield from call(cache, index, request, function, request.query_arguments(index))
+    return _checked(index, function, rows, _hits(index, rows))
+
+
+def call(
+    cache: ModelCache, index: CachedIndex, request: Request, function: str, arguments: Arguments, form: str = _ONE
+) -> Operation[list[Any]]:
+    """The rows of one call of `function` by the named query `form`. `arguments` stand for the request's query."""
+    options = request.option_arguments(index.definition)
+    arguments = arguments | request.count_arguments() | options
     if request.where is not None and isinstance(request.where, Composable):
-        query = yield from _statement(index, request, arguments)
+        query = yield from _statement(index, request, function, arguments, form=form)
     else:
         shape, values = (function, *arguments), tuple(arguments.values())
         if not (text := index.statements.get(shape)):
-            text = index.statements[shape] = (yield from _statement(index, request, arguments)).text
+            query = yield from _statement(index, request, function, arguments, form=form)
+            text = index.statements[shape] = query.text
         query = Query(text, values, True, False, not options and type(values[0]) is wire.BitString)
-    rows = yield from _rows(cache, index, query)
-    return _checked(index, function, rows, _hits(index, rows))
+    return (yield from _rows(cache, index, query))
 
 
 def search_many(cache: ModelCache, request: Request) -> Operation[list[list[Hit]]]:
@@ -53,13 +63,13 @@ def search_many(cache: ModelCache, request: Request) -> Operation[list[list[Hit]
         options = request.option_arguments(index.definition)
         lists, dimensions = yield Compute(lambda: _batch_arguments(index, request, queries))
         arguments = {**lists, **request.count_arguments(), **options}
-        rows = yield from _rows(
-            cache, index, (yield from _statement(index, request, arguments, count, dimensions)), count
-        )
+        function = request.sql_function(index.definition)
+        query = yield from _statement(index, request, function, arguments, count, dimensions)
+        rows = yield from _rows(cache, index, query, count)
         results: list[list[Hit]] = [[] for _ in range(count)]
         for row, hit in zip(rows, _hits(index, [row[:-1] for row in rows]), strict=True):
             results[row[-1] - 1].append(hit)
-        return _checked(index, request.sql_function(index.definition), rows, results)
+        return _checked(index, function, rows, results)
 
     return (yield from with_current((cache,), attempt)) if count else []
 
@@ -83,27 +93,33 @@ def _batch_arguments(index: CachedIndex, request: Request, queries: Any) -> tupl
 
 
 def _statement(
-    index: CachedIndex, request: Request, arguments: Arguments, count: int = 0, dimensions: int = 0
+    index: CachedIndex,
+    request: Request,
+    function: str,
+    arguments: Arguments,
+    count: int = 0,
+    dimensions: int = 0,
+    form: str = _ONE,
 ) -> Operation[Query]:
     """The statement of one search, or of a batch of `count`."""
-    definition, function = index.definition, request.sql_function(index.definition)
+    definition = index.definition
     given = {name: f"${place}" for place, name in enumerate(arguments, 1)}
     prefix = ""
     if isinstance(request.where, Composable):
         source, condition = (yield from stored.read_source(definition)), request.where.as_string()
         prefix = definition.sql("rows.matching", source=source, condition=condition, among=given.get("ids")) + " "
         given["ids"] = definition.sql("rows.matching_ids")
-    if function == "search_code":
+    if function.endswith("_code"):
         # To a query that was encoded for another generation, the function then gives no rows.
         given |= {"generation": str(index.version.generation), "quiet": "true"}
     params = tuple(arguments.values())
     if not count:
-        return Query(prefix + definition.sql("search.one", function=function, arguments=given), params, not prefix)
+        return Query(prefix + definition.sql(form, function=function, arguments=given), params, not prefix)
     lists = {name: given[name] for name in ("code", "weights") if name in given}
     given |= {name: f"q.{name}" for name in lists}
     if "vector" in given:
         given["vector"] = definition.sql("search.vector_of_batch", vectors=given["vector"], dimensions=dimensions)
-    one = definition.sql("search.one", function=function, arguments=given)
+    one = definition.sql(form, function=function, arguments=given)
     many = definition.sql("search.many", lists=lists, count=f"${len(params) + 1}", one=one)
     return Query(prefix + many, (*params, wire.integer(count)), not prefix)
 

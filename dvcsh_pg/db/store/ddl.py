@@ -12,6 +12,7 @@ from ..client.steps import Operation
 from ..layouts import Places
 
 _FILTERS = ("filters/values", "filters/fields", "filters/columns", "filters/tree", "filters/rows")
+_PREDICTIONS = ("predict/labels", "predict/nearest", "predict/voting", "predict/predict", "predict/novelty")
 _WRITES = ("writes/changes", "writes/follow", "writes/on_write", "writes/on_truncate")
 
 
@@ -51,7 +52,7 @@ class Scripts:
             self.each_slot("index/policies"),
             self.once("index/copies") + self.each_slot("index/copy_views") if definition.copies else "",
             self.once("index/pgvector", "index/layers") if self._encodes else "",
-            self.each_slot("index/units", "index/encode") if self._encodes else "",
+            self.each_slot("index/units", "index/encode", "predict/top_logit") if self._encodes else "",
             self.once(*places.shared_scripts(self._encodes)),
             self.each_slot(*places.slot_scripts(self._encodes)),
             "" if coordinates else self.each_slot("index/slot_health", "writes/slot") + self.once(*_WRITES),
@@ -68,6 +69,7 @@ class Scripts:
             self.once("search/duplicate_rows", "search/duplicates"),
             self.each_slot("layouts/plain") if learned and not definition.reranks else "",
             self.once("search/search") if learned else "",
+            self.once(*_PREDICTIONS) if learned else "",
             self.each_slot("shards/member", "layouts/shards") if definition.shard else "",
         )
 

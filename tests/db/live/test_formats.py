@@ -132,6 +132,8 @@ def test_each_kind_answers_as_before_and_is_like_a_fresh_one(db, thaw, make_role
     assert after == before
 
     index = db.index(kind.name)
+    if model := index.model:
+        assert 0 <= index.novelty([1] * model.dimensions) <= 1
     kind.insert(db, range(1000, 1010))
     index.sync()
     assert index.verify().ok and index.status().rows >= before["rows"] + 10
