@@ -74,6 +74,15 @@ class Setback(NamedTuple):
         return not (rules.changed_labels(self.lesson, table) or rules.more_labels(self.lesson, table))
 
 
+class _Recount(NamedTuple):
+    """What the last count of all labels found, in a table with too few of them for a sample."""
+
+    writes: int
+    # Whether the sample had hinted at a change.
+    suspected: bool = False
+    reasons: Sequence[str] = ()
+
+
 @dataclass
 class Verdict:
     index: Stored
@@ -83,7 +92,7 @@ class Verdict:
     remarks: list[str] = field(default_factory=list)
     # The setbacks that still stand, by remedy.
     setbacks: dict[str, Setback] = field(default_factory=dict)
-    # What to note in the report, if a count of all labels has found nothing to do.
+    # What to note in the report, if all labels were counted.
     recount: dict[str, Any] | None = None
 
     @property
@@ -209,41 +218,37 @@ def _judge_model(
 ) -> Operation[Table]:
     """Adds the reasons for a new model. Returns `table`, with a better sample of its labels if that was needed."""
     glances = verdict.glances
-    reasons = _reasons_of_model(generation, lesson, table)
+    reasons = _reasons_of_labels(generation, lesson, table)
     is_thin = len(table.sample) < _LEAST_LABELLED and any(seen.share < 1 for seen in glances)
     if is_thin and glances[0].site.source.labels:
-        last = generation.report.get("recount", {})
-        now = {"writes": sum(seen.writes for seen in glances), "suspected": bool(reasons)}
-        written = abs(now["writes"] - last.get("writes", lesson.writes))
-        if thorough or now["suspected"] > last.get("suspected", False) or _may_matter(written, lesson):
+        last = _Recount(**generation.report.get("recount", {"writes": lesson.writes}))
+        writes, suspected = sum(seen.writes for seen in glances), bool(reasons)
+        may_matter = abs(writes - last.writes) >= max(_RECOUNT_WRITES, _RECOUNT_SHARE * lesson.labelled)
+        if thorough or may_matter or (suspected and not last.suspected):
             table = replace(table, sample=(yield from lessons.census([seen.site for seen in glances])))
-            reasons = _reasons_of_model(generation, lesson, table)
-            verdict.recount = now
+            reasons = _reasons_of_labels(generation, lesson, table)
+            verdict.recount = _Recount(writes, suspected, reasons)._asdict()
         else:
-            table = replace(table, sample=[])
-            reasons = _reasons_of_model(generation, lesson, table)
+            table, reasons = replace(table, sample=[]), list(last.reasons)
+    if generation.recipe and not _is_supervised(generation):
+        reasons = reasons + rules.more_rows(lesson, table)
+    if lesson.drifted:
+        reasons = [*reasons, "newer rows differ from those that the table had when it got its model"]
     verdict.reasons += [Reason(TRAIN if generation.recipe else NEW_MODEL, text) for text in reasons]
     return table
 
 
-def _may_matter(written: int, lesson: Lesson) -> bool:
-    return written >= max(_RECOUNT_WRITES, _RECOUNT_SHARE * lesson.labelled)
-
-
-def _reasons_of_model(generation: Generation, lesson: Lesson, table: Table) -> list[str]:
+def _reasons_of_labels(generation: Generation, lesson: Lesson, table: Table) -> list[str]:
     assert generation.model
-    supervised, is_own = generation.model["supervised"], bool(generation.recipe)
-    # Some methods are given labels and make no use of them.
-    heeds_labels = supervised or len(lesson.classes) < 2 or generation.model["method"] == "dvcsh"
-    reasons = rules.changed_labels(lesson, table) if heeds_labels else []
-    # Nobody knows how many rows a given model has seen.
-    if is_own and heeds_labels:
-        reasons += rules.more_labels(lesson, table)
-    if is_own and not supervised:
-        reasons += rules.more_rows(lesson, table)
-    if lesson.drifted:
-        reasons.append("newer rows differ from those that the table had when it got its model")
-    return reasons
+    if not _is_supervised(generation) and len(lesson.classes) > 1 and generation.model["method"] != "dvcsh":
+        # This method had labels, and made no use of them.
+        return []
+    # Nobody knows how many labels a given model has seen.
+    return rules.changed_labels(lesson, table) + (rules.more_labels(lesson, table) if generation.recipe else [])
+
+
+def _is_supervised(generation: Generation) -> bool:
+    return bool(generation.model and generation.model["supervised"])
 
 
 def _reasons_of_cells(generation: Generation, seen: Glance) -> list[Reason]:
@@ -251,6 +256,6 @@ def _reasons_of_cells(generation: Generation, seen: Glance) -> list[Reason]:
     reasons = [Reason(REGROUP, text, shard) for text in rules.outgrown_cells(seen.found)]
     if rules.has_drifted(seen.found):
         # A training would throw away what the model has learned from a label column that is gone.
-        would_forget = generation.model and generation.model["supervised"] and not seen.site.source.labels
+        would_forget = _is_supervised(generation) and not seen.site.source.labels
         reasons.append(Reason(TRAIN if generation.recipe and not would_forget else REGROUP, rules.DRIFTED, shard))
     return reasons

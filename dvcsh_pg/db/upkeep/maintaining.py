@@ -87,7 +87,7 @@ def _maintain(result: Maintenance, here: Node, coders: Coders) -> Operation[None
         except (BuildRunningError, ReplacedError):
             result.advice = ["Another session is building the index."]
             return
-    if verdict.recount and verdict.index.current and not verdict.reasons and not verdict.remarks:
+    if verdict.recount and verdict.index.current:
         yield from lessons.note(verdict.index.definition, verdict.index.current, recount=verdict.recount)
     others = []
     for seen in verdict.glances:

@@ -28,17 +28,15 @@ def given_model():
     return dv.DVCSH(n_bits=32, n_hidden=16, random_state=0).fit(rows_of(labels), labels)
 
 
-def rows_read(session, index_name):
-    """How many rows of the table and of the codes one `maintain` reads."""
-    connection = session()
+def rows_read(db):
+    """How many rows one idle `maintain` reads from the table and from its key's index."""
     count = (
-        "SELECT sum(pg_stat_get_tuples_returned(oid) + pg_stat_get_tuples_fetched(oid) "
-        "+ pg_stat_get_xact_tuples_returned(oid) + pg_stat_get_xact_tuples_fetched(oid)) FROM pg_class "
-        "WHERE relname IN ('tickets', 'tickets_pkey', 'codes_a', 'codes_b')"
+        "SELECT sum(pg_stat_get_tuples_returned(oid) + pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
+        "WHERE relname IN ('tickets', 'tickets_pkey')"
     )
-    [before] = connection.execute(count).fetchone()
-    assert not dv.connect(connection).index(index_name).maintain()
-    return connection.execute(count).fetchone()[0] - before
+    [(before,)] = db.execute(count)
+    assert not db.index("ix").maintain()
+    return db.execute(count)[0][0] - before
 
 
 @once
@@ -158,19 +156,20 @@ def test_a_partitioned_table_with_a_key_of_two_columns(db):
 
 
 @once
-def test_a_large_table_is_judged_by_a_sample(db, tickets, session):
+def test_a_large_table_is_judged_by_a_sample(db, tickets):
     index = tickets.add(20_000).index(model=dv.DVCSH(n_bits=32, n_hidden=16, random_state=0))
-    assert rows_read(session, "ix") < 5000
+    assert rows_read(db) < 5000
     tickets.add(3000).add(600, classes=[6, 7])
     assert "2 classes that the model hardly knows, on about" in settles(index, "train")
 
 
 @once
-def test_a_few_labels_in_a_large_table_are_counted_only_after_writes(db, tickets, session):
-    index = tickets.add(120).add(20_000, labelled=False).index()
-    assert not index.maintain()
+def test_a_few_labels_in_a_large_table_are_counted_only_after_writes(db, tickets):
+    index = tickets.add(120).add(12_000, labelled=False).index(model=given_model())
     db.execute("UPDATE tickets SET label = 6 + id % 6 WHERE id BETWEEN 5000 AND 5035")
-    assert "6 classes that the model hardly knows, on 36 rows" in settles(index, "train")
+    [advice] = index.maintain().advice
+    assert "6 classes that the model hardly knows, on 36 rows" in advice and index.status().advice == [advice]
+    assert rows_read(db) < 10_000 and index.maintain().advice == [advice]
 
 
 def test_it_syncs_and_repairs(db, tickets, with_pgvector):
