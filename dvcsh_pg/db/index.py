@@ -18,6 +18,7 @@ from .search.duplicates import Side, cursor_for
 from .search.predicting import Guess
 from .search.request import MAX_INTEGER, Hit, Request, Where, checked_k, listed
 from .store.coder import Coder
+from .store.damage import explained
 from .upkeep import access, maintaining, operations
 from .upkeep.maintaining import Maintenance
 from .upkeep.status import Status
@@ -144,12 +145,12 @@ class IndexOperations:
     @operation
     def sync(self) -> Operation[int]:
         """Encode the rows that are queued now, and return their number. Several workers may do so at once."""
-        return operations.sync(self.name, self._coders)
+        return explained(self.name, operations.sync(self.name, self._coders))
 
     @operation
     def verify(self, repair: bool = False) -> Operation[Verification]:
         """Compare every code with a fresh encoding of its row. `repair` mends what differs."""
-        return operations.verify(self.name, repair)
+        return explained(self.name, operations.verify(self.name, repair))
 
     @operation
     def rebuild(
@@ -159,7 +160,10 @@ class IndexOperations:
 
         A model that is clearly worse than the serving one raises `RebuildRejected`, unless you `force` it.
         """
-        return rebuilding.rebuild(self.name, BuildOptions(node_of(self._connections), model, n_bits, workers, force))
+        return explained(
+            self.name,
+            rebuilding.rebuild(self.name, BuildOptions(node_of(self._connections), model, n_bits, workers, force)),
+        )
 
     @operation
     def add_shard(self, dsn: str, *, workers: Any = None, subscribers_ready: bool = False) -> Operation[None]:

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 
+from ...errors import InputError
 from ..catalog.definition import Definition, Source, names_of
 from ..catalog.generation import SLOTS
-from ..catalog.stored import MAKE_AGAIN, DamagedError, damage_explained, find_index
+from ..catalog.stored import MAKE_AGAIN, DamagedError, damage_explained, find_index, read, read_source
 from ..catalog.templates import ident, inert_ident, sql
-from ..client.steps import Operation, Query, value
+from ..client.failures import GONE_STATES
+from ..client.steps import ConnectionState, Operation, Query, T, value
 from ..layouts import Places
 from .ddl import Scripts, scripts_for
 
@@ -25,6 +27,19 @@ def require_rights(name: str) -> Operation[None]:
         )
 
 
+def explained(name: str, operation: Operation[T]) -> Operation[T]:
+    """If `operation` fails because a part of the index is gone, the error says which, and what to do."""
+    try:
+        return (yield from operation)
+    except InputError as error:
+        if error.sqlstate not in GONE_STATES or not (yield ConnectionState).may_commit:
+            raise
+        definition = (yield from read(name)).definition
+        if advice := (yield from altered_objects(definition, (yield from read_source(definition)))):
+            raise DamagedError(f"Index {ident(name)} is damaged.", hint=" ".join(advice)) from error
+        raise
+
+
 def altered_objects(definition: Definition, source: Source) -> Operation[list[str]]:
     """Advice, if the schema is not as the DDL left it."""
     present = Counter(row[0] for row in (yield Query(sql("status.present"), (definition.name,))))
@@ -35,12 +50,12 @@ def altered_objects(definition: Definition, source: Source) -> Operation[list[st
     gone = _names_in(scripts.whole(), definition) - present
     if gone - renewable:
         return [f"The index has lost {_some(gone - renewable)}. {MAKE_AGAIN}"]
-    if gone:
-        return [f"The index has lost {_some(gone)}. Run db.upgrade(), which makes its functions again, and then sync."]
     columns = [*Places.of(definition).columns, *definition.copy_columns]
     with damage_explained(definition.name):
         for slot in SLOTS:
             yield Query(definition.sql("status.columns", slot=slot, columns=columns))
+    if gone:
+        return [f"The index has lost {_some(gone)}. Run db.upgrade(), which makes its functions again, and then sync."]
     if additions := (yield Query(definition.sql("status.additions"))):
         return [f"The index's tables may refuse rows. Run the following, and then sync: {_script(additions)}"]
     return []

@@ -15,6 +15,7 @@ from ..client.steps import ConnectionState, Operation, require_own_transactions,
 from ..shards import coordinator
 from ..store import health, lessons
 from ..store.coder import Coder
+from ..store.damage import explained
 from ..store.generations import ReplacedError, discard
 from ..store.lessons import Lesson
 from ..store.locks import BuildRunningError, building_alone
@@ -56,7 +57,7 @@ def maintain_all(here: Node) -> Operation[list[Maintenance]]:
     results = [Maintenance(name) for name in (yield from stored.owned_indexes())]
     for result in results:
         try:
-            yield from _maintain(result, here, defaultdict(dict))
+            yield from explained(result.index, _maintain(result, here, defaultdict(dict)))
         except Exception as error:
             result.error = error
     return results
@@ -66,7 +67,7 @@ def maintain(name: str, here: Node, coders: Coders) -> Operation[Maintenance]:
     """`coders` keeps the models between calls, as for a sync."""
     yield from require_own_transactions("Maintaining")
     result = Maintenance(name)
-    yield from _maintain(result, here, coders)
+    yield from explained(name, _maintain(result, here, coders))
     return result
 
 

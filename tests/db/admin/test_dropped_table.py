@@ -1,5 +1,6 @@
 """Once the table or a column that the index reads is gone, every call says so."""
 
+import oracle
 import psycopg
 import pytest
 from live_table import vector
@@ -31,6 +32,8 @@ def searches(index):
 @pytest.mark.pgvector
 @pytest.mark.parametrize("dropping", ["DROP TABLE items", "ALTER TABLE items DROP v", "ALTER TABLE items DROP id"])
 def test_every_call_names_the_cause(db, items, session, make_role, dropping):
+    if oracle.pgvector_version(db) < (0, 7):
+        pytest.skip("this pgvector cannot encode")
     index = items.index(scope="tenant")
     role, _ = make_role()
     connection, handles = session(), [db.index("ix") for _ in searches(index)]
@@ -48,7 +51,7 @@ def test_every_call_names_the_cause(db, items, session, make_role, dropping):
     for method in [
         *(searches(handle)[place] for place, handle in enumerate(handles)),
         *searches(db.index("ix")),
-        *(index.status, index.sync, index.verify, index.rebuild, db.upgrade, lambda: index.model),
+        *(index.status, index.sync, index.maintain, index.verify, index.rebuild, db.upgrade, lambda: index.model),
         *(lambda: index.grant(role), lambda: index.revoke(role)),
     ]:
         with pytest.raises(dv.Error, match=r'table of index "ix".*was dropped.*Drop the index'):
@@ -72,3 +75,20 @@ def test_a_search_says_that_its_index_is_damaged(db, index, dropping):
     for search in searches(index):
         with pytest.raises(dv.Error, match='Index "ix" is damaged'):
             search()
+
+
+@pytest.mark.pgvector
+@pytest.mark.parametrize(
+    ("dropping", "methods", "remedy"),
+    [
+        ("ALTER TABLE items DROP tenant", ["verify", "rebuild"], "db.upgrade"),
+        ("ALTER TABLE ix.codes_a DROP code", ["status", "verify"], "create it again"),
+        ("DROP TABLE ix.pending_a", ["sync", "verify", "maintain", "rebuild"], "create it again"),
+    ],
+)
+def test_upkeep_says_that_its_index_is_damaged(db, items, dropping, methods, remedy):
+    index = items.index(scope="tenant")
+    db.execute(f"{dropping} CASCADE")
+    for method in methods:
+        with pytest.raises(dv.Error, match=f'Index "ix" is damaged.*{remedy}'):
+            getattr(index, method)()
