@@ -9,7 +9,7 @@ DECLARE
     rerank boolean;
     exact boolean := false;
     candidates integer;
-    after_id {{ key }};
+    after_id leave_out%TYPE;
     after_distance float8;
     hits ix.hit[];
 BEGIN
