@@ -13,6 +13,7 @@ CALLS = [
     *(f"search('{TEXT}')", f"encode('{TEXT}')", f"search_many(ARRAY['{TEXT}'::vector])", "search_code(NULL, NULL)"),
     *("neighbors(1)", f"knn('{CODE}')", f"within('{CODE}', 1)", "codes"),
     *("duplicates(1)", """duplicates(1, '{"id": 1}', '{}')""", "duplicate_groups(1)"),
+    *(f"predict('{TEXT}')", f"novelty('{TEXT}')"),
 ]
 
 
@@ -34,13 +35,15 @@ def searches(index):
 def test_every_call_names_the_cause(db, items, session, make_role, dropping):
     if oracle.pgvector_version(db) < (0, 7):
         pytest.skip("this pgvector cannot encode")
-    index = items.index(scope="tenant")
+    db.execute("ALTER TABLE items ADD label int; UPDATE items SET label = id % 2")
+    index = items.index(scope="tenant", labels="label")
     role, _ = make_role()
     connection, handles = session(), [db.index("ix") for _ in searches(index)]
     for call in CALLS:
         connection.execute(f"SELECT * FROM ix.{call}", prepare=True)
     for place, handle in enumerate(handles):
         searches(handle)[place]()
+    index.predict(vector(1))
     db.execute(f"{dropping} CASCADE")
 
     for used in (connection, session()):
@@ -51,6 +54,7 @@ def test_every_call_names_the_cause(db, items, session, make_role, dropping):
     for method in [
         *(searches(handle)[place] for place, handle in enumerate(handles)),
         *searches(db.index("ix")),
+        *(lambda: index.predict(vector(1)), lambda: index.novelty(vector(1))),
         *(index.status, index.sync, index.maintain, index.verify, index.rebuild, db.upgrade, lambda: index.model),
         *(lambda: index.grant(role), lambda: index.revoke(role)),
     ]:
