@@ -73,7 +73,7 @@ def reasons_to_sync(index: Stored, found: Findings) -> list[str]:
         reasons.append("the view codes has another width than the codes that a restore or a subscription brought")
     if found.pending:
         rows = "1 row is" if found.pending == 1 else f"{found.pending:,} rows are"
-        reasons.append(f"{rows} queued, and so left out of searches")
+        reasons.append(f"{rows} left out of searches until then")
     if found.partitions_changed and not found.health.mirror:
         reasons.append("partitions have been added, removed or truncated")
     if not found.may_add_partitions:

@@ -23,6 +23,7 @@ TRAIN, REGROUP = "train", "regroup"
 # The remedy of a reason that only training answers, where the model is the user's.
 NEW_MODEL = "new model"
 
+_UNTRAINED = "the index is untrained, so searches scan the table"
 _SAMPLE_ROWS = 1000
 _MOST_SAMPLE_ROWS = 4000
 # A sample with fewer labelled rows than this cannot speak for the labels.
@@ -189,12 +190,9 @@ def _of_untrained(verdict: Verdict) -> Verdict:
         remedy = NEW_MODEL if any(own.model and not own.recipe for own in models) else TRAIN
         verdict.reasons = [Reason(remedy, "the coordinator is untrained, so searches scan the shards' tables")]
     elif verdict.rows >= ENOUGH_TO_TRAIN:
-        verdict.reasons = [Reason(TRAIN, "the index is untrained, so searches scan the table")]
+        verdict.reasons = [Reason(TRAIN, _UNTRAINED)]
     elif verdict.rows:
-        verdict.remarks = [
-            f"The index is untrained, so searches scan the table. Maintain trains it from {ENOUGH_TO_TRAIN} rows on, "
-            "and a rebuild does so at once."
-        ]
+        verdict.remarks = [f"Rebuild, or leave that to maintain from {ENOUGH_TO_TRAIN} rows on: {_UNTRAINED}."]
     return verdict
 
 
