@@ -9,7 +9,9 @@ LANGUAGE plpgsql STABLE ROWS 3 SET plan_cache_mode = force_generic_plan SET jit 
 DECLARE
     g ix.generations := ix.current_generation();
     labels ix.label_column := ix.readable_labels();
-    w float8[] := coalesce(CASE WHEN g.slot IS NOT NULL THEN g.vote_weights END, '{{ votes.USUAL_WEIGHTS | array }}');
+    -- The distances of a scan are on another scale than those of codes, so they tell nothing of how sure to be.
+    w float8[] := CASE WHEN g.slot IS NULL THEN '{{ (votes.USUAL_WEIGHTS[:3] + (0,)) | array }}'
+        ELSE coalesce(g.vote_weights, '{{ votes.USUAL_WEIGHTS | array }}') END;
     voters ix.voter[];
     e record;
     rest float8 := 1;

@@ -41,6 +41,8 @@ _QUANTILES = 41
 _SIGNS, _SIGNS_WITH_LOGIT = np.array([1, 0.5, 0]), np.array([1, 0, -0.7])
 # How firmly each weight is held to its usual value: one over the square of how far it differs from table to table.
 _FIRMNESS = np.array([10.0, 10.0, 4.0, 15.0])
+# The usual weights are those of tables with one label a row, and say less of others.
+_FIRMNESS_OF_SEVERAL = 0.1
 
 
 def catch_up(name: str) -> Operation[None]:
@@ -62,9 +64,10 @@ def calibrate(coder: Coder, source: Source, queries: TrialQueries, counts: Count
     """`coder` is for a generation that can be searched from here. `source` is the table, or that of a shard."""
     scope = source.copies[0] if coder.definition.scope else None
     trial = _Trial(coder, queries, scope, counts)
-    settings = trial.settings | (yield from trial.novelty_settings())
-    # A coordinator cannot read labels whose column was renamed or retyped on its shards. Its searches still work.
+    settings = dict(trial.settings)
+    # A coordinator cannot read a scope or labels whose column has changed on its shards. Its searches still work.
     with suppress(InputError):
+        settings |= yield from trial.novelty_settings()
         settings |= yield from trial.vote_settings()
     save = coder.sql("predict/queries.save", columns=list(settings))
     yield Query(save, (coder.generation.number, json.dumps(settings)))
@@ -99,7 +102,11 @@ class _Trial:
         share, remoteness = np.array([columns for _, (_, *columns) in found]).T
         evidence = np.column_stack([np.ones(len(found)), np.log(share), share - 1, share * remoteness])
         is_right = np.array([label in (labels[row] or ()) for row, (label, *_) in found])
-        return {"vote_weights": (yield Compute(lambda: vote_weights(evidence, is_right, may_be_seen))).tolist()}
+        may_flatter = may_be_seen and self._encoder.supervised
+        has_several = any(len(labels[row] or ()) > 1 for row in rows)
+        firmness = _FIRMNESS * (_FIRMNESS_OF_SEVERAL if has_several else 1)
+        weights = yield Compute(lambda: vote_weights(evidence, is_right, firmness, may_flatter))
+        return {"vote_weights": weights.tolist()}
 
     def _ask(self, statement: str, rows: Any) -> Operation[list[tuple[int, Sequence[Any]]]]:
         """What the statement gives for `rows`, each result with the number of its row."""
@@ -147,10 +154,11 @@ def _usual_strangeness(encoder: Encoder, vectors: Floats, distances: list[Any]) 
     return {"strangeness_weights": weights.tolist(), "usual_strangeness": quantiles.tolist()}
 
 
-def vote_weights(evidence: _Numbers, is_right: NDArray[np.bool_], may_be_seen: bool) -> _Numbers:
+def vote_weights(evidence: _Numbers, is_right: NDArray[np.bool_], firmness: _Numbers, may_flatter: bool) -> _Numbers:
     """Logistic regression by Newton's method, drawn towards the usual weights, so that a few rows do no harm.
 
-    A model is too often right about rows that it was trained on. So those can only make it less sure.
+    A model is too often right about rows that it was trained on. So rows that `may_flatter` it can only make it
+    less sure.
     """
     from scipy.special import expit
 
@@ -158,8 +166,8 @@ def vote_weights(evidence: _Numbers, is_right: NDArray[np.bool_], may_be_seen: b
     weights = usual.copy()
     for _ in range(30):
         chances = expit(evidence @ weights)
-        slope = evidence.T @ (chances - is_right) + _FIRMNESS * (weights - usual)
-        step = np.linalg.solve((evidence.T * (chances * (1 - chances))) @ evidence + np.diag(_FIRMNESS), slope)
+        slope = evidence.T @ (chances - is_right) + firmness * (weights - usual)
+        step = np.linalg.solve((evidence.T * (chances * (1 - chances))) @ evidence + np.diag(firmness), slope)
         weights -= step / max(1, 2 * np.abs(step).max())
     is_surer = np.sum(expit(evidence @ weights) ** 2) > np.sum(expit(evidence @ usual) ** 2)
-    return usual if may_be_seen and is_surer else weights
+    return usual if may_flatter and is_surer else weights

@@ -5,7 +5,7 @@ DEPTHS = (30, 100, 300)
 DEEPEST = 300
 MOST = 12
 # The first depth is chosen to find about this many.
-USUAL = 3
+USUAL = 2.5
 # With fewer voters the search goes deeper.
 FEWEST = 2
 # A vote falls by a factor of e for each this share of the code's length that its row is farther than the nearest voter.
