@@ -6,6 +6,7 @@ The queries are a set's first 1,000 rows and its last 2,000, since the calibrati
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +51,7 @@ class Task:
         labelled = round(share * len(rows)) if share else labelled
         return cls(f"{name}_{labelled}", X[~is_query], y[~is_query], rows < labelled, X[is_query], y[is_query])
 
-    @property
+    @cached_property
     def has_several(self) -> bool:
         return bool(self.y.sum(axis=1).max() > 1)
 

@@ -6,7 +6,7 @@ CREATE OR REPLACE FUNCTION ix.strangeness(
     code varbit, weights varbit, vector real[], filter jsonb, ids {{ key }}[], leave_out {{ key }}, g ix.generations
 ) RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    hits ix.hit[] := ix.nearest_hits(code, weights, vector, {{ DEPTHS[0] if index.reranks else 2 * DEPTHS[0] }}, {{ DEPTHS[0] }}, filter, ids, leave_out, g);
+    hits ix.hit[] := ix.nearest_hits(code, weights, vector, {{ ((DEPTHS[0], DEPTHS[0]) if index.reranks else votes.NOVELTY_LOOK) | join(", ") }}, filter, ids, leave_out, g);
     hit ix.hit;
     total float8 := 0;
 BEGIN

@@ -1,4 +1,4 @@
-"""The constants of the vote behind `predict`, which its SQL and its calibration share."""
+"""The constants of `predict` and `novelty`, which their SQL and their calibration share."""
 
 # How many hits are searched for labels, by how few rows have one. Past DEEPEST, only labelled rows are searched.
 DEPTHS = (30, 100, 300)
@@ -23,3 +23,5 @@ MOST_OF_REST = 0.8
 # The log of a label's odds is a sum of 1, log(share), share - 1 and share * remoteness, with these weights until a
 # build has fitted its own. They are the mean for text and images, with few labels and with many.
 USUAL_WEIGHTS = (1.0, 0.6, 1.7, -2.1)
+# The hits whose true distances `novelty` takes where a search does not rerank, and the results whose cells it reads.
+NOVELTY_LOOK = (15, 30)
