@@ -13,10 +13,10 @@ from typing import Any
 import corpus as corpora
 import numpy as np
 from arena import TIMING_HEADS, K, Timing, arena, parser_for, show
-from unlabelled import STEPS, least, our_setting, pgvector_peer
+from unlabelled import STEPS, least, our_settings, pgvector_peer
 
 SHORT = {"shared_buffers": "512MB", "debug_io_direct": "data"}
-WARM_UP_SECONDS = 20
+WARM_UP_SECONDS = 10
 TIMED_QUERIES = 500
 
 
@@ -29,13 +29,15 @@ def measure(corpus: corpora.Corpus, folder: Path) -> None:
             place.once(name, partial(place.fresh_index, name, table=table, vector="embedding", labels=labels))
         hnsw = partial(pgvector_peer, place, table, "hnsw", "ef_search")
         ef = least(corpus, [step for step in STEPS if K <= step <= 200], hnsw) or 200
-        setting = our_setting(corpus, place.db.index(f"{table}_without"))
+        settings = our_settings(corpus, place.db.index(f"{table}_without"))
     rows = []
     with arena(folder, SHORT) as place:
+        unlabelled = partial(place.db.index(f"{table}_without").search, k=K)
         runners = {
             "ours, with labels": partial(place.db.index(f"{table}_with").search, k=K),
             "HNSW": pgvector_peer(place, table, "hnsw", "ef_search", 40),
-            "ours, without labels, for recall 0.9": partial(place.db.index(f"{table}_without").search, k=K, **setting),
+            **{f"ours, without labels, {setting}": partial(unlabelled, **setting) for setting in settings},
+            "ours, without labels, default": unlabelled,
             f"HNSW, ef_search {ef}, for recall 0.9": pgvector_peer(place, table, "hnsw", "ef_search", ef),
         }
         # Each has the buffers to itself, so they take no turns.

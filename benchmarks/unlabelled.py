@@ -32,16 +32,22 @@ def least(corpus: Corpus, settings: Iterable[int], runner: Callable[[int], Any])
     return best
 
 
-def our_setting(corpus: Corpus, index: dv.Index) -> dict[str, int]:
-    """Fewer candidates need more probes. This is the quickest pair that reaches the recall."""
-    status, settings = index.status(), {}
-    for candidates in {max(K, round(share * status.candidates)) for share in (0.6, 0.8, 1)}:
+def our_settings(corpus: Corpus, index: dv.Index) -> list[dict[str, int]]:
+    """Fewer candidates need more probes. These are the pairs that just reach the recall."""
+    status, settings = index.status(), []
+    for candidates in sorted({round(share * status.candidates) for share in (0.2, 0.3, 0.45, 0.6, 0.8, 1)}):
+        if candidates < 1.5 * K or (len(settings) > 1 and settings[-1]["probes"] > 0.85 * settings[-2]["probes"]):
+            continue
         search = partial(index.search, k=K, candidates=candidates)
-        steps = [step for step in STEPS if status.probes / 3 <= step <= 1.5 * status.probes]
+        steps = [step for step in STEPS if step <= (settings[-1]["probes"] if settings else 1.5 * status.probes)]
         if probes := least(corpus, steps, lambda probes, search=search: partial(search, probes=probes)):
-            settings[str(candidates)] = {"probes": probes, "candidates": candidates}
-    if not settings:
-        return {"probes": status.probes, "candidates": status.candidates}
+            settings.append({"probes": probes, "candidates": candidates})
+    return settings or [{"probes": status.probes, "candidates": status.candidates}]
+
+
+def our_setting(corpus: Corpus, index: dv.Index) -> dict[str, int]:
+    """The quickest of `our_settings`."""
+    settings = {str(setting): setting for setting in our_settings(corpus, index)}
     timings = race({name: partial(index.search, k=K, **own) for name, own in settings.items()}, corpus.queries, 1, 1)
     return settings[min(timings, key=lambda name: timings[name].mean)]
 
