@@ -1,6 +1,7 @@
 """Writes a new generation's codes, from this process or from Dask workers."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
 from dataclasses import dataclass
 
@@ -33,18 +34,27 @@ class Filling:
         self, trial: Trial | None, advance: Callable[[int], None], condition: str = "true", write: bool = True
     ) -> Operation[None]:
         coder = self.coder
+        # The trial looks at one batch while the server sends the next and stores its codes.
+        aside = ThreadPoolExecutor(1)
+        seeing = aside.submit(lambda: None)
 
         def handle(rows: Rows) -> Operation[None]:
+            nonlocal seeing
             yield from require_every_row(coder.source)
             if self.strict:
                 rows.raise_on_fault(coder.source.described.sql)
             coded = (yield from holding(coder, coder.write(rows))) if write else coder.encode(rows.values)
             if trial:
                 scopes = [row[2] for row in rows.fetched] if coder.definition.scope else []
-                yield Compute(lambda: trial.see(rows.keys, rows.values, coded.codes, coded.places, scopes))
+                yield Compute(seeing.result)
+                seeing = aside.submit(trial.see, rows.keys, rows.values, coded.codes, coded.places, scopes)
             advance(len(rows.keys))
 
-        return coder.reader.each_batch(handle, coder.sql("rows.source"), coder.copies, condition)
+        try:
+            yield from coder.reader.each_batch(handle, coder.sql("rows.source"), coder.copies, condition)
+            yield Compute(seeing.result)
+        finally:
+            aside.shutdown(wait=False)
 
     def on_workers(
         self, workers: Workers, rows: int, trial: Trial | None, advance: Callable[[int], None]
