@@ -119,7 +119,7 @@ def four_clients(place: Arena, corpus: Corpus, table: str, case: Case, role: dic
         place.pgbench(case.statement(table, vector, lot), QUERIES, 2, **settings)
         for settings in ({name: value for name, value in plan.items() if name != "expect"} for plan in plans().values())
     ]
-    best = min(theirs, key=lambda timing: timing.mean)
+    best = min((timing for timing in theirs if len(timing.milliseconds)), key=lambda timing: timing.mean)
     return [case.by, case.share, *ours.cells(), *best.cells(), f"{best.mean / ours.mean:.2f}"]
 
 

@@ -15,6 +15,9 @@ COPY_RANK = 100
 
 _K = DEPTHS[0]
 _SHARE = 0.6
+# The rows just beyond a query's copies are harder to find than a new query's neighbours, so some queries keep theirs.
+# Even if those find every neighbour, the others must find about nine in ten for the trial to reach its target.
+_KEEPING_ONE_IN = 3
 # With labels they must be known before the rows stream past, so the share is of the nearest other query's.
 _EARLY_SHARE = 0.5
 # Fewer than these are ordinary close neighbours, which a new query has too.
@@ -28,7 +31,9 @@ def copy_limits(yardstick: Yardstick, nearest: Floats) -> Floats:
     """
     if not np.isfinite(nearest).all():
         return np.full_like(nearest[:, :1], -np.inf)
-    return np.minimum(yardstick.scaled(nearest[:, -1:], _SHARE), nearest[:, -_K, None])
+    limits = np.minimum(yardstick.scaled(nearest[:, -1:], _SHARE), nearest[:, -_K, None])
+    limits[::_KEEPING_ONE_IN] = -np.inf
+    return limits
 
 
 def without(copies: Any, tables: list[Any]) -> list[Any]:
