@@ -7,7 +7,9 @@
 {% include "layouts/vector_point.sql" %}
     usual float8 := coalesce(probes, CASE WHEN depth <= {{ DEPTHS[0] }} THEN g.vector_probes
         ELSE greatest(g.vector_probes * sqrt(depth / {{ DEPTHS[0] }}), 8 * depth / {{ rules.leaf_rows }}) END);
-    beam integer := CASE WHEN usual < g.cells THEN greatest({{ BEAM }}, ceil(g.vector_beam * usual / g.vector_probes)) END;
+    -- With fewer probes than the default the beam narrows more slowly, since the nearest leaves lie under many nodes.
+    beam integer := CASE WHEN usual < g.cells
+        THEN greatest({{ BEAM }}, ceil(g.vector_beam * greatest(usual / g.vector_probes, sqrt(usual / g.vector_probes)))) END;
     leaves ix.leaf[];
     own integer := 1;
     code varbit;
