@@ -72,6 +72,12 @@ CREATE TYPE "ix".hit AS (id "pg_catalog"."int8", distance float8);
 -- A step of the model. `rank` is 2 for a matrix of weights, 1 for one weight a value, and 0 for none.
 CREATE TYPE "ix".layer AS (inputs integer[], activation text, unit boolean, kind text, rank integer);
 
+-- See predict/labels.sql.
+CREATE TYPE "ix".label_column AS (number smallint, name name, type regtype, several boolean, fits_result boolean, as_written boolean);
+
+-- A row near a query, with its labels as text.
+CREATE TYPE "ix".voter AS (id "pg_catalog"."int8", labels text[], distance float8);
+
 -- What a write to the user's table means for one key in one slot. Unless the key is `queued`, `code` is its new
 -- code, or NULL if it has none. `place` is where the layout puts that code.
 CREATE TYPE "ix".change AS (slot text, id "pg_catalog"."int8", queued boolean, code varbit, place integer[]);
@@ -147,6 +153,8 @@ CREATE TABLE "ix".generations (
     levels integer NOT NULL,
     -- Each code lies below one of this many tops that are nearest to it. 0 promises nothing.
     top_choices integer NOT NULL,
+    -- Whether the build made sure that no centre gives a row's code away.
+    blended boolean,
     -- For up to 10, 30, 100, 300... results: a search reads at most probes[i] cells, none whose centre is more than
     -- reaches[i] times as far as the nearest, and weighs no row more than slacks[i] bits farther than that centre.
     probes integer[],
@@ -172,6 +180,15 @@ CREATE TABLE "ix".generations (
     break_even_pages float8[] NOT NULL,
     -- Up to this many matching rows are cheaper to rank than candidates are to sift.
     few_matches integer NOT NULL,
+
+    -- The calibration. predict looks for labels among vote_depth hits at first, takes blank_label for none, and weighs
+    -- the evidence for each label by vote_weights. novelty weighs two distances and a logit by strangeness_weights, and
+    -- places the sum among these quantiles of the table's own rows.
+    vote_depth integer,
+    blank_label text,
+    vote_weights float8[],
+    strangeness_weights float8[],
+    usual_strangeness float8[],
 
     -- The user's table as it was when its keys were last seen to match the codes. See the view `intact`.
     files oid[],
@@ -239,7 +256,7 @@ ALTER TABLE "ix".units_a ALTER reals SET STORAGE EXTERNAL;
 
 -- The tree of cells. The leaves are numbered from 0, and the nodes above them follow. The top level has parent -1.
 -- No code below a node, strays aside, is farther than `radius` from its centre, or than `extent` from its parent's.
--- A centre can equal the code of a row that the caller may not read, so row-level security guards them.
+-- Centres tell of rows that the caller may not read, so row-level security guards them. See the view nodes_a.
 CREATE TABLE "ix".centres_a (
     parent integer,
     cell integer,
@@ -248,7 +265,8 @@ CREATE TABLE "ix".centres_a (
     centre varbit NOT NULL,
     PRIMARY KEY (parent, extent, cell) INCLUDE (radius, centre)
 ) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0);
-ALTER TABLE "ix".centres_a ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
+-- The planner would pass statistics to any operator in a query of that view.
+ALTER TABLE "ix".centres_a ALTER centre SET STORAGE PLAIN, ALTER centre SET STATISTICS 0, ENABLE ROW LEVEL SECURITY;
 
 -- Ready codes may be arranged in cells or by parts, so each of their indexes holds only the rows that use it.
 CREATE INDEX codes_a_by_cell ON "ix".codes_a (cell, ring) INCLUDE (id, code);
@@ -293,7 +311,7 @@ ALTER TABLE "ix".units_b ALTER reals SET STORAGE EXTERNAL;
 
 -- The tree of cells. The leaves are numbered from 0, and the nodes above them follow. The top level has parent -1.
 -- No code below a node, strays aside, is farther than `radius` from its centre, or than `extent` from its parent's.
--- A centre can equal the code of a row that the caller may not read, so row-level security guards them.
+-- Centres tell of rows that the caller may not read, so row-level security guards them. See the view nodes_b.
 CREATE TABLE "ix".centres_b (
     parent integer,
     cell integer,
@@ -302,7 +320,8 @@ CREATE TABLE "ix".centres_b (
     centre varbit NOT NULL,
     PRIMARY KEY (parent, extent, cell) INCLUDE (radius, centre)
 ) WITH (autovacuum_vacuum_insert_threshold = 0, autovacuum_vacuum_insert_scale_factor = 0);
-ALTER TABLE "ix".centres_b ALTER centre SET STORAGE PLAIN, ENABLE ROW LEVEL SECURITY;
+-- The planner would pass statistics to any operator in a query of that view.
+ALTER TABLE "ix".centres_b ALTER centre SET STORAGE PLAIN, ALTER centre SET STATISTICS 0, ENABLE ROW LEVEL SECURITY;
 
 -- Ready codes may be arranged in cells or by parts, so each of their indexes holds only the rows that use it.
 CREATE INDEX codes_b_by_cell ON "ix".codes_b (cell, ring) INCLUDE (id, code);
@@ -388,9 +407,10 @@ RETURN "public".hamming_distance(a, b);
 -- weights changes a code's Hamming distance by |w| - 2 * (differing bits under w). So four plain distances give the
 -- weighted one, with no AND for each row.
 CREATE OR REPLACE FUNCTION "ix".score(stored varbit, code varbit, flipped_1 varbit, flipped_2 varbit, flipped_4 varbit)
-RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE
-RETURN 7 * "ix".hamming(stored, code) - "ix".hamming(stored, flipped_1)
-    - 2 * "ix".hamming(stored, flipped_2) - 4 * "ix".hamming(stored, flipped_4);
+RETURNS float8 LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$
+    SELECT 7 * "ix".hamming(stored, code) - "ix".hamming(stored, flipped_1)
+        - 2 * "ix".hamming(stored, flipped_2) - 4 * "ix".hamming(stored, flipped_4)
+$$;
 
 -- By what factor a search that wanted `wanted` rows, and got `got`, should look further.
 CREATE OR REPLACE FUNCTION "ix".widening(wanted bigint, got integer) RETURNS integer LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -514,12 +534,28 @@ WHERE g.state = 'current' AND g.files = "ix".files(g.slot) AND pg_index_has_prop
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = "ix".source_table())
   AND NOT EXISTS (SELECT FROM "ix".lapses);
 
+-- Dropping the user's table, its key or the indexed column takes source() with it. IMMUTABLE has this called as a
+-- statement is planned, and so before PostgreSQL misses that function.
+CREATE OR REPLACE FUNCTION "ix".require_table() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
+BEGIN
+    IF to_regprocedure('"ix".source()') IS NULL THEN
+        RAISE undefined_table USING
+            MESSAGE = format('the table of index %s, its key or its indexed column was dropped', '"ix"'),
+            HINT = 'Drop the index and create it again.';
+    END IF;
+    RETURN true;
+END
+$$;
+
 -- The generation to search. Number 0, with no slot, stands for none: the table itself has to be scanned.
 CREATE OR REPLACE FUNCTION "ix".current_generation() RETURNS "ix".generations LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
     intact record;
     current "ix".generations;
 BEGIN
+    IF to_regproc('"ix".source') IS NULL THEN
+        PERFORM "ix".require_table();
+    END IF;
     -- Naming the user's table checks the caller's rights to it, and locks it before the codes, as writers do.
     SELECT i.current, i.settled INTO intact FROM "ix".intact AS i LEFT JOIN "ix".source() AS t ON false;
     IF FOUND THEN
@@ -830,6 +866,29 @@ BEGIN
 END
 $$;
 
+-- The largest logit of the model's classifier, as Python's top_logit. Its weights come from the plan if encode_a's do.
+CREATE OR REPLACE FUNCTION "ix".top_logit_a(input "ix".floats, g "ix".generations) RETURNS float8
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    signal "ix".floats := input;
+BEGIN
+    IF g.layers[1].activation <> 'identity' THEN
+        signal := "ix".activated(g.layers[1].activation, signal::real[]);
+    END IF;
+    IF g.layers[1].unit THEN
+        signal := "ix".unit_length(signal);
+    END IF;
+    RETURN CASE WHEN "ix".fits_plan_a(ARRAY['"ix".units_a'::regclass, '"ix".codes_a'::regclass])
+            AND g.generation = ("ix".planned_a()).generation AND g.model = ("ix".planned_a()).model THEN (
+        SELECT max(logit) FROM (SELECT "ix".dot(unnest("ix".planned_layer_a(3)), (SELECT "ix".joined(ARRAY(SELECT float8larger("ix".dot(unnest("ix".planned_layer_a(2)), (SELECT "ix".joined(signal, '[1]'))), 0))::"ix".floats, '[1]')))) AS classes (logit)
+    ) ELSE (
+        SELECT max(c.bias + "ix".dot(c.weights, (SELECT ARRAY(
+            SELECT float8larger(h.bias + "ix".dot(h.weights, signal), 0) FROM "ix".units_a AS h WHERE h.layer = 2 ORDER BY h.unit)::"ix".floats)))
+        FROM "ix".units_a AS c WHERE c.layer = 3
+    ) END;
+END
+$$;
+
 -- A slot's model as constants of a plan, since reading its rows costs several times as much as the arithmetic. These
 -- functions are IMMUTABLE so that they run only as encode_b is planned, all under one snapshot. What they gave may be
 -- out of date later, so encode_b uses it only for the very generation that planned_b named.
@@ -959,9 +1018,32 @@ BEGIN
 END
 $$;
 
+-- The largest logit of the model's classifier, as Python's top_logit. Its weights come from the plan if encode_b's do.
+CREATE OR REPLACE FUNCTION "ix".top_logit_b(input "ix".floats, g "ix".generations) RETURNS float8
+LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    signal "ix".floats := input;
+BEGIN
+    IF g.layers[1].activation <> 'identity' THEN
+        signal := "ix".activated(g.layers[1].activation, signal::real[]);
+    END IF;
+    IF g.layers[1].unit THEN
+        signal := "ix".unit_length(signal);
+    END IF;
+    RETURN CASE WHEN "ix".fits_plan_b(ARRAY['"ix".units_b'::regclass, '"ix".codes_b'::regclass])
+            AND g.generation = ("ix".planned_b()).generation AND g.model = ("ix".planned_b()).model THEN (
+        SELECT max(logit) FROM (SELECT "ix".dot(unnest("ix".planned_layer_b(3)), (SELECT "ix".joined(ARRAY(SELECT float8larger("ix".dot(unnest("ix".planned_layer_b(2)), (SELECT "ix".joined(signal, '[1]'))), 0))::"ix".floats, '[1]')))) AS classes (logit)
+    ) ELSE (
+        SELECT max(c.bias + "ix".dot(c.weights, (SELECT ARRAY(
+            SELECT float8larger(h.bias + "ix".dot(h.weights, signal), 0) FROM "ix".units_b AS h WHERE h.layer = 2 ORDER BY h.unit)::"ix".floats)))
+        FROM "ix".units_b AS c WHERE c.layer = 3
+    ) END;
+END
+$$;
+
 -- A node of the tree with its distance from a code, as one number that sorts by both. These are inlined.
 CREATE OR REPLACE FUNCTION "ix".ranked(centre varbit, code varbit, cell integer) RETURNS bigint
-LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN ("ix".hamming(centre, code)::bigint << 32) + cell;
+LANGUAGE sql IMMUTABLE PARALLEL SAFE AS $$SELECT ("ix".hamming(centre, code)::bigint << 32) + cell$$;
 
 CREATE OR REPLACE FUNCTION "ix".cell_of(ranked bigint) RETURNS integer
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN (ranked & 4294967295)::integer;
@@ -979,6 +1061,10 @@ $$;
 -- How many leaves nearly always hold `n` rows.
 CREATE OR REPLACE FUNCTION "ix".cells_to_hold(n bigint) RETURNS bigint
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN 4 + 2 * n / 32;
+
+-- The place in `probes`, `reaches` and `slacks` of the effort for `depth` results.
+CREATE OR REPLACE FUNCTION "ix".tier_of(depth float8) RETURNS integer
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN width_bucket(depth - 0.001::float8, '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::float8[]) + 1;
 
 -- Codes that cluster are kept in the leaves of a tree. A code's ring is its distance from the centre of its leaf. One
 -- that came after the build and lies outside the leaf's radius is a stray, and has its ring negated.
@@ -1007,14 +1093,31 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION "ix".is_blended_a() RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM "ix".generations AS g WHERE g.slot = 'a' AND g.blended);
+END
+$$;
+
+-- A centre that is not blended can be the code of a hidden row. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".may_know_centres_a() RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN NOT row_security_active("ix".source_table()) OR "ix".is_blended_a();
+
+-- The tree as a search may know it. The view has the owner's rights, but its functions ask for the caller's. Naming the
+-- user's table checks the caller's right to it.
+CREATE OR REPLACE VIEW "ix".nodes_a AS
+SELECT c.parent, c.cell, c.extent, c.radius, c.centre FROM "ix".centres_a AS c
+WHERE (SELECT "ix".may_know_centres_a() FROM (SELECT) AS once LEFT JOIN "ix".source() AS t ON false);
+
 -- Where a search for `depth` results looks: first a Hamming distance past which rows are not worth weighing, then the
 -- leaves, nearest first. The build has tuned both, unless the caller sets the number of leaves with `probes`. When the
 -- caller asks for at least the default number, or gives no depth, every row in them is weighed. The tree is descended
 -- as for a new code, so a stored row finds itself. There may be fewer leaves than `probes`, unless that covers all.
 CREATE OR REPLACE FUNCTION "ix".route_a(code varbit, depth float8, probes integer, g "ix".generations) RETURNS integer[]
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
 DECLARE
-    tier integer := width_bucket(depth - 0.001::float8, '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::float8[]) + 1;
+    tier integer := "ix".tier_of(depth);
     wanted integer := coalesce(probes, g.probes[tier], g.cells);
     beam integer := CASE WHEN wanted < g.cells THEN greatest(4, wanted / 4) END;
     parents integer[] := '{-1}';
@@ -1026,12 +1129,14 @@ BEGIN
     -- The nearest `beam` nodes of each level, down to the parents of the leaves.
     FOR level IN 2 .. g.levels LOOP
         parents := ARRAY(SELECT "ix".cell_of(best.ranked) FROM (
-            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_a AS c WHERE c.parent = ANY (parents)
+            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".nodes_a AS c WHERE c.parent = ANY (parents)
             ORDER BY 1 LIMIT beam) AS best (ranked));
     END LOOP;
     leaves := ARRAY(
-        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_a AS c WHERE c.parent = ANY (parents) ORDER BY 1 LIMIT wanted);
-    IF leaves[1] IS NULL THEN
+        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".nodes_a AS c WHERE c.parent = ANY (parents) ORDER BY 1 LIMIT wanted);
+    IF leaves[1] IS NULL AND NOT "ix".may_know_centres_a() THEN
+        RETURN g.n_bits || ARRAY(SELECT generate_series(0, g.cells - 1));
+    ELSIF leaves[1] IS NULL THEN
         PERFORM "ix".lost_cells();
     END IF;
     reach := CASE WHEN probes IS NULL THEN g.reaches[tier] * ("ix".distance_of(leaves[1]) + 1) END;
@@ -1050,30 +1155,33 @@ BEGIN
 END
 $$;
 
--- Ranked but in no order, the leaves that can hold a code within `radius`, strays aside.
+-- Ranked but in no order, the leaves that can hold a code within `radius`, strays aside. A caller who may not know the
+-- centres gets every leaf, here and above, as if at distance 0.
 CREATE OR REPLACE FUNCTION "ix".cells_within_a(code varbit, radius integer, g "ix".generations) RETURNS bigint[]
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
     bound float8 := radius;
     -- A code lies below one of its own nearest tops, and those are at most `radius` nearer to it than to the query.
     farthest float8 := coalesce(2 * radius + (
-        SELECT "ix".hamming(c.centre, code) FROM "ix".centres_a AS c WHERE c.parent = -1 AND g.top_choices > 0
+        SELECT "ix".hamming(c.centre, code) FROM "ix".nodes_a AS c WHERE c.parent = -1 AND g.top_choices > 0
         ORDER BY 1 OFFSET greatest(g.top_choices - 1, 0) LIMIT 1), g.n_bits);
     nodes bigint[] := ARRAY(
-        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_a AS c
+        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".nodes_a AS c
         WHERE c.parent = -1 AND "ix".hamming(c.centre, code) <= least(farthest, c.radius + bound));
 BEGIN
     -- The other bounds follow from the triangle inequality.
     FOR level IN 2 .. g.levels LOOP
         nodes := ARRAY(SELECT near.ranked FROM (SELECT unnest(nodes)) AS above (node), LATERAL (
-            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_a AS c
+            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".nodes_a AS c
             WHERE c.parent = "ix".cell_of(above.node) AND c.extent >= ("ix".distance_of(above.node) - radius)::smallint
               AND "ix".hamming(c.centre, code) <= c.radius + bound
             OFFSET 0) AS near (ranked));
     END LOOP;
-    IF cardinality(nodes) = 0 THEN
-        PERFORM "ix".lost_cells() WHERE NOT EXISTS (SELECT FROM "ix".centres_a);
+    IF cardinality(nodes) = 0 AND NOT "ix".may_know_centres_a() THEN
+        RETURN ARRAY(SELECT generate_series(0, g.cells - 1));
+    ELSIF cardinality(nodes) = 0 THEN
+        PERFORM "ix".lost_cells() WHERE NOT EXISTS (SELECT FROM "ix".nodes_a);
     END IF;
     RETURN nodes;
 END
@@ -1091,7 +1199,7 @@ DECLARE
     bound float8;
 BEGIN
     -- Any n codes bound the answer, and those of the nearest leaves do so closely.
-    WHILE n <= 1000000 AND probes < g.cells AND last_distance IS NULL LOOP
+    WHILE n <= 1000000 AND probes < g.cells AND last_distance IS NULL AND "ix".may_know_centres_a() LOOP
         cells := ("ix".route_a(code, NULL, probes::integer, g))[2:];
         last_distance := (
             SELECT "ix".hamming(c.code, code) FROM "ix".codes_a AS c WHERE c.cell = ANY (cells) ORDER BY 1 OFFSET n - 1 LIMIT 1);
@@ -1184,14 +1292,31 @@ BEGIN
 END
 $$;
 
+CREATE OR REPLACE FUNCTION "ix".is_blended_b() RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM "ix".generations AS g WHERE g.slot = 'b' AND g.blended);
+END
+$$;
+
+-- A centre that is not blended can be the code of a hidden row. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".may_know_centres_b() RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN NOT row_security_active("ix".source_table()) OR "ix".is_blended_b();
+
+-- The tree as a search may know it. The view has the owner's rights, but its functions ask for the caller's. Naming the
+-- user's table checks the caller's right to it.
+CREATE OR REPLACE VIEW "ix".nodes_b AS
+SELECT c.parent, c.cell, c.extent, c.radius, c.centre FROM "ix".centres_b AS c
+WHERE (SELECT "ix".may_know_centres_b() FROM (SELECT) AS once LEFT JOIN "ix".source() AS t ON false);
+
 -- Where a search for `depth` results looks: first a Hamming distance past which rows are not worth weighing, then the
 -- leaves, nearest first. The build has tuned both, unless the caller sets the number of leaves with `probes`. When the
 -- caller asks for at least the default number, or gives no depth, every row in them is weighed. The tree is descended
 -- as for a new code, so a stored row finds itself. There may be fewer leaves than `probes`, unless that covers all.
 CREATE OR REPLACE FUNCTION "ix".route_b(code varbit, depth float8, probes integer, g "ix".generations) RETURNS integer[]
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
 DECLARE
-    tier integer := width_bucket(depth - 0.001::float8, '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::float8[]) + 1;
+    tier integer := "ix".tier_of(depth);
     wanted integer := coalesce(probes, g.probes[tier], g.cells);
     beam integer := CASE WHEN wanted < g.cells THEN greatest(4, wanted / 4) END;
     parents integer[] := '{-1}';
@@ -1203,12 +1328,14 @@ BEGIN
     -- The nearest `beam` nodes of each level, down to the parents of the leaves.
     FOR level IN 2 .. g.levels LOOP
         parents := ARRAY(SELECT "ix".cell_of(best.ranked) FROM (
-            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_b AS c WHERE c.parent = ANY (parents)
+            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".nodes_b AS c WHERE c.parent = ANY (parents)
             ORDER BY 1 LIMIT beam) AS best (ranked));
     END LOOP;
     leaves := ARRAY(
-        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_b AS c WHERE c.parent = ANY (parents) ORDER BY 1 LIMIT wanted);
-    IF leaves[1] IS NULL THEN
+        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".nodes_b AS c WHERE c.parent = ANY (parents) ORDER BY 1 LIMIT wanted);
+    IF leaves[1] IS NULL AND NOT "ix".may_know_centres_b() THEN
+        RETURN g.n_bits || ARRAY(SELECT generate_series(0, g.cells - 1));
+    ELSIF leaves[1] IS NULL THEN
         PERFORM "ix".lost_cells();
     END IF;
     reach := CASE WHEN probes IS NULL THEN g.reaches[tier] * ("ix".distance_of(leaves[1]) + 1) END;
@@ -1227,30 +1354,33 @@ BEGIN
 END
 $$;
 
--- Ranked but in no order, the leaves that can hold a code within `radius`, strays aside.
+-- Ranked but in no order, the leaves that can hold a code within `radius`, strays aside. A caller who may not know the
+-- centres gets every leaf, here and above, as if at distance 0.
 CREATE OR REPLACE FUNCTION "ix".cells_within_b(code varbit, radius integer, g "ix".generations) RETURNS bigint[]
-LANGUAGE plpgsql STABLE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
     bound float8 := radius;
     -- A code lies below one of its own nearest tops, and those are at most `radius` nearer to it than to the query.
     farthest float8 := coalesce(2 * radius + (
-        SELECT "ix".hamming(c.centre, code) FROM "ix".centres_b AS c WHERE c.parent = -1 AND g.top_choices > 0
+        SELECT "ix".hamming(c.centre, code) FROM "ix".nodes_b AS c WHERE c.parent = -1 AND g.top_choices > 0
         ORDER BY 1 OFFSET greatest(g.top_choices - 1, 0) LIMIT 1), g.n_bits);
     nodes bigint[] := ARRAY(
-        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_b AS c
+        SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".nodes_b AS c
         WHERE c.parent = -1 AND "ix".hamming(c.centre, code) <= least(farthest, c.radius + bound));
 BEGIN
     -- The other bounds follow from the triangle inequality.
     FOR level IN 2 .. g.levels LOOP
         nodes := ARRAY(SELECT near.ranked FROM (SELECT unnest(nodes)) AS above (node), LATERAL (
-            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".centres_b AS c
+            SELECT "ix".ranked(c.centre, code, c.cell) FROM "ix".nodes_b AS c
             WHERE c.parent = "ix".cell_of(above.node) AND c.extent >= ("ix".distance_of(above.node) - radius)::smallint
               AND "ix".hamming(c.centre, code) <= c.radius + bound
             OFFSET 0) AS near (ranked));
     END LOOP;
-    IF cardinality(nodes) = 0 THEN
-        PERFORM "ix".lost_cells() WHERE NOT EXISTS (SELECT FROM "ix".centres_b);
+    IF cardinality(nodes) = 0 AND NOT "ix".may_know_centres_b() THEN
+        RETURN ARRAY(SELECT generate_series(0, g.cells - 1));
+    ELSIF cardinality(nodes) = 0 THEN
+        PERFORM "ix".lost_cells() WHERE NOT EXISTS (SELECT FROM "ix".nodes_b);
     END IF;
     RETURN nodes;
 END
@@ -1268,7 +1398,7 @@ DECLARE
     bound float8;
 BEGIN
     -- Any n codes bound the answer, and those of the nearest leaves do so closely.
-    WHILE n <= 1000000 AND probes < g.cells AND last_distance IS NULL LOOP
+    WHILE n <= 1000000 AND probes < g.cells AND last_distance IS NULL AND "ix".may_know_centres_b() LOOP
         cells := ("ix".route_b(code, NULL, probes::integer, g))[2:];
         last_distance := (
             SELECT "ix".hamming(c.code, code) FROM "ix".codes_b AS c WHERE c.cell = ANY (cells) ORDER BY 1 OFFSET n - 1 LIMIT 1);
@@ -1948,7 +2078,7 @@ BEGIN
 END
 $$;
 
--- Turns a JSON filter into SQL. Column names come from the catalog, and every value becomes a quoted literal.
+-- The values of a filter. Each becomes a quoted literal, of the type in which PostgreSQL would compare it.
 
 -- The type under any domains.
 CREATE OR REPLACE FUNCTION "ix".base_type(type regtype) RETURNS regtype LANGUAGE plpgsql STABLE STRICT AS $$
@@ -1964,13 +2094,21 @@ RETURN CASE WHEN strpos(key, '::') > 0 AND substring(key FROM strpos(key, '::') 
         '{numeric, float4, float8, date, timestamp, timestamptz, time, timetz, interval, uuid, bytea, inet, cidr}'::text[])
     THEN ('pg_catalog.' || split_part(key, '::', 2))::regtype END;
 
+-- An object's keys as a JSON array. It is inlined, where jsonb_object_keys would cost PL/pgSQL a whole query.
+CREATE OR REPLACE FUNCTION "ix".keys_of(object jsonb) RETURNS jsonb LANGUAGE sql IMMUTABLE
+RETURN jsonb_path_query_array(object, '$.keyvalue().key');
+
+-- The sign of an operator that compares with one value, or NULL. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".comparison(operator text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN '{"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "lte": "<=", "gt": ">", "ge": ">=", "gte": ">="}'::jsonb ->> operator;
+
 -- A value of a filter as text.
 CREATE OR REPLACE FUNCTION "ix".filter_value(column_name text, column_type regtype, value jsonb) RETURNS text
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
     IF value = 'null' THEN
         RAISE null_value_not_allowed USING MESSAGE = format('the filter on column "%s" holds a null', column_name),
-            HINT = 'A null matches no row. Leave the column out to search all rows.';
+            HINT = 'A null equals nothing. For the rows that have no value there, use the condition {"is_null": true}.';
     ELSIF column_type = 'jsonb'::regtype THEN
         RETURN value::text;
     ELSIF jsonb_typeof(value) IN ('array', 'object') THEN
@@ -2058,8 +2196,17 @@ CREATE OR REPLACE FUNCTION "ix".filter_list(
 ) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     condition text;
+    usual text[];
 BEGIN
-    IF one_by_one AND given IS NULL THEN
+    IF given IS NULL AND NOT one_by_one AND jsonb_array_length(list) <= 1000 THEN
+        FOR place IN 0 .. jsonb_array_length(list) - 1 LOOP
+            EXIT WHEN "ix".is_usual(column_type, list -> place) IS NOT TRUE;
+            usual := usual || (list ->> place);
+        END LOOP;
+        IF cardinality(usual) = jsonb_array_length(list) THEN
+            RETURN format('t.%I = ANY (%L)', column_name, usual);
+        END IF;
+    ELSIF one_by_one AND given IS NULL THEN
         RETURN coalesce((
             SELECT string_agg(
                 format('t.%I = %L%s', column_name, o.literal, "ix".filter_cast(column_name, column_type, o.type)), ' OR ')
@@ -2082,103 +2229,397 @@ BEGIN
 END
 $$;
 
--- The condition on a row t of the table.
-CREATE OR REPLACE FUNCTION "ix".filter_condition(filter jsonb) RETURNS text
-LANGUAGE plpgsql STABLE AS $$
+-- A pattern for LIKE. PostgreSQL would refuse a backslash at its end only once some row had matched up to there.
+CREATE OR REPLACE FUNCTION "ix".filter_pattern(column_name text, value jsonb) RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
-    operators CONSTANT jsonb :=
-        '{"eq": "=", "ne": "<>", "lt": "<", "le": "<=", "lte": "<=", "gt": ">", "ge": ">=", "gte": ">="}'::jsonb;
-    matching text := 'true';
-    name text;
-    wanted jsonb;
-    described record;
-    compared_type regtype;
-    keys text[];
-    key text;
-    value jsonb;
-    operator text;
-    given regtype;
-    operand record;
-    value_text text;
-    literal text;
-    lists text;
+    pattern text := "ix".filter_value(column_name, 'text', value);
 BEGIN
-    IF jsonb_typeof(filter) <> 'object' THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('a filter must be a JSON object, not %s', filter),
-            HINT = 'For example {"shop": 7, "price": {"lt": 50}}.';
+    IF jsonb_typeof(value) <> 'string' THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('the filter on column "%s" needs text as its pattern, not %s', column_name, value);
+    ELSIF (length(pattern) - length(rtrim(pattern, chr(92)))) % 2 = 1 THEN
+        RAISE invalid_escape_sequence USING
+            MESSAGE = format('the filter on column "%s" has a pattern that ends with a lone backslash', column_name),
+            HINT = 'Two backslashes match one.';
     END IF;
-    FOR described IN
+    RETURN pattern;
+END
+$$;
+
+-- The conditions of a filter on a field of a jsonb column. They cast nothing that a row holds, so a field that is missing
+-- or has another type just does not match. They are made of @>, @? and subscripts: postgres_fdw does not send -> and ->>
+-- to a shard, because their text has a collation.
+
+-- The keys that lead to the field: those after the dots in its name, and then those of the condition's `path`.
+CREATE OR REPLACE FUNCTION "ix".field_path(column_name text, column_type regtype, dotted text[], listed jsonb) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    IF column_type <> 'jsonb'::regtype THEN
+        RAISE wrong_object_type USING
+            MESSAGE = format('the filter names a field of column "%s", which has type %s and not jsonb', column_name, column_type);
+    ELSIF listed IS NULL THEN
+        RETURN dotted;
+    ELSIF jsonb_path_match(listed, 'strict $.type() != "array" || $.size() == 0 || $.size() > 32 || $[*].type() != "string"') THEN
+        RAISE invalid_parameter_value USING MESSAGE = format(
+            'the filter on column "%s" needs a list of 1 to 32 keys as its path, not %s', column_name, left(listed::text, 200));
+    END IF;
+    RETURN dotted || ARRAY(SELECT jsonb_array_elements_text(listed));
+END
+$$;
+
+-- A value, or a list of them, as a document holds it. Its operator may have named a type that JSON lacks.
+CREATE OR REPLACE FUNCTION "ix".field_value(field text, given regtype, value jsonb) RETURNS jsonb LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    number numeric;
+BEGIN
+    PERFORM "ix".filter_value(field, 'jsonb', value);
+    IF given IS NULL OR given = ANY ('{date, uuid, inet, cidr}'::regtype[]) THEN
+        RETURN value;
+    ELSIF jsonb_typeof(value) = 'array' THEN
+        RETURN to_jsonb(ARRAY(SELECT "ix".field_value(field, given, jsonb_array_elements(value))));
+    ELSIF given = ANY ('{numeric, float4, float8}'::regtype[]) THEN
+        number := value #>> '{}';
+        IF abs(number) < 'Infinity' THEN
+            RETURN to_jsonb(number);
+        END IF;
+    END IF;
+    RAISE invalid_parameter_value USING
+        MESSAGE = format('the filter on column "%s" cannot compare JSON with the %s %s', field, given, value #>> '{}'),
+        HINT = 'Give text or a finite number, in the form that the documents have.';
+END
+$$;
+
+-- The columns that an index of the table has in an expression or in its WHERE.
+CREATE OR REPLACE FUNCTION "ix".columns_in_index_expressions() RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT a.attname FROM pg_catalog.pg_index AS i
+        JOIN pg_catalog.pg_depend AS d ON d.classid = 'pg_catalog.pg_class'::regclass AND d.objid = i.indexrelid AND d.refobjid = i.indrelid
+        JOIN pg_catalog.pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = d.refobjsubid
+        WHERE i.indrelid = "ix".source_table() AND (i.indexprs IS NOT NULL OR i.indpred IS NOT NULL) AND a.attnum <> ALL (i.indkey));
+END
+$$;
+
+-- The condition that `document` meets a predicate of jsonpath. Strict mode looks into no array, and inside ?() a missing
+-- key or a wrong type is no error.
+CREATE OR REPLACE FUNCTION "ix".json_test(document text, predicate text) RETURNS text LANGUAGE sql STABLE
+RETURN format('%s @? %L', document, 'strict $ ? (' || predicate || ')');
+
+-- One condition on the field at `path`. It is NULL only where the column is, and for is_null and exists not even there.
+CREATE OR REPLACE FUNCTION "ix".field_condition(column_name text, path text[], operator text, given regtype, value jsonb, negated boolean)
+RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    field text := array_to_string(column_name || path, '.');
+    document text := format('t.%I', column_name);
+    -- The field in the spellings of jsonpath, of subscripts, and of -> and ->>.
+    item text := '@';
+    subscripted text := document;
+    as_json text := document;
+    as_text text;
+    -- What stands around a value in the least document that has it at `path`.
+    opening text := '';
+    closing text := repeat('}', cardinality(path));
+    key text;
+    present text;
+    list jsonb;
+    documents jsonb[];
+    condition text;
+    -- What follows from the condition, as an index on an expression would spell it.
+    implied text;
+BEGIN
+    FOREACH key IN ARRAY path LOOP
+        item := item || '.' || to_json(key);
+        subscripted := format('%s[%L]', subscripted, key);
+        as_text := format('%s ->> %L', as_json, key);
+        as_json := format('%s -> %L', as_json, key);
+        opening := opening || '{' || to_json(key) || ':';
+    END LOOP;
+    present := as_text || ' IS NOT NULL';
+    value := "ix".field_value(field, given, value);
+
+    IF operator IN ('is_null', 'exists') THEN
+        condition := CASE operator WHEN 'is_null' THEN 'NOT (' || present || ')' ELSE concat_ws(' AND ', document || ' IS NOT NULL',
+            -- A GIN index can serve this.
+            format('%s ? %L', document, path[1]),
+            "ix".json_test(document, 'exists(' || item || ')')) END;
+        RETURN CASE value WHEN 'true' THEN condition ELSE 'NOT (' || condition || ')' END;
+    ELSIF operator IN ('like', 'ilike') THEN
+        RETURN format('%s %s %L AND %s',
+            as_text, operator, "ix".filter_pattern(field, value), "ix".json_test(document, item || '.type() == "string"'));
+    ELSIF "ix".comparison(operator) NOT IN ('=', '<>') THEN
+        IF jsonb_typeof(value) NOT IN ('number', 'string') THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('the filter on column "%s" needs a number or text for %s, not %s', field, operator, left(value::text, 200));
+        END IF;
+        condition := "ix".json_test(document, concat_ws(' ', item, "ix".comparison(operator), value));
+        -- jsonpath orders text by code points, and an index by its collation.
+        implied := CASE jsonb_typeof(value) WHEN 'number' THEN format('%s %s %L', as_json, "ix".comparison(operator), value) END;
+    ELSE
+        list := CASE
+            WHEN operator IN ('in', 'nin', 'overlaps') THEN value
+            -- As with @> on the field itself, an array contains each of its scalars.
+            WHEN operator = 'contains' AND jsonb_typeof(value) NOT IN ('array', 'object') THEN jsonb_build_array(value, jsonb_build_array(value))
+            ELSE jsonb_build_array(value) END;
+        IF list @> '[null]' THEN
+            PERFORM "ix".filter_value(field, 'jsonb', 'null');
+        END IF;
+        documents := ARRAY(
+            SELECT (opening || CASE WHEN operator IN ('has', 'overlaps') THEN jsonb_build_array(e) ELSE e END::text || closing)::jsonb
+            FROM jsonb_array_elements(list) AS e);
+        condition := CASE cardinality(documents) WHEN 1 THEN format('%s @> %L', document, documents[1])
+            ELSE format('%s @> ANY (%L::jsonb[])', document, documents) END;
+        IF operator IN ('eq', 'ne', 'in', 'nin') THEN
+            documents := ARRAY(SELECT jsonb_array_elements(list));
+            implied := concat_ws(' AND ', format('%s = ANY (%L)', as_json, documents), CASE WHEN NOT list @? 'strict $[*] ? (@.type() != "string")'
+                THEN format('%s = ANY (%L)', as_text, ARRAY(SELECT jsonb_array_elements_text(list))) END);
+            -- To contain a scalar is to equal it, which is not so for an array or an object. And only = can hash a long list.
+            IF cardinality(documents) > 100 OR list @? 'strict $[*] ? (@.type() == "array" || @.type() == "object")' THEN
+                condition := format('%s = ANY (%L) AND %s', subscripted, documents, CASE WHEN cardinality(documents) > 100 THEN present ELSE condition END);
+            END IF;
+            IF operator IN ('ne', 'nin') THEN
+                RETURN format('%s AND NOT (%s)', present, condition);
+            END IF;
+        END IF;
+    END IF;
+    -- Each further condition makes the planner expect fewer rows, so add one only where an index may need it.
+    IF implied IS NOT NULL AND NOT negated AND column_name = ANY ("ix".columns_in_index_expressions()) THEN
+        RETURN condition || ' AND ' || implied;
+    END IF;
+    RETURN condition;
+END
+$$;
+
+-- The conditions of a filter on one column.
+
+-- The column that a key names, and the `path` to a field if the key goes on after a dot. The longest name wins. A column
+-- called $and, $or or $not, or the same with more dollar signs, is written with one more.
+CREATE OR REPLACE FUNCTION "ix".filter_column(
+    key text, OUT name text, OUT path text[], OUT type regtype, OUT category "char", OUT element regtype, OUT has_no_array boolean,
+    OUT stands_in boolean
+) LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    is_domain boolean;
+BEGIN
+    name := CASE WHEN starts_with(key, '$') AND ltrim(key, '$') IN ('and', 'or', 'not') THEN substr(key, 2) ELSE key END;
+    LOOP
         -- On a coordinator, text stands in for a type that is not built in. postgres_fdw lets the shard read a
         -- constant in the column's real type only where it stands alone beside an operator.
-        SELECT f.name, found.* FROM (SELECT jsonb_object_keys(filter)) AS f (name) LEFT JOIN LATERAL (
-            SELECT t.oid::regtype AS type, t.typelem::regtype AS element, t.typarray = 0 AS has_no_array, t.typtype = 'd' AS is_domain,
-                false AS stands_in
-            FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS t ON t.oid = a.atttypid
-            WHERE a.attrelid = "ix".source_table() AND a.attname = f.name::name AND a.attname::text = f.name
-              AND a.attnum > 0 AND NOT a.attisdropped
-            OFFSET 0) AS found ON true
-    LOOP
-        name := described.name;
-        IF described.is_domain THEN
-            SELECT t.oid, t.typelem, t.typarray = 0 INTO described.type, described.element, described.has_no_array
-            FROM pg_catalog.pg_type AS t WHERE t.oid = "ix".base_type(described.type);
-        ELSIF described.type IS NULL THEN
-            RAISE undefined_column USING MESSAGE = format(
-                'the filter names column "%s", which table %s does not have', name, "ix".source_table());
+        SELECT t.oid, t.typcategory, t.typelem, t.typarray = 0, t.typtype = 'd',
+            false
+        INTO type, category, element, has_no_array, is_domain, stands_in
+        FROM pg_catalog.pg_attribute AS a JOIN pg_catalog.pg_type AS t ON t.oid = a.atttypid
+        WHERE a.attrelid = "ix".source_table() AND a.attname = name::name AND a.attname::text = name AND a.attnum > 0 AND NOT a.attisdropped;
+        EXIT WHEN FOUND;
+        IF strpos(name, '.') = 0 OR cardinality(path) >= 32 THEN
+            RAISE undefined_column USING
+                MESSAGE = format('the filter names column "%s", which table %s does not have', left(key, 200), "ix".source_table());
         END IF;
-        wanted := filter -> name;
-        IF jsonb_typeof(wanted) = 'array' THEN
-            matching := matching || ' AND (' || "ix".filter_list(
-                name, described.type, NULL, wanted, described.stands_in OR described.has_no_array) || ')';
-            CONTINUE;
-        ELSIF jsonb_typeof(wanted) <> 'object' THEN
-            wanted := jsonb_build_object('eq', wanted);
-            keys := '{eq}';
-        ELSE
-            -- An empty object gets one turn, in which it is refused.
-            keys := coalesce(NULLIF(ARRAY(SELECT jsonb_object_keys(wanted)), '{}'), '{NULL}');
-        END IF;
+        path := split_part(name, '.', -1) || path;
+        name := left(name, -length(path[1]) - 1);
+    END LOOP;
+    IF is_domain THEN
+        SELECT t.oid, t.typelem, t.typarray = 0 INTO type, element, has_no_array FROM pg_catalog.pg_type AS t WHERE t.oid = "ix".base_type(type);
+    END IF;
+END
+$$;
 
-        lists := NULL;
-        FOREACH key IN ARRAY keys LOOP
-            value := wanted -> key;
-            given := "ix".given_type(key);
-            operator := CASE WHEN given IS NULL THEN key ELSE split_part(key, '::', 1) END;
-            IF operator = 'in' AND jsonb_typeof(value) = 'array' THEN
-                -- The lists of several types make up one.
-                lists := concat_ws(' OR ', lists, "ix".filter_list(
-                    name, described.type, given, value, described.stands_in OR described.has_no_array));
-            ELSIF operators ? operator OR operator = 'has' THEN
-                compared_type := described.type;
-                IF operator = 'has' AND described.element = 0 THEN
-                    RAISE wrong_object_type USING
-                        MESSAGE = format('the filter on column "%s" cannot use has, which needs an array, on %s', name, described.type);
-                ELSIF operator = 'has' THEN
-                    compared_type := "ix".base_type(described.element);
-                END IF;
-                IF given IS NULL AND "ix".is_usual(compared_type, value) THEN
-                    value_text := value #>> '{}';
-                    literal := quote_literal(value_text);
-                ELSE
-                    operand := "ix".filter_operand(name, compared_type, given, value);
-                    value_text := operand.literal;
-                    literal := concat(quote_literal(value_text), "ix".filter_cast(name, compared_type, operand.type));
-                END IF;
-                matching := matching || CASE
-                    WHEN operator <> 'has' THEN format(' AND t.%I %s %s', name, operators ->> operator, literal)
-                    WHEN described.stands_in THEN format(' AND t.%I @> %L', name, ARRAY[value_text])
-                    ELSE format(' AND %s = ANY (t.%I)', literal, name) END;
+-- The condition that an array holds all of `list`, or any of it. Values of the elements' type go into one @> or &&, which
+-- a GIN index can serve. The extension intarray has operators of those names, but they fail on an array that holds a NULL.
+CREATE OR REPLACE FUNCTION "ix".array_condition(
+    column_name text, element regtype, stands_in boolean, given regtype, list jsonb, needs_all boolean, negated boolean
+) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    base regtype := "ix".base_type(element);
+    operand record;
+    cast_text text;
+    alike text[];
+    terms text[];
+    term text;
+BEGIN
+    FOR place IN 0 .. jsonb_array_length(list) - 1 LOOP
+        IF given IS NULL AND "ix".is_usual(element, list -> place) THEN
+            alike := alike || (list ->> place);
+            CONTINUE;
+        END IF;
+        operand := "ix".filter_operand(column_name, base, given, list -> place);
+        cast_text := "ix".filter_cast(column_name, base, operand.type);
+        IF stands_in OR coalesce(operand.type, base) = element THEN
+            alike := alike || operand.literal;
+        ELSE
+            -- This is NULL, not false, if the array holds a NULL.
+            term := format('%L%s = ANY (t.%I)', operand.literal, cast_text, column_name);
+            terms := terms || CASE WHEN negated THEN format('%1$s AND (%1$s) IS NOT NULL', term) ELSE term END;
+        END IF;
+    END LOOP;
+    IF alike IS NOT NULL OR terms IS NULL THEN
+        terms := terms || format('t.%I OPERATOR(pg_catalog.%s) %L', column_name, CASE WHEN needs_all THEN '@>' ELSE '&&' END, coalesce(alike, '{}'));
+    END IF;
+    RETURN array_to_string(terms, CASE WHEN needs_all THEN ' AND ' ELSE ' OR ' END);
+END
+$$;
+
+-- The conditions `wanted` on what `target` names, each after an AND.
+CREATE OR REPLACE FUNCTION "ix".column_conditions(target text, wanted jsonb, negated boolean) RETURNS text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    c record := "ix".filter_column(target);
+    matching text := '';
+    keys jsonb;
+    key text;
+    value jsonb;
+    given regtype;
+    operator text;
+    operand record;
+    term text;
+    -- Lists of several types make up one.
+    any_in text;
+    any_overlap text;
+    needs_value boolean := false;
+BEGIN
+    IF jsonb_typeof(wanted) <> 'object' THEN
+        wanted := jsonb_build_object(CASE jsonb_typeof(wanted) WHEN 'array' THEN 'in' ELSE 'eq' END, wanted);
+    END IF;
+    keys := "ix".keys_of(wanted) - 'path';
+    IF c.path IS NOT NULL OR wanted ? 'path' THEN
+        c.path := "ix".field_path(c.name, c.type, c.path, wanted -> 'path');
+    END IF;
+
+    -- An object with no operator gets one turn, in which it is refused.
+    FOR place IN 0 .. greatest(jsonb_array_length(keys) - 1, 0) LOOP
+        key := keys ->> place;
+        value := wanted -> key;
+        given := "ix".given_type(key);
+        operator := CASE WHEN given IS NULL THEN key ELSE split_part(key, '::', 1) END;
+        IF c.path IS NULL AND "ix".comparison(operator) IS NOT NULL THEN
+            IF given IS NULL AND "ix".is_usual(c.type, value) THEN
+                term := quote_literal(value #>> '{}');
             ELSE
-                RAISE invalid_parameter_value USING
-                    MESSAGE = format('cannot use %s as the filter on column "%s"', left(wanted::text, 200), name),
-                    HINT = 'The operators are eq, ne, lt, le, gt, ge, has, and in, which takes a list.';
+                operand := "ix".filter_operand(c.name, c.type, given, value);
+                term := concat(quote_literal(operand.literal), "ix".filter_cast(c.name, c.type, operand.type));
             END IF;
-        END LOOP;
-        matching := concat(matching, ' AND (' || lists || ')');
+            matching := format('%s AND t.%I %s %s', matching, c.name, "ix".comparison(operator), term);
+            needs_value := true;
+            CONTINUE;
+        ELSIF (CASE
+            WHEN operator IN ('in', 'nin', 'overlaps') OR operator = 'contains' AND c.category = 'A' THEN jsonb_typeof(value) = 'array'
+            WHEN operator = 'is_null' OR operator = 'exists' AND c.path IS NOT NULL THEN jsonb_typeof(value) = 'boolean'
+            ELSE operator IN ('has', 'contains', 'like', 'ilike') OR "ix".comparison(operator) IS NOT NULL END) IS NOT TRUE
+        THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('cannot use %s as the filter on column "%s"', left(wanted::text, 200), target),
+                HINT = 'The operators are eq, ne, lt, le, gt, ge, like, ilike and has; in, nin, overlaps and contains, which take a list; '
+                    'and is_null, which takes true or false.' || CASE c.type WHEN 'jsonb'::regtype THEN format(
+                    ' On jsonb, contains takes any document. A field is named as in "%s.colour", and has exists too.', c.name) ELSE '' END;
+        ELSIF operator = 'nin' AND value = '[]' THEN
+            CONTINUE;
+        ELSIF c.path IS NOT NULL OR c.type = 'jsonb'::regtype AND operator IN ('has', 'contains', 'overlaps') THEN
+            term := "ix".field_condition(c.name, coalesce(c.path, '{}'), operator, given, value, negated);
+        ELSIF operator IN ('in', 'nin') THEN
+            term := "ix".filter_list(c.name, c.type, given, value, c.stands_in OR c.has_no_array);
+            term := CASE operator WHEN 'nin' THEN 'NOT (' || term || ')' ELSE term END;
+        ELSIF operator = 'is_null' THEN
+            term := format('%st.%I IS NULL', CASE value WHEN 'false' THEN 'NOT ' END, c.name);
+        ELSIF operator IN ('like', 'ilike') AND c.category = 'S' THEN
+            term := format('t.%I %s %L', c.name, operator, "ix".filter_pattern(c.name, value));
+        ELSIF operator NOT IN ('like', 'ilike') AND c.category = 'A' THEN
+            term := "ix".array_condition(c.name, c.element, c.stands_in, given,
+                CASE operator WHEN 'has' THEN jsonb_build_array(value) ELSE value END, operator <> 'overlaps', negated);
+        ELSE
+            RAISE wrong_object_type USING MESSAGE = format('the filter on column "%s" cannot use %s, which needs %s, on %s',
+                c.name, operator, CASE WHEN operator IN ('like', 'ilike') THEN 'text' ELSE 'an array or jsonb' END, c.type);
+        END IF;
+        needs_value := needs_value OR operator NOT IN ('is_null', 'exists');
+        IF operator = 'in' THEN
+            any_in := concat_ws(' OR ', any_in, term);
+        ELSIF operator = 'overlaps' THEN
+            any_overlap := concat_ws(' OR ', any_overlap, term);
+        ELSE
+            matching := matching || ' AND (' || term || ')';
+        END IF;
+    END LOOP;
+    RETURN concat(matching, ' AND (' || any_in || ')', ' AND (' || any_overlap || ')',
+        CASE WHEN negated AND needs_value THEN format(' AND NOT t.%I IS NULL', c.name) END);
+END
+$$;
+
+-- Turns a JSON filter into SQL. Its keys are $and, $or and $not, which hold further filters, and the names of columns.
+
+-- The condition on a row t of the table. A part that is `negated` must be false where SQL's would be NULL, so that $not
+-- keeps exactly the other rows. IS NOT TRUE would do that too, but neither an index nor a shard can take it.
+CREATE OR REPLACE FUNCTION "ix".filter_condition(filter jsonb, depth integer = 0, negated boolean = false) RETURNS text
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    matching text := 'true';
+    keys jsonb;
+    key text;
+BEGIN
+    IF jsonb_typeof(filter) <> 'object' THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('a filter must be a JSON object, not %s', left(filter::text, 200)),
+            HINT = 'For example {"shop": 7, "price": {"lt": 50}}.';
+    END IF;
+    keys := "ix".keys_of(coalesce(filter, '{}'));
+    FOR place IN 0 .. jsonb_array_length(keys) - 1 LOOP
+        key := keys ->> place;
+        IF key NOT IN ('$and', '$or', '$not') THEN
+            matching := matching || "ix".column_conditions(key, filter -> key, negated);
+        ELSIF depth >= 32 THEN
+            RAISE invalid_parameter_value USING MESSAGE = 'a filter may nest $and, $or and $not at most 32 deep';
+        ELSIF key = '$not' THEN
+            matching := matching || ' AND NOT (' || "ix".filter_condition(filter -> key, depth + 1, NOT negated) || ')';
+        ELSIF jsonb_typeof(filter -> key) = 'array' THEN
+            matching := matching || ' AND (' || coalesce((
+                SELECT string_agg("ix".filter_condition(part, depth + 1, negated), CASE key WHEN '$or' THEN ' OR ' ELSE ' AND ' END)
+                FROM jsonb_array_elements(filter -> key) AS part), (key = '$and')::text) || ')';
+        ELSE
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('%s takes a list of filters, not %s', key, left(filter ->> key, 200)),
+                HINT = format('For example {"%1$s": [{"shop": 7}, {"sale": true}]}. A column of this name is written $%1$s.', key);
+        END IF;
     END LOOP;
     RETURN matching;
 END
 $$;
+
+-- The same filter, with the keys of its $and lifted to the top wherever the top does not have them yet.
+CREATE OR REPLACE FUNCTION "ix".flattened(filter jsonb, depth integer) RETURNS jsonb LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    parts jsonb := filter -> '$and';
+    part record;
+    rest jsonb[];
+BEGIN
+    -- filter_condition refuses what is wrong.
+    IF jsonb_typeof(parts) IS DISTINCT FROM 'array' OR parts @? 'strict $[*] ? (@.type() != "object")' OR depth >= 32 THEN
+        RETURN filter;
+    END IF;
+    filter := filter - '$and';
+    FOR part IN SELECT e.* FROM jsonb_array_elements(parts) AS member, jsonb_each("ix".flattened(member, depth + 1)) AS e LOOP
+        IF part.key = '$and' OR filter ? part.key THEN
+            rest := rest || jsonb_build_object(part.key, part.value);
+        ELSE
+            filter := filter || jsonb_build_object(part.key, part.value);
+        END IF;
+    END LOOP;
+    RETURN CASE WHEN rest IS NULL THEN filter ELSE filter || jsonb_build_object('$and', rest) END;
+END
+$$;
+
+-- The columns that a filter names, at any depth.
+CREATE OR REPLACE FUNCTION "ix".filter_columns(filter jsonb) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        WITH RECURSIVE parts (key, value) AS (
+            SELECT '$and', filter
+            UNION ALL
+            SELECT e.key, e.value
+            FROM parts AS p, jsonb_path_query(p.value, 'lax $[*] ? (@.type() == "object")') AS member, jsonb_each(member) AS e
+            WHERE p.key IN ('$and', '$or', '$not')
+        )
+        SELECT CASE WHEN p.key ~ '[$.]' THEN ("ix".filter_column(p.key)).name ELSE p.key END
+        FROM parts AS p WHERE p.key NOT IN ('$and', '$or', '$not'));
+END
+$$;
+
+-- The statements that read the rows which a filter keeps.
 
 -- The FROM and WHERE clauses for the rows t that a filter keeps, and the expression of their key.
 CREATE OR REPLACE FUNCTION "ix".filtered_rows(filter jsonb, OUT clauses text, OUT key text) LANGUAGE plpgsql STABLE AS $$
@@ -2196,29 +2637,53 @@ BEGIN
 END
 $$;
 
--- Whether an index of the table begins with a column of the filter.
+-- Whether an index of the table may find the rows for some part of the filter. An index serves its first column, and
+-- those in its expressions and its WHERE.
 CREATE OR REPLACE FUNCTION "ix".is_indexed(filter jsonb) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    served text[] := ARRAY(
+        SELECT a.attname FROM pg_catalog.pg_index AS i JOIN pg_catalog.pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0]
+        WHERE i.indrelid = "ix".source_table());
 BEGIN
+    IF filter ?| served THEN
+        RETURN true;
+    END IF;
+    served := served || "ix".columns_in_index_expressions();
     RETURN EXISTS (
-        SELECT FROM pg_catalog.pg_index AS i
-        JOIN pg_catalog.pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0]
-        WHERE i.indrelid = "ix".source_table() AND filter ? a.attname);
+        SELECT FROM jsonb_each("ix".flattened(filter, 0)) AS part
+        WHERE part.key <> '$not' AND "ix".filter_columns(jsonb_build_object(part.key, part.value)) <@ served);
 END
 $$;
 
--- Two statements. One lists the matching keys if there are fewer than $1, and otherwise gives $1 of them or no row.
--- The other keeps the first $2 matching hits of $1.
+-- How many rows the planner expects of a statement, and their share of the table, if that is known. Only a VOLATILE
+-- function may run EXPLAIN.
+CREATE OR REPLACE FUNCTION "ix".expected_rows(statement text, OUT matches float8, OUT share float8) LANGUAGE plpgsql VOLATILE AS $$
+DECLARE
+    plan json;
+BEGIN
+    EXECUTE 'EXPLAIN (FORMAT JSON) ' || statement INTO plan;
+    matches := plan #>> '{0, Plan, Plan Rows}';
+    share := (SELECT least(matches / c.reltuples, 1) FROM pg_catalog.pg_class AS c WHERE c.oid = "ix".source_table() AND c.reltuples > 0);
+END
+$$;
+
+-- Three statements. The first lists the matching keys if there are fewer than $1, and otherwise gives $1 of them or no
+-- row. The second keeps the first $2 matching hits of $1. The third is for expected_rows, or NULL if the first is cheap.
 CREATE OR REPLACE FUNCTION "ix".filter_statements(filter jsonb) RETURNS text[] LANGUAGE plpgsql STABLE AS $$
 DECLARE
     matching record := "ix".filtered_rows(filter);
-    -- An index can show that there are too many without reading the table. Without one, that would scan twice.
-    indexed boolean := "ix".is_indexed(filter);
+    -- A B-tree can show that there are too many without reading the table. Without one, that would read it twice.
+    indexed boolean := EXISTS (
+        SELECT FROM pg_catalog.pg_index AS i
+        JOIN pg_catalog.pg_attribute AS a ON a.attrelid = i.indrelid AND a.attnum = i.indkey[0]
+        WHERE i.indrelid = "ix".source_table() AND filter ? a.attname AND pg_index_column_has_property(i.indexrelid, 1, 'returnable'));
 BEGIN
     RETURN ARRAY[
         'SELECT ARRAY(SELECT ' || matching.key || matching.clauses
             || CASE WHEN indexed THEN ') WHERE NOT EXISTS (SELECT' || matching.clauses || ' OFFSET $1 - 1)' ELSE ' LIMIT $1)' END,
         'SELECT ARRAY(SELECT h FROM unnest($1) AS h WHERE EXISTS (SELECT FROM (SELECT ' || matching.key || ' AS id'
-            || matching.clauses || ') AS matching WHERE "ix".same_row(matching.id, h.id) OFFSET 0) LIMIT $2)'];
+            || matching.clauses || ') AS matching WHERE "ix".same_row(matching.id, h.id) OFFSET 0) LIMIT $2)',
+        CASE WHEN NOT indexed AND filter IS NOT NULL THEN 'SELECT' || matching.clauses END];
 END
 $$;
 
@@ -2252,7 +2717,8 @@ RETURN CASE WHEN query_is_ordinary AND "ix".is_ordinary(narrow)
     ELSE "ix".wide_distance(wide, query::real[]::float8[]) END;
 
 -- The best `n` of `hits` by true distance.
-CREATE OR REPLACE FUNCTION "ix".reranked(hits "ix".hit[], vector real[], n bigint) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
+CREATE OR REPLACE FUNCTION "ix".reranked(hits "ix".hit[], vector real[], n bigint, g "ix".generations) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
     query "ix".floats := vector;
@@ -2315,9 +2781,20 @@ DECLARE
     needed bigint;
     hits "ix".hit[];
     exhausted boolean;
+    expected record;
 BEGIN
     IF filtered THEN
         statements := "ix".filter_statements(request.filter);
+    END IF;
+    -- Listing rows only to find that there are too many can take most of a search's time, so ask the planner first.
+    IF statements[3] IS NOT NULL AND request.ids IS NULL THEN
+        expected := "ix".expected_rows(statements[3]);
+        IF expected.matches > 2 * greatest(g.few_matches, 4 * n) AND expected.share IS NOT NULL THEN
+            wanted := least(20 * n, 2 * n + 1000, ceil(2 * n / expected.share));
+            few := greatest(g.few_matches, wanted);
+        ELSIF expected.matches > g.few_matches / 2 THEN
+            g.few_matches := 3 * g.few_matches;
+        END IF;
     END IF;
     LOOP
         -- Rank the matching rows themselves while that costs less than sifting candidates.
@@ -2443,9 +2920,20 @@ DECLARE
     needed bigint;
     hits "ix".hit[];
     exhausted boolean;
+    expected record;
 BEGIN
     IF filtered THEN
         statements := "ix".filter_statements(request.filter);
+    END IF;
+    -- Listing rows only to find that there are too many can take most of a search's time, so ask the planner first.
+    IF statements[3] IS NOT NULL AND request.ids IS NULL THEN
+        expected := "ix".expected_rows(statements[3]);
+        IF expected.matches > 2 * greatest(g.few_matches, 4 * n) AND expected.share IS NOT NULL THEN
+            wanted := least(20 * n, 2 * n + 1000, ceil(2 * n / expected.share));
+            few := greatest(g.few_matches, wanted);
+        ELSIF expected.matches > g.few_matches / 2 THEN
+            g.few_matches := 3 * g.few_matches;
+        END IF;
     END IF;
     LOOP
         -- Rank the matching rows themselves while that costs less than sifting candidates.
@@ -2597,8 +3085,7 @@ BEGIN
 END
 $$;
 
--- The view `codes` reads through this function, because a view alone would run with its owner's rights.
-CREATE OR REPLACE FUNCTION "ix".current_codes() RETURNS TABLE (id "pg_catalog"."int8", code varbit) LANGUAGE sql STABLE PARALLEL SAFE AS $$
+CREATE OR REPLACE FUNCTION "ix".all_codes() RETURNS TABLE (id "pg_catalog"."int8", code varbit) LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT t.id, NULL::varbit FROM "ix".source() AS t WHERE false
     UNION ALL
     SELECT c.id, c.code FROM "ix".live_codes_a() AS c WHERE (SELECT ("ix".current_generation()).slot) = 'a'
@@ -2606,6 +3093,11 @@ CREATE OR REPLACE FUNCTION "ix".current_codes() RETURNS TABLE (id "pg_catalog"."
     SELECT c.id, c.code FROM "ix".live_codes_b() AS c WHERE (SELECT ("ix".current_generation()).slot) = 'b'
     UNION ALL
     SELECT c.id, c.code FROM "ix".scanned_codes() AS c WHERE (SELECT ("ix".current_generation()).slot) IS NULL
+$$;
+
+-- The view `codes` reads through this function, because a view alone would run with its owner's rights. Both are inlined.
+CREATE OR REPLACE FUNCTION "ix".current_codes() RETURNS TABLE (id "pg_catalog"."int8", code varbit) LANGUAGE sql STABLE PARALLEL SAFE AS $$
+    SELECT c.id, c.code FROM "ix".require_table(), "ix".all_codes() AS c
 $$;
 
 -- Pages after the first.
@@ -2632,6 +3124,7 @@ DECLARE
     shown integer;
     has_cursor boolean := false;
     -- The rest serves a cursor whose row is not found.
+    of_cursor "ix".request := request;
     nearer "ix".hit[];
     place integer;
     missing integer;
@@ -2644,7 +3137,7 @@ BEGIN
         candidates := "ix".first_hits(request, depth, g);
         found_hits := candidates;
         IF request.rerank THEN
-            found_hits := "ix".reranked(candidates, request.vector, depth + 1);
+            found_hits := "ix".reranked(candidates, request.vector, depth + 1, g);
         END IF;
         -- If the cursor's row has moved, it has been shown already, and must not push another row to a later stage.
         found_hits := ARRAY(
@@ -2687,7 +3180,16 @@ BEGIN
         staged := staged || stage;
         EXIT WHEN cardinality(candidates) < depth;
         IF cardinality(staged) - shown >= k THEN
-            EXIT WHEN has_cursor OR spare_stages = 0;
+            EXIT WHEN has_cursor;
+            -- A row that is still there, at its old distance, is in a later stage, however near it is.
+            IF spare_stages = 0 THEN
+                of_cursor.ids := ARRAY[after.id];
+                found_hits := CASE WHEN "ix".among(after.id, request.ids) IS NOT false THEN "ix".first_hits(of_cursor, 1, g) END;
+                IF request.rerank THEN
+                    found_hits := "ix".reranked(found_hits, request.vector, 1);
+                END IF;
+                EXIT WHEN (after = ANY (found_hits)) IS NOT true;
+            END IF;
             spare_stages := spare_stages - 1;
         END IF;
         depth := least(4 * depth, tuned[width_bucket(3 * depth - 1, tuned) + 1] / k * k);
@@ -2769,7 +3271,7 @@ BEGIN
     ELSIF after_distance IS NOT NULL THEN
         RETURN "ix".page(request, k, ROW(after_id, after_distance), g);
     ELSIF request.rerank THEN
-        RETURN "ix".reranked("ix".first_hits(request, k, g), request.vector, k);
+        RETURN "ix".reranked("ix".first_hits(request, k, g), request.vector, k, g);
     END IF;
     RETURN "ix".first_hits(request, coalesce(k, 1e12::bigint), g);
 END
@@ -2950,11 +3452,75 @@ END
 $$;
 COMMENT ON FUNCTION "ix".neighbors IS 'The k rows nearest to the stored row `key`, which is left out.';
 
+-- The rows that duplicates() pairs, if it is given filters or keys. Here NULL in place of keys means all rows.
+
+-- The keys of the rows that `filter` keeps, among `ids`, but no more than `most`.
+CREATE OR REPLACE FUNCTION "ix".chosen_keys(filter jsonb, ids "pg_catalog"."int8"[], most bigint) RETURNS "pg_catalog"."int8"[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    matching record;
+BEGIN
+    IF array_position(ids, NULL) IS NOT NULL THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'ids or against_ids is or holds a null';
+    ELSIF filter <> '{}' THEN
+        matching := "ix".filtered_rows(filter);
+        EXECUTE format('SELECT ARRAY(SELECT t.id FROM (SELECT %s%s) AS t (id) %s LIMIT $2)', matching.key, matching.clauses,
+            CASE WHEN ids IS NOT NULL THEN 'WHERE EXISTS (SELECT FROM (SELECT unnest($1)) AS wanted (id) WHERE "ix".same_row(t.id, wanted.id))' END)
+        INTO ids USING ids, most;
+    END IF;
+    RETURN ids;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".codes_of(ids "pg_catalog"."int8"[], g "ix".generations) RETURNS TABLE (id "pg_catalog"."int8", code varbit)
+LANGUAGE plpgsql STABLE ROWS 100000 SET plan_cache_mode = force_custom_plan AS $$
+BEGIN
+    IF ids IS NULL THEN
+        RETURN QUERY SELECT c.id, c.code FROM "ix".current_codes() AS c;
+    ELSIF g.slot IS NOT NULL AND cardinality(ids) <= 10 * g.few_matches THEN
+        RETURN QUERY SELECT c.id, c.code FROM "ix".current_codes() AS c WHERE "ix".among(c.id, ids);
+    ELSE
+        RETURN QUERY SELECT c.id, c.code FROM "ix".current_codes() AS c
+        WHERE EXISTS (SELECT FROM (SELECT unnest(ids)) AS wanted (id) WHERE "ix".same_key(c.id, wanted.id));
+    END IF;
+END
+$$;
+
+-- The rows that may be in a pair, and whether each may be its first row, its second, or either.
+CREATE OR REPLACE FUNCTION "ix".codes_to_pair(radius integer, filter jsonb, ids "pg_catalog"."int8"[], against jsonb, against_ids "pg_catalog"."int8"[])
+RETURNS TABLE (id "pg_catalog"."int8", code varbit, may_lead boolean, may_follow boolean) LANGUAGE plpgsql STABLE ROWS 100000 AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    leaders ids%TYPE := "ix".chosen_keys(filter, ids, NULL);
+    followers ids%TYPE;
+    -- A search takes about as long as reading and joining this many codes.
+    rows_a_search CONSTANT bigint := 100;
+BEGIN
+    IF against IS NULL AND against_ids IS NULL THEN
+        RETURN QUERY SELECT c.id, c.code, true, true FROM "ix".codes_of(leaders, g) AS c;
+        RETURN;
+    END IF;
+    -- A few rows find their partners among many through the index, so that the codes of the rest are never read.
+    IF g.slot IS NOT NULL AND cardinality(leaders) <= g.few_matches
+        AND (cardinality("ix".chosen_keys(against, against_ids, rows_a_search * cardinality(leaders) + 1)) <= rows_a_search * cardinality(leaders)) IS NOT TRUE
+    THEN
+        followers := ARRAY(
+            SELECT DISTINCT h.id FROM (SELECT DISTINCT c.code FROM "ix".codes_of(leaders, g) AS c) AS leader, "ix".within(leader.code, radius) AS h);
+        against_ids := CASE WHEN against_ids IS NULL THEN followers ELSE ARRAY(SELECT unnest(followers) INTERSECT SELECT unnest(against_ids)) END;
+    END IF;
+    followers := "ix".chosen_keys(against, against_ids, NULL);
+    RETURN QUERY
+        SELECT c.id, (array_agg(c.code))[1], bool_or(c.leads), bool_or(NOT c.leads)
+        FROM (SELECT *, true FROM "ix".codes_of(leaders, g) UNION ALL SELECT *, false FROM "ix".codes_of(followers, g)) AS c (id, code, leads)
+        GROUP BY c.id;
+END
+$$;
+
 -- All near pairs at once. Equal codes are collapsed first, so their number does not enter the join.
 
 -- Masks such that two codes within `radius` agree under at least one. Cut into b blocks, such codes agree on some
--- b - radius of them. More blocks mean more masks, but fewer chance matches under each.
-CREATE OR REPLACE FUNCTION "ix".duplicate_masks(codes varbit[], radius integer) RETURNS varbit[]
+-- b - radius of them. More blocks mean more masks, but fewer chance matches under each. Of all pairs of `codes`,
+-- `share` are to be compared.
+CREATE OR REPLACE FUNCTION "ix".duplicate_masks(codes varbit[], radius integer, share float8) RETURNS varbit[]
 LANGUAGE plpgsql STABLE AS $$
 DECLARE
     n_bits integer := length(codes[1]);
@@ -2964,7 +3530,7 @@ DECLARE
     best varbit[] := ARRAY[codes[1] # codes[1]];
     -- Costs count comparisons. Hashing a code into a join and out again takes about eight.
     cost float8;
-    least_cost float8 := size * size;
+    least_cost float8 := share * size * size;
     mask_count float8 := 1;
 BEGIN
     FOR agreeing IN 1 .. least(3, n_bits - radius) LOOP
@@ -2982,7 +3548,7 @@ BEGIN
             FROM unions AS u JOIN blocks AS b ON b.number > u.last WHERE u.members < agreeing
         )
         SELECT array_agg(u.mask) INTO masks FROM unions AS u WHERE u.members = agreeing;
-        SELECT mask_count * (8 * size + sum(b.members * (b.members - 1)) * (size / cardinality(sample)) ^ 2) INTO cost
+        SELECT mask_count * (8 * size + share * sum(b.members * (b.members - 1)) * (size / cardinality(sample)) ^ 2) INTO cost
         FROM (SELECT count(*) FROM unnest(sample) AS e (code) GROUP BY e.code & masks[1]) AS b (members);
         IF cost < least_cost THEN
             least_cost := cost;
@@ -2995,13 +3561,17 @@ $$;
 
 -- One row for each set of equal codes (`others` is NULL), and one for each two sets within `radius`. `first` and
 -- `second` number the sets. With `keys_once`, every set in a pair has a row of its own and the pairs hold no keys, since
--- one large set can be near thousands of others.
-CREATE OR REPLACE FUNCTION "ix".near_sets(radius integer, keys_once boolean)
-RETURNS TABLE (first integer, second integer, ids "pg_catalog"."int8"[], others "pg_catalog"."int8"[], distance integer)
-LANGUAGE plpgsql STABLE SET jit = off SET work_mem = '256MB' SET enable_mergejoin = off AS $$
+-- one large set can be near thousands of others. The rows of a set all have the same sides open to them, and
+-- `either_way` says that a pair's rows could swap theirs.
+CREATE OR REPLACE FUNCTION "ix".near_sets(
+    radius integer, keys_once boolean, filter jsonb, against jsonb, listed "pg_catalog"."int8"[], listed_against "pg_catalog"."int8"[]
+) RETURNS TABLE (first integer, second integer, ids "pg_catalog"."int8"[], others "pg_catalog"."int8"[], distance integer, either_way boolean)
+LANGUAGE plpgsql STABLE SET jit = off SET work_mem = '256MB' SET enable_mergejoin = off SET plan_cache_mode = force_custom_plan AS $$
 #variable_conflict use_variable
 DECLARE
     bound float8 := radius;
+    has_sides boolean := against IS NOT NULL OR listed_against IS NOT NULL;
+    is_whole boolean := NOT has_sides AND filter IS NULL AND listed IS NULL;
 BEGIN
     IF radius IS NULL OR radius < 0 THEN
         RAISE invalid_parameter_value USING MESSAGE = format('radius must not be negative or NULL, got %s', radius);
@@ -3010,48 +3580,56 @@ BEGIN
     -- bit has no hash function, so codes are grouped and joined as bytea.
     RETURN QUERY
     WITH grouped AS (
-        SELECT (array_agg(c.code))[1] AS code, array_agg(c.id) AS ids
-        FROM "ix".current_codes() AS c GROUP BY varbit_send(c.code)
+        SELECT (array_agg(c.code))[1] AS code, array_agg(c.id) AS ids, true AS may_lead, true AS may_follow
+        FROM "ix".current_codes() AS c WHERE is_whole GROUP BY varbit_send(c.code)
+        UNION ALL
+        SELECT (array_agg(c.code))[1], array_agg(c.id), c.may_lead, c.may_follow
+        FROM "ix".codes_to_pair(radius, filter, listed, against, listed_against) AS c WHERE NOT is_whole
+        GROUP BY varbit_send(c.code), c.may_lead, c.may_follow
     ), sets AS MATERIALIZED (
-        SELECT (row_number() OVER ())::integer AS number, e.code, e.ids FROM grouped AS e
+        SELECT (row_number() OVER ())::integer AS number, e.*, e.may_lead AND e.may_follow AS either_way FROM grouped AS e
     ), near AS (
         SELECT DISTINCT pair.first, pair.second, pair.distance
         FROM unnest((
-            SELECT "ix".duplicate_masks(array_agg(e.code), radius) FROM sets AS e HAVING count(*) > 1 AND radius > 0
+            SELECT "ix".duplicate_masks(array_agg(e.code), radius, avg(e.may_lead::integer)::float8 * avg(e.may_follow::integer)::float8)
+            FROM sets AS e HAVING count(*) > 1 AND (radius > 0 OR has_sides)
         )) AS masks (mask), LATERAL (
             SELECT a.number AS first, b.number AS second, "ix".hamming(a.code, b.code)::integer AS distance
             FROM sets AS a JOIN sets AS b ON varbit_send(a.code & masks.mask) = varbit_send(b.code & masks.mask)
-            WHERE a.number < b.number AND "ix".hamming(a.code, b.code) <= bound
+            WHERE (NOT has_sides OR a.may_lead) AND (NOT has_sides OR b.may_follow)
+              AND (a.number < b.number OR has_sides AND NOT (a.either_way AND b.either_way)) AND "ix".hamming(a.code, b.code) <= bound
             OFFSET 0
         ) AS pair
     )
-    SELECT e.number, e.number, e.ids, CASE WHEN false THEN e.ids END, 0 FROM sets AS e WHERE cardinality(e.ids) > 1
+    SELECT e.number, e.number, e.ids, CASE WHEN false THEN e.ids END, 0, true FROM sets AS e WHERE cardinality(e.ids) > 1 AND e.either_way
     UNION ALL
-    SELECT e.number, e.number, e.ids, NULL, 0 FROM sets AS e
-    WHERE keys_once AND cardinality(e.ids) = 1 AND e.number IN (SELECT unnest(ARRAY[near.first, near.second]) FROM near)
+    SELECT e.number, e.number, e.ids, NULL, 0, NULL FROM sets AS e
+    WHERE keys_once AND (cardinality(e.ids) = 1 OR NOT e.either_way) AND e.number IN (SELECT unnest(ARRAY[near.first, near.second]) FROM near)
     UNION ALL
-    SELECT near.first, near.second, NULL, NULL, near.distance FROM near WHERE keys_once
+    SELECT near.first, near.second, NULL, NULL, near.distance, NULL FROM near WHERE keys_once
     UNION ALL
-    SELECT near.first, near.second, a.ids, b.ids, near.distance
+    SELECT near.first, near.second, a.ids, b.ids, near.distance, a.either_way AND b.either_way
     FROM near JOIN sets AS a ON a.number = near.first JOIN sets AS b ON b.number = near.second
     WHERE NOT keys_once;
 END
 $$;
 
 -- Inlined, so pairs are produced only as they are fetched.
-CREATE OR REPLACE FUNCTION "ix".duplicates(radius integer)
-RETURNS TABLE (id "pg_catalog"."int8", other "pg_catalog"."int8", distance integer) LANGUAGE sql STABLE AS $$
+CREATE OR REPLACE FUNCTION "ix".duplicates(
+    radius integer, filter jsonb DEFAULT NULL, against jsonb DEFAULT NULL,
+    ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}', against_ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}'
+) RETURNS TABLE (id "pg_catalog"."int8", other "pg_catalog"."int8", distance integer) LANGUAGE sql STABLE AS $$
     SELECT CASE WHEN pair.in_order THEN a.id ELSE b.id END, CASE WHEN pair.in_order THEN b.id ELSE a.id END, n.distance
-    FROM "ix".near_sets(radius, false) AS n,
+    FROM "ix".near_sets(radius, false, filter, against, "ix".listed_ids(ids), "ix".listed_ids(against_ids)) AS n,
         LATERAL (SELECT unnest(n.ids)) AS a (id),
         LATERAL (SELECT unnest(coalesce(n.others, n.ids))) AS b (id),
-        LATERAL (SELECT (a.id) < (b.id)) AS pair (in_order)
+        LATERAL (SELECT NOT n.either_way OR (a.id) < (b.id)) AS pair (in_order)
     WHERE n.others IS NOT NULL OR pair.in_order
 $$;
 
 -- The rows that chains of near pairs connect, by union-find.
-CREATE OR REPLACE FUNCTION "ix".duplicate_groups(radius integer) RETURNS TABLE (ids "pg_catalog"."int8"[])
-LANGUAGE plpgsql STABLE SET jit = off AS $$
+CREATE OR REPLACE FUNCTION "ix".linked_groups(radius integer, filter jsonb, against jsonb, listed "pg_catalog"."int8"[], listed_against "pg_catalog"."int8"[])
+RETURNS SETOF "pg_catalog"."int8"[] LANGUAGE plpgsql STABLE SET jit = off AS $$
 #variable_conflict use_variable
 DECLARE
     link record;
@@ -3062,7 +3640,7 @@ DECLARE
     roots integer[] := '{0, 0}';
     node integer;
 BEGIN
-    FOR link IN SELECT n.* FROM "ix".near_sets(radius, true) AS n LOOP
+    FOR link IN SELECT n.* FROM "ix".near_sets(radius, true, filter, against, listed, listed_against) AS n LOOP
         member.distance := link.first;
         FOREACH member.id IN ARRAY coalesce(link.ids, '{}') LOOP
             members := array_append(members, member);
@@ -3094,12 +3672,21 @@ BEGIN
 END
 $$;
 
-COMMENT ON FUNCTION "ix".duplicates IS 'Each pair of rows whose codes are within `radius`, once, the lower key first.';
+-- In PL/pgSQL, an argument could not share the name `ids` with the result.
+CREATE OR REPLACE FUNCTION "ix".duplicate_groups(
+    radius integer, filter jsonb DEFAULT NULL, against jsonb DEFAULT NULL,
+    ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}', against_ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}'
+) RETURNS TABLE (ids "pg_catalog"."int8"[]) LANGUAGE sql STABLE AS $$
+    SELECT * FROM "ix".linked_groups(radius, filter, against, "ix".listed_ids(ids), "ix".listed_ids(against_ids))
+$$;
+
+COMMENT ON FUNCTION "ix".duplicates IS
+    'Each pair of rows whose codes are within `radius`, once, the lower key first. With `against`, `other` is a row that it keeps.';
 COMMENT ON FUNCTION "ix".duplicate_groups IS 'The keys of each group of rows that pairs within `radius` connect.';
 
 -- What weigh_near finds by default, for a caller who may see every row. Starting a statement costs as much as reading
 -- a hundred rows, so the usual route, a few leaves with no reach and no slack, is followed in a single one.
-CREATE OR REPLACE FUNCTION "ix".weigh_plainly_a(code varbit, weights varbit, n bigint, g "ix".generations) RETURNS "ix".hit[]
+CREATE OR REPLACE FUNCTION "ix".weigh_plainly_a(code varbit, weights varbit, n bigint, depth bigint, g "ix".generations) RETURNS "ix".hit[]
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 #variable_conflict use_variable
 DECLARE
@@ -3107,7 +3694,7 @@ DECLARE
     flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
     flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
     total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
-    tier integer := width_bucket(n - 1, '{0, 10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::bigint[]);
+    tier integer := "ix".tier_of(depth);
     probes integer := g.probes[tier];
     hits "ix".hit[];
 BEGIN
@@ -3157,13 +3744,13 @@ BEGIN
             RETURN hits;
         END IF;
     END IF;
-    RETURN "ix".weigh_near_a(code, weights, n, n, n, NULL, g);
+    RETURN "ix".weigh_near_a(code, weights, n, n, depth, NULL, g);
 END
 $$;
 
 -- What weigh_near finds by default, for a caller who may see every row. Starting a statement costs as much as reading
 -- a hundred rows, so the usual route, a few leaves with no reach and no slack, is followed in a single one.
-CREATE OR REPLACE FUNCTION "ix".weigh_plainly_b(code varbit, weights varbit, n bigint, g "ix".generations) RETURNS "ix".hit[]
+CREATE OR REPLACE FUNCTION "ix".weigh_plainly_b(code varbit, weights varbit, n bigint, depth bigint, g "ix".generations) RETURNS "ix".hit[]
 LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 #variable_conflict use_variable
 DECLARE
@@ -3171,7 +3758,7 @@ DECLARE
     flipped_2 varbit := code # substring(weights FROM length(code) + 1 FOR length(code));
     flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
     total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
-    tier integer := width_bucket(n - 1, '{0, 10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}'::bigint[]);
+    tier integer := "ix".tier_of(depth);
     probes integer := g.probes[tier];
     hits "ix".hit[];
 BEGIN
@@ -3221,7 +3808,7 @@ BEGIN
             RETURN hits;
         END IF;
     END IF;
-    RETURN "ix".weigh_near_b(code, weights, n, n, n, NULL, g);
+    RETURN "ix".weigh_near_b(code, weights, n, n, depth, NULL, g);
 END
 $$;
 
@@ -3254,7 +3841,8 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -3299,7 +3887,6 @@ BEGIN
 END
 $$;
 
--- An untyped parameter resolves to text. pgvector's own casts would make the other arrays ambiguous.
 
 CREATE OR REPLACE FUNCTION "ix".encode(query text) RETURNS varbit
 LANGUAGE plpgsql STABLE STRICT SET plan_cache_mode = force_generic_plan SET jit = off AS $$
@@ -3328,7 +3915,8 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -3374,7 +3962,8 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -3420,7 +4009,8 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -3466,7 +4056,8 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -3512,7 +4103,8 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -3558,7 +4150,8 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -3604,7 +4197,8 @@ BEGIN
         AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, g) ELSE "ix".weigh_plainly_b(code, weights, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -3639,6 +4233,421 @@ BEGIN
 END
 $$;
 COMMENT ON FUNCTION "ix".search_many IS 'search for each of several vectors. `query` counts them from 1.';
+
+-- Reads labels from the user's table, with the caller's rights. No stored definition names the label column, so that it
+-- stays free to change its type or be dropped.
+
+-- The label column as it is today, or NULLs if it was dropped. `type` is that of one label. `as_written` says that the
+-- table, its key and this column have the names that they had when the functions were made. IMMUTABLE has this worked
+-- out only as a caller is planned.
+CREATE OR REPLACE FUNCTION "ix".planned_labels() RETURNS "ix".label_column
+LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    labels "ix".label_column;
+    key_columns text[] := "ix".columns_of('key_of');
+    names text[];
+BEGIN
+    SELECT a.attnum, "ix".base_type(a.atttypid) INTO labels.number, labels.type FROM pg_attribute AS a
+    WHERE a.attrelid = "ix".source_table() AND NOT a.attisdropped AND coalesce(a.attnum = (
+        SELECT d.refobjsubid FROM pg_statistic_ext AS s
+        JOIN pg_depend AS d ON d.classid = s.tableoid AND d.objid = s.oid AND d.refclassid = 'pg_class'::regclass
+        WHERE s.stxname = 'labels' AND s.stxnamespace = '"ix"'::regnamespace AND d.refobjsubid > 0
+    ), a.attname = 'category');
+    IF NOT FOUND THEN
+        RETURN NULL;
+    END IF;
+    SELECT t.typcategory = 'A', CASE t.typcategory WHEN 'A' THEN "ix".base_type(t.typelem) ELSE labels.type END
+    INTO labels.several, labels.type FROM pg_type AS t WHERE t.oid = labels.type;
+    SELECT CASE t.typnamespace WHEN 'pg_catalog'::regnamespace THEN t.typcategory ELSE 'S' END = (
+        SELECT shown.typcategory FROM pg_type AS shown WHERE shown.oid = '"pg_catalog"."text"'::regtype)
+    INTO labels.fits_result FROM pg_type AS t WHERE t.oid = labels.type;
+    names := (pg_identify_object_as_address('pg_class'::regclass, "ix".source_table(), labels.number)).object_names;
+    labels.name := names[3];
+    labels.as_written := ARRAY[names[1], names[2], key_columns[1], names[3]]
+        = ARRAY['public', 'tickets', 'id', 'category'] AND labels.several = false;
+    RETURN labels;
+END
+$$;
+
+-- The same, if the caller may read that column. Naming the table has this planned again whenever the table changes.
+CREATE OR REPLACE FUNCTION "ix".readable_labels() RETURNS "ix".label_column LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    labels "ix".label_column := CASE WHEN has_any_column_privilege("ix".source_table(), 'SELECT') IS NOT NULL THEN "ix".planned_labels() END;
+BEGIN
+    IF labels.number IS NULL THEN
+        RAISE undefined_column USING MESSAGE = format('the label column of index %s was dropped', '"ix"'),
+            HINT = format('Add a column named %I, or create the index again.', 'category');
+    ELSIF NOT has_column_privilege("ix".source_table(), labels.number, 'SELECT') THEN
+        RAISE insufficient_privilege USING MESSAGE = format('permission denied for column %I of table %s', labels.name, "ix".source_table());
+    END IF;
+    RETURN labels;
+END
+$$;
+
+-- A row's labels, or NULL if it has none. `blank` is a further value that stands for none. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".given_labels(labels text[], type regtype, blank text) RETURNS text[] LANGUAGE sql IMMUTABLE
+RETURN NULLIF(array_remove(array_remove(array_remove(labels, NULL), blank),
+    CASE WHEN type = ANY ('{float4, float8, numeric}'::regtype[]) THEN 'NaN' END), '{}');
+
+-- The first `n` of `hits` that have a label.
+CREATE OR REPLACE FUNCTION "ix".voters_among(hits "ix".hit[], n integer, labels "ix".label_column, blank text) RETURNS "ix".voter[]
+LANGUAGE plpgsql STABLE AS $$
+#variable_conflict use_variable
+DECLARE
+    label_type regtype := labels.type;
+    texts text;
+    voters "ix".voter[];
+    matching record;
+BEGIN
+    -- Planning the statement would take as long as running it, so it is written out for the usual case.
+    IF labels.as_written THEN
+        RETURN ARRAY(
+            SELECT ROW(h.id, v.labels, h.distance)::"ix".voter FROM unnest(hits) AS h, LATERAL (
+                SELECT "ix".given_labels(t.labels, label_type, blank) FROM (SELECT (t."id")::"pg_catalog"."int8", ARRAY[t."category"::text] FROM "public"."tickets" AS t) AS t (id, labels) WHERE "ix".same_row(t.id, h.id) OFFSET 0
+            ) AS v (labels) WHERE v.labels IS NOT NULL LIMIT n);
+    END IF;
+    texts := format(CASE WHEN labels.several THEN 't.%I::text[]' ELSE 'ARRAY[t.%I::text]' END, labels.name);
+    matching := "ix".filtered_rows(NULL);
+    EXECUTE format($voters$SELECT ARRAY(
+            SELECT ROW(h.id, v.labels, h.distance)::"ix".voter FROM unnest($1) AS h, LATERAL (
+                SELECT "ix".given_labels(t.labels, $2, $3) FROM (SELECT %s, %s %s) AS t (id, labels) WHERE "ix".same_row(t.id, h.id) OFFSET 0
+            ) AS v (labels) WHERE v.labels IS NOT NULL LIMIT $4)$voters$, matching.key, texts, matching.clauses)
+    INTO voters USING hits, label_type, blank, n;
+    RETURN voters;
+END
+$$;
+
+-- What a search with the default options finds, but for the row `leave_out`, which a build's trial takes as its query.
+-- If nothing narrows it, it reads only the cells of a search for `depth` results.
+CREATE OR REPLACE FUNCTION "ix".nearest_hits(
+    code varbit, weights varbit, vector real[], k integer, depth integer, filter jsonb, ids "pg_catalog"."int8"[], leave_out "pg_catalog"."int8",
+    g "ix".generations
+) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    probes integer;
+    rerank boolean;
+    exact boolean := false;
+    candidates integer;
+    after_id leave_out%TYPE;
+    after_distance float8;
+    hits "ix".hit[];
+BEGIN
+    IF num_nonnulls(leave_out) > 0 THEN
+        RETURN ARRAY(
+            SELECT h FROM unnest("ix".nearest_hits(code, weights, vector, k + 1, depth, filter, ids, NULL, g)) AS h
+            WHERE NOT "ix".same_key(h.id, leave_out) LIMIT k);
+    END IF;
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, depth, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, depth, g) END;
+    END IF;
+    IF hits IS NULL THEN
+        hits := "ix".answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
+            k, after_id, after_distance, g);
+    END IF;
+    RETURN hits;
+END
+$$;
+
+-- The nearest labelled rows vote on a query's label, with the labels that they have now.
+
+-- The nearest rows that have a label, nearest first. They are looked for among `depth` hits, and then among more.
+-- The cells that are read are those of a search for `reach` results.
+CREATE OR REPLACE FUNCTION "ix".nearest_voters(
+    code varbit, weights varbit, vector real[], filter jsonb, ids "pg_catalog"."int8"[], leave_out "pg_catalog"."int8", depth integer, reach integer,
+    labels "ix".label_column, g "ix".generations
+) RETURNS "ix".voter[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    hits "ix".hit[];
+    voters "ix".voter[];
+BEGIN
+    -- A scan of the table costs the same at any depth, so it goes straight to the labelled rows.
+    WHILE g.slot IS NOT NULL AND depth <= 300 LOOP
+        hits := "ix".nearest_hits(code, weights, vector, depth, reach, filter, ids, leave_out, g);
+        voters := "ix".voters_among(hits, 12, labels, g.blank_label);
+        IF cardinality(voters) >= 2 OR cardinality(hits) < depth THEN
+            RETURN voters;
+        END IF;
+        reach := depth;
+        depth := 3 * depth;
+    END LOOP;
+    IF coalesce(jsonb_typeof(filter), 'object') = 'object' THEN
+        filter := jsonb_build_object(labels.name, '{"is_null": false}'::jsonb) || coalesce(filter, '{}');
+    END IF;
+    -- That filter lets empty arrays and the blank label through.
+    depth := CASE WHEN labels.several OR g.blank_label IS NOT NULL THEN 300 ELSE 10 END;
+    hits := "ix".nearest_hits(code, weights, vector, depth, depth, filter, ids, leave_out, g);
+    RETURN "ix".voters_among(hits, 12, labels, g.blank_label);
+END
+$$;
+
+-- The same voters in a new order, in which their true distances count too. The nearest stays as far as it was.
+CREATE OR REPLACE FUNCTION "ix".reranked_voters(voters "ix".voter[], vector real[], g "ix".generations) RETURNS "ix".voter[]
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    hits "ix".hit[] := "ix".reranked(ARRAY(SELECT ROW(v.id, v.distance)::"ix".hit FROM unnest(voters) AS v), vector, 12, g);
+BEGIN
+    -- True distances count by their ratio to the least. An inner product, a zero vector or an exact copy gives none.
+    IF ((hits[1]).distance > 0 AND (hits[cardinality(hits)]).distance < 'Infinity') IS NOT true THEN
+        RETURN voters;
+    END IF;
+    RETURN ARRAY(
+        SELECT ROW(v.id, v.labels, (voters[1]).distance + v.distance - min(v.distance) OVER ())::"ix".voter
+        FROM (
+            SELECT v.id, v.labels, v.distance / 2 + 0.25::float8 * g.n_bits * h.distance / (hits[1]).distance
+            FROM unnest(voters) AS v JOIN unnest(hits) AS h ON "ix".same_key(h.id, v.id)
+        ) AS v (id, labels, distance)
+        ORDER BY v.distance);
+END
+$$;
+
+-- Most votes are clear. A close one is worth a deeper search and the voters' vectors.
+CREATE OR REPLACE FUNCTION "ix".voters(
+    code varbit, weights varbit, vector real[], filter jsonb, ids "pg_catalog"."int8"[], leave_out "pg_catalog"."int8", labels "ix".label_column, g "ix".generations
+) RETURNS "ix".voter[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    depth integer := coalesce(g.vote_depth, 30);
+    voters "ix".voter[] := "ix".nearest_voters(code, weights, vector, filter, ids, leave_out, depth, depth * 3 / 10, labels, g);
+    nearest "ix".voter := voters[1];
+    voter "ix".voter;
+BEGIN
+    FOREACH voter IN ARRAY voters LOOP
+        EXIT WHEN voter.distance > nearest.distance + 0.02::float8 * g.n_bits OR labels.several OR g.slot IS NULL;
+        IF voter.labels <> nearest.labels THEN
+            IF depth < 100 THEN
+                voters := "ix".nearest_voters(code, weights, vector, filter, ids, leave_out, 60, 100, labels, g);
+            END IF;
+            RETURN CASE WHEN vector IS NULL THEN voters ELSE "ix".reranked_voters(voters, vector, g) END;
+        END IF;
+    END LOOP;
+    RETURN voters;
+END
+$$;
+
+-- Each label of the voters, with its share of their votes. `remoteness` grows with the nearest voter's distance, and
+-- tells more than the shares do: even a query of an unknown class usually gets a unanimous vote. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".evidence(voters "ix".voter[], n_bits integer)
+RETURNS TABLE (label text, share float8, remoteness float8) LANGUAGE sql IMMUTABLE AS $$
+    SELECT v.label, sum(v.vote) / sum(sum(v.vote / v.labels)) OVER (),
+        ln((least((voters[1]).distance / n_bits, 7) + 0.02) / 0.17)
+    FROM (
+        SELECT unnest(v.labels) COLLATE "C", cardinality(v.labels),
+            exp(greatest(((voters[1]).distance - v.distance) / (0.08::float8 * n_bits), -20))
+        FROM unnest(voters) AS v
+    ) AS v (label, labels, vote)
+    GROUP BY v.label
+$$;
+
+-- The likeliest labels of a query. The build's calibration turns the votes of voting.sql into probabilities.
+
+CREATE OR REPLACE FUNCTION "ix".predict_code(
+    code varbit, weights varbit, k integer DEFAULT 3, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    vector real[] DEFAULT NULL, generation bigint DEFAULT NULL, quiet boolean DEFAULT false
+) RETURNS TABLE (label "pg_catalog"."text", probability float8)
+LANGUAGE plpgsql STABLE ROWS 3 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    labels "ix".label_column := "ix".readable_labels();
+    -- The distances of a scan are on another scale than those of codes, so they tell nothing of how sure to be.
+    w float8[] := CASE WHEN g.slot IS NULL THEN '{1.0, 0.6, 1.7, 0}'
+        ELSE coalesce(g.vote_weights, '{1.0, 0.6, 1.7, -2.1}') END;
+    voters "ix".voter[];
+    e record;
+    rest float8 := 1;
+BEGIN
+    IF generation <> g.generation OR g.slot IS NULL AND code IS NOT NULL THEN
+        -- An error would abort the caller's transaction.
+        IF quiet AND generation <> g.generation THEN
+            RETURN;
+        END IF;
+        PERFORM "ix".require_codes(g);
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the query was encoded for generation %s, but %s is current', generation, g.generation),
+            HINT = 'Load the index''s model again, and encode the query with it.';
+    END IF;
+    IF (k BETWEEN 0 AND 1000000) IS NOT true THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('k must be from 0 to 1000000, not %s', coalesce(k::text, 'NULL'));
+    ELSIF NOT labels.fits_result THEN
+        RAISE datatype_mismatch USING MESSAGE = format('the labels of index %s have changed their type to %s', '"ix"', labels.type),
+            HINT = 'As the index''s owner, run upgrade, which gives predict that type.';
+    END IF;
+    IF cardinality(vector) <> g.dimensions THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('expected a vector of %s dimensions, got %s', g.dimensions, cardinality(vector));
+    ELSIF code IS NULL AND vector IS NOT NULL AND g.slot IS NOT NULL THEN
+        code := "ix".encoded(vector, true, g);
+        weights := substring(code FROM g.n_bits + 1);
+        code := substring(code FOR g.n_bits);
+    END IF;
+    voters := "ix".voters(code, weights, vector, filter, ids, NULL, labels, g);
+    FOR e IN SELECT * FROM "ix".evidence(voters, g.n_bits) AS found ORDER BY found.share DESC, found.label LIMIT k LOOP
+        label := e.label;
+        probability := least(probability, 1 / (1 + exp(-(w[1] + w[2] * ln(e.share) + w[3] * (e.share - 1) + w[4] * e.share * e.remoteness))));
+        -- Where a row has one label, the likelier labels leave the others only the rest, and some of that is for labels
+        -- that got no vote.
+        IF NOT labels.several THEN
+            probability := least(probability, CASE WHEN rest < 1 THEN 0.8 * rest END);
+            rest := rest - probability;
+        END IF;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION "ix".predict_code IS 'predict for a vector that the caller has encoded with the index''s model.';
+
+CREATE OR REPLACE FUNCTION "ix".predict(
+    query text, k integer DEFAULT 3, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}'
+) RETURNS TABLE (label "pg_catalog"."text", probability float8)
+LANGUAGE sql STABLE ROWS 3 AS $$ SELECT * FROM "ix".predict_code(NULL, NULL, k, filter, ids, "ix".parsed_reals(query)) $$;
+COMMENT ON FUNCTION "ix".predict(text, integer, jsonb, "pg_catalog"."int8"[]) IS 'The k likeliest labels of a vector, likeliest first.';
+
+CREATE OR REPLACE FUNCTION "ix".predict(
+    query real[], k integer DEFAULT 3, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}'
+) RETURNS TABLE (label "pg_catalog"."text", probability float8)
+LANGUAGE sql STABLE ROWS 3 AS $$ SELECT * FROM "ix".predict_code(NULL, NULL, k, filter, ids, query::real[]) $$;
+COMMENT ON FUNCTION "ix".predict(real[], integer, jsonb, "pg_catalog"."int8"[]) IS 'The k likeliest labels of a vector, likeliest first.';
+
+CREATE OR REPLACE FUNCTION "ix".predict(
+    query float8[], k integer DEFAULT 3, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}'
+) RETURNS TABLE (label "pg_catalog"."text", probability float8)
+LANGUAGE sql STABLE ROWS 3 AS $$ SELECT * FROM "ix".predict_code(NULL, NULL, k, filter, ids, "ix".as_reals(query::float8[])) $$;
+COMMENT ON FUNCTION "ix".predict(float8[], integer, jsonb, "pg_catalog"."int8"[]) IS 'The k likeliest labels of a vector, likeliest first.';
+
+CREATE OR REPLACE FUNCTION "ix".predict(
+    query numeric[], k integer DEFAULT 3, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}'
+) RETURNS TABLE (label "pg_catalog"."text", probability float8)
+LANGUAGE sql STABLE ROWS 3 AS $$ SELECT * FROM "ix".predict_code(NULL, NULL, k, filter, ids, "ix".as_reals(query::float8[])) $$;
+COMMENT ON FUNCTION "ix".predict(numeric[], integer, jsonb, "pg_catalog"."int8"[]) IS 'The k likeliest labels of a vector, likeliest first.';
+
+CREATE OR REPLACE FUNCTION "ix".predict(
+    query integer[], k integer DEFAULT 3, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}'
+) RETURNS TABLE (label "pg_catalog"."text", probability float8)
+LANGUAGE sql STABLE ROWS 3 AS $$ SELECT * FROM "ix".predict_code(NULL, NULL, k, filter, ids, query::real[]) $$;
+COMMENT ON FUNCTION "ix".predict(integer[], integer, jsonb, "pg_catalog"."int8"[]) IS 'The k likeliest labels of a vector, likeliest first.';
+
+CREATE OR REPLACE FUNCTION "ix".predict(
+    query "public".vector, k integer DEFAULT 3, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}'
+) RETURNS TABLE (label "pg_catalog"."text", probability float8)
+LANGUAGE sql STABLE ROWS 3 AS $$ SELECT * FROM "ix".predict_code(NULL, NULL, k, filter, ids, query::real[]) $$;
+COMMENT ON FUNCTION "ix".predict("public".vector, integer, jsonb, "pg_catalog"."int8"[]) IS 'The k likeliest labels of a vector, likeliest first.';
+
+CREATE OR REPLACE FUNCTION "ix".predict(
+    query "public".halfvec, k integer DEFAULT 3, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}'
+) RETURNS TABLE (label "pg_catalog"."text", probability float8)
+LANGUAGE sql STABLE ROWS 3 AS $$ SELECT * FROM "ix".predict_code(NULL, NULL, k, filter, ids, query::real[]) $$;
+COMMENT ON FUNCTION "ix".predict("public".halfvec, integer, jsonb, "pg_catalog"."int8"[]) IS 'The k likeliest labels of a vector, likeliest first.';
+
+-- How unlike the table's rows a query is.
+
+-- The true distance to the nearest of the best hits, and their mean distance as the search gives it. With labels that is
+-- by code, and so also grows when the model cannot place the query in a class. NULL if no row was found.
+CREATE OR REPLACE FUNCTION "ix".strangeness(
+    code varbit, weights varbit, vector real[], filter jsonb, ids "pg_catalog"."int8"[], leave_out "pg_catalog"."int8", g "ix".generations
+) RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    hits "ix".hit[] := "ix".nearest_hits(code, weights, vector, 15, 30, filter, ids, leave_out, g);
+    hit "ix".hit;
+    total float8 := 0;
+BEGIN
+    FOREACH hit IN ARRAY hits LOOP
+        total := total + hit.distance;
+    END LOOP;
+    RETURN CASE WHEN cardinality(hits) > 0 THEN
+        ARRAY[(("ix".reranked(hits, vector, 1, g))[1]).distance, total / cardinality(hits)] END;
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".novelty_code(
+    code varbit, weights varbit, vector real[], filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    top_logit float8 DEFAULT NULL, generation bigint DEFAULT NULL, quiet boolean DEFAULT false
+) RETURNS float8 LANGUAGE plpgsql STABLE SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    usual float8[] := g.usual_strangeness;
+    w float8[] := g.strangeness_weights;
+    distances float8[];
+    strangeness float8;
+    below integer;
+BEGIN
+    IF generation <> g.generation OR g.slot IS NULL AND code IS NOT NULL THEN
+        -- An error would abort the caller's transaction.
+        IF quiet AND generation <> g.generation THEN
+            RETURN NULL;
+        END IF;
+        PERFORM "ix".require_codes(g);
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the query was encoded for generation %s, but %s is current', generation, g.generation),
+            HINT = 'Load the index''s model again, and encode the query with it.';
+    END IF;
+    IF g.slot IS NULL THEN
+        PERFORM "ix".require_codes(g);
+    ELSIF usual IS NULL THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('index %s has not measured how familiar its own rows look', '"ix"'),
+            HINT = 'Rebuild it once the table has two rows or more.';
+    ELSIF vector IS NULL THEN
+        RETURN NULL;
+    END IF;
+    IF cardinality(vector) <> g.dimensions THEN
+        RAISE invalid_parameter_value USING MESSAGE = format('expected a vector of %s dimensions, got %s', g.dimensions, cardinality(vector));
+    ELSIF code IS NULL AND vector IS NOT NULL AND g.slot IS NOT NULL THEN
+        code := "ix".encoded(vector, true, g);
+        weights := substring(code FROM g.n_bits + 1);
+        code := substring(code FOR g.n_bits);
+    END IF;
+    distances := "ix".strangeness(code, weights, vector, filter, ids, NULL, g);
+    IF w[3] <> 0 AND top_logit IS NULL THEN
+        IF NOT g.encodes_in_sql THEN
+            RAISE invalid_parameter_value USING MESSAGE = 'the database cannot run this model, so novelty needs the query''s top_logit';
+        END IF;
+        top_logit := CASE g.slot WHEN 'a' THEN "ix".top_logit_a(vector::"ix".floats, g) ELSE "ix".top_logit_b(vector::"ix".floats, g) END;
+    END IF;
+    strangeness := w[1] * distances[1] + w[2] * distances[2] + w[3] * coalesce(top_logit, 0);
+    -- No row was found, or the query has no direction. NaN counts as larger than any number.
+    IF strangeness IS NULL OR strangeness > usual[cardinality(usual)] THEN
+        RETURN 1;
+    END IF;
+    -- Rows that tie with the query are not more familiar.
+    below := width_bucket(strangeness, usual);
+    WHILE usual[below] = strangeness LOOP
+        below := below - 1;
+    END LOOP;
+    RETURN coalesce((below - 1 + (strangeness - usual[below]) / (usual[below + 1] - usual[below])) / (cardinality(usual) - 1), 0);
+END
+$$;
+COMMENT ON FUNCTION "ix".novelty_code IS 'novelty for a vector that the caller has encoded with the index''s model.';
+
+CREATE OR REPLACE FUNCTION "ix".novelty(query text, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}')
+RETURNS float8 LANGUAGE sql STABLE AS $$ SELECT "ix".novelty_code(NULL, NULL, "ix".parsed_reals(query), filter, ids) $$;
+COMMENT ON FUNCTION "ix".novelty(text, jsonb, "pg_catalog"."int8"[]) IS 'From 0 to 1: the share of the table''s rows that look more familiar than a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".novelty(query real[], filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}')
+RETURNS float8 LANGUAGE sql STABLE AS $$ SELECT "ix".novelty_code(NULL, NULL, query::real[], filter, ids) $$;
+COMMENT ON FUNCTION "ix".novelty(real[], jsonb, "pg_catalog"."int8"[]) IS 'From 0 to 1: the share of the table''s rows that look more familiar than a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".novelty(query float8[], filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}')
+RETURNS float8 LANGUAGE sql STABLE AS $$ SELECT "ix".novelty_code(NULL, NULL, "ix".as_reals(query::float8[]), filter, ids) $$;
+COMMENT ON FUNCTION "ix".novelty(float8[], jsonb, "pg_catalog"."int8"[]) IS 'From 0 to 1: the share of the table''s rows that look more familiar than a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".novelty(query numeric[], filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}')
+RETURNS float8 LANGUAGE sql STABLE AS $$ SELECT "ix".novelty_code(NULL, NULL, "ix".as_reals(query::float8[]), filter, ids) $$;
+COMMENT ON FUNCTION "ix".novelty(numeric[], jsonb, "pg_catalog"."int8"[]) IS 'From 0 to 1: the share of the table''s rows that look more familiar than a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".novelty(query integer[], filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}')
+RETURNS float8 LANGUAGE sql STABLE AS $$ SELECT "ix".novelty_code(NULL, NULL, query::real[], filter, ids) $$;
+COMMENT ON FUNCTION "ix".novelty(integer[], jsonb, "pg_catalog"."int8"[]) IS 'From 0 to 1: the share of the table''s rows that look more familiar than a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".novelty(query "public".vector, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}')
+RETURNS float8 LANGUAGE sql STABLE AS $$ SELECT "ix".novelty_code(NULL, NULL, query::real[], filter, ids) $$;
+COMMENT ON FUNCTION "ix".novelty("public".vector, jsonb, "pg_catalog"."int8"[]) IS 'From 0 to 1: the share of the table''s rows that look more familiar than a vector.';
+
+CREATE OR REPLACE FUNCTION "ix".novelty(query "public".halfvec, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}')
+RETURNS float8 LANGUAGE sql STABLE AS $$ SELECT "ix".novelty_code(NULL, NULL, query::real[], filter, ids) $$;
+COMMENT ON FUNCTION "ix".novelty("public".halfvec, jsonb, "pg_catalog"."int8"[]) IS 'From 0 to 1: the share of the table''s rows that look more familiar than a vector.';
 
 -- The inner call refuses the codes of an older snapshot's generation, which the cast would pad or cut.
 CREATE VIEW "ix".codes AS
@@ -3709,7 +4718,7 @@ JOIN (VALUES
         clipped_exp, sigmoid, signed_sqrt, for_each_bit, guided, thresholds, weighed_code,
         parsed_reals, planned_*, fits_plan_*, planned_layer_*, run_layers_*,
         fetched, activated, encode_*, encoded, hamming, score, widening,
-        ranked, cell_of, distance_of, lost_cells, cells_to_hold, cells_within_*,
+        ranked, cell_of, distance_of, lost_cells, cells_to_hold, tier_of, is_blended_*, may_know_centres_*, cells_within_*,
         closest_in_cells_*, route_*, weigh_near_*, weigh_plainly_*, flips, part_value, part_values, part_flips, flips_of, parities, scan_codes_*,
         closest_by_parts_*, closest_*, weigh_all_*, weigh_ids_*, find_*, stored_query_*, live_codes_*,
         length_of, stretch, negative_half_dot, turned_width, frame_*, planned_frame_*, may_estimate, estimates, needs_more, estimate_near_*,
@@ -3718,6 +4727,10 @@ JOIN (VALUES
         answer, exact_answer,
         listed_ids, is_plain_request, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
         given_type, is_usual, filtered_rows, is_indexed, filter_statements,
+        keys_of, comparison, filter_pattern, filter_column, filter_columns, flattened, array_condition, column_conditions,
+        field_path, field_value, like_expression, columns_in_index_expressions, json_test, field_condition, expected_rows,
+        filter_key, with_implied_scope, copied_part, require_table, all_codes,
+        chosen_keys, codes_of, codes_to_pair, linked_groups, duplicates_1, duplicate_groups_1,
         copied_columns, may_read_copy, first_long_*, copied_name, narrowing_fields, narrowing_of, read_narrowed_*,
         is_small_scope_*, narrowed_*,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
@@ -3726,6 +4739,8 @@ JOIN (VALUES
         cell_condition, nearby_cells_*, read_shards, gathered, layout_views, within_view, scanning_radius_*,
         within_condition_*, nearby_condition_*, routed_cells_*, estimate_condition_*,
         served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*,
+        planned_labels, readable_labels, given_labels, voters_among, nearest_hits, nearest_voters, reranked_voters, voters,
+        evidence, predict_code, predict, top_logit_*, strangeness, novelty_code, novelty,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
@@ -3736,10 +4751,10 @@ JOIN (VALUES
         touched, reread_row, change_for, apply_all, attempt_all, only_generation, queue_keys}'),
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, centres_*, rows}'),
     ('TABLE', false, '{reports, lapses, filled_ranges}'),
-    ('VIEW', true, '{intact, codes, copies_*, guarded_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
+    ('VIEW', true, '{intact, codes, nodes_*, copies_*, guarded_copies_*, long_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),
-    ('TYPE', true, '{key, hit, layer, change, copies, narrowing, request, place, leaf, floats, halves}')
+    ('TYPE', true, '{key, hit, label_column, voter, layer, change, copies, narrowing, request, place, leaf, floats, halves}')
 ) AS ours (kind, for_search, names) ON ours.kind = found.kind
     AND regexp_replace(regexp_replace(found.base, '_[ab]$', '_*'), '(?<=^shard_|^copied_)[0-9]+', '#') = ANY (ours.names)
 WHERE found.home = '"ix"'::regnamespace
