@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -110,10 +111,24 @@ def duplicates(
 
 
 def parsed_filter(text: str | None, option: str = "--where") -> Any:
+    if text is None:
+        return None
+    hint = """Write it like '{"shop": 7}'."""
+
+    def unrepeated(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for key, count in Counter(key for key, _ in pairs).items():
+            if count > 1:
+                raise InputError(f"{option} has the key {key!r} twice.", hint='Join the conditions with "$and".')
+        return dict(pairs)
+
     try:
-        return None if text is None else json.loads(text, parse_float=Decimal)
-    except ValueError as error:
-        raise InputError(f"{option} is not JSON: {error}.", hint="""Write it like '{"shop": 7}'.""") from None
+        parsed = json.loads(text, parse_float=Decimal, object_pairs_hook=unrepeated)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{option} is not JSON: {error}.", hint=hint) from None
+    # A script that prints null for a missing filter must not search every row.
+    if not isinstance(parsed, dict):
+        raise InputError(f"{option} must be a JSON object, not {text:.80}.", hint=hint)
+    return parsed
 
 
 def _shown(db: "Database", name: str, hits: list["Hit"], columns: list[str]) -> dict[str, list[Any]]:

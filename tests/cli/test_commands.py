@@ -295,3 +295,5 @@ def test_predict_and_novelty(dvcsh, indexed):
     assert [row["novelty"] < 0.5 for row in dvcsh("novelty idx --file queries.npy --json")] == [True] * 3
     assert dvcsh("novelty idx --vector", vector, "--where", '{"shop": 9}').split() == ["novelty", "1"]
     assert "one of --vector and --file" in dvcsh("predict idx", status=2)
+    for where, cause in (("null", "must be a JSON object"), ('{"$or": [], "$or": [{}]}', "'$or' twice")):
+        assert cause in dvcsh("predict idx --vector", vector, "--where", where, status=1)
