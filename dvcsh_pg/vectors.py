@@ -84,7 +84,7 @@ def _floats(values: Any) -> Floats:
         with np.errstate(over="ignore"):  # an overflow becomes infinity, which the callers report
             return np.asarray(values, dtype=np.float32)
     except (TypeError, ValueError) as error:
-        raise InputError(f"Vectors must hold real numbers: {error}.") from None
+        raise InputError(f"Vectors must hold real numbers: {error!s:.200}.") from None
 
 
 def _check_width(width: int, dimensions: int | None) -> None:
