@@ -33,6 +33,10 @@ BEGIN
 END
 $$;
 
+-- The key by which a filter names a column. It is inlined.
+CREATE OR REPLACE FUNCTION ix.filter_key(name text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN starts_with(name, '$') AND ltrim(name, '$') IN ('and', 'or', 'not') THEN '$' || name ELSE name END;
+
 -- The condition that an array holds all of `list`, or any of it. Values of the elements' type go into one @> or &&, which
 -- a GIN index can serve. The extension intarray has operators of those names, but they fail on an array that holds a NULL.
 CREATE OR REPLACE FUNCTION ix.array_condition(
@@ -99,7 +103,14 @@ BEGIN
         value := wanted -> key;
         given := ix.given_type(key);
         operator := CASE WHEN given IS NULL THEN key ELSE split_part(key, '::', 1) END;
-        IF c.path IS NULL AND ix.comparison(operator) IS NOT NULL THEN
+        -- Only text such as {a,b} can be compared with a whole array.
+        IF c.category = 'A' AND (operator IN ('in', 'nin') OR ix.comparison(operator) IS NOT NULL)
+            AND value @? 'lax $[*] ? (@ != null && (@.type() != "string" || !(@ like_regex "^ *[{[]")))'
+        THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('the filter on column "%s" cannot compare a whole array with %s', c.name, left(value::text, 200)),
+                HINT = 'Use has for one element, overlaps for any of a list, or contains for all of a list.';
+        ELSIF c.path IS NULL AND ix.comparison(operator) IS NOT NULL THEN
             IF given IS NULL AND ix.is_usual(c.type, value) THEN
                 term := quote_literal(value #>> '{}');
             ELSE

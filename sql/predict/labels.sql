@@ -60,6 +60,8 @@ CREATE OR REPLACE FUNCTION ix.given_labels(labels text[], type regtype, blank te
 RETURN NULLIF(array_remove(array_remove(array_remove(labels, NULL), blank),
     CASE WHEN type = ANY ('{float4, float8, numeric}'::regtype[]) THEN 'NaN' END), '{}');
 
+{# The labels of a row t, for the % of Jinja or format(). An array may repeat a label, or have several dimensions. #}
+{% set of_array, of_scalar = "ARRAY(SELECT DISTINCT unnest(t.%s::text[]))", "ARRAY[t.%s::text]" %}
 {% macro first_voters(rows, hits, type, blank, n) %}
 ARRAY(
             SELECT ROW(h.id, v.labels, h.distance)::ix.voter FROM unnest({{ hits }}) AS h, LATERAL (
@@ -86,11 +88,11 @@ BEGIN
     {% if labels and not index.coordinates %}
     -- Planning the statement would take as long as running it, so it is written out for the usual case.
     IF labels.as_written THEN
-        {% set texts = ("t.%s::text[]" if labels.category == "A" else "ARRAY[t.%s::text]") % (labels.name | ident) %}
+        {% set texts = (of_array if labels.category == "A" else of_scalar) % (labels.name | ident) %}
         RETURN {{ first_voters("(SELECT %s, %s FROM %s AS t)" % (index.key_in(source, "t"), texts, source.table), "hits", "label_type", "blank", "n") }};
     END IF;
     {% endif %}
-    texts := format(CASE WHEN labels.several THEN 't.%I::text[]' ELSE 'ARRAY[t.%I::text]' END, labels.name);
+    texts := format(CASE WHEN labels.several THEN '{{ of_array }}' ELSE '{{ of_scalar }}' END, quote_ident(labels.name));
     {% if index.coordinates %}
     EXECUTE format($voters$
         WITH answers AS MATERIALIZED (

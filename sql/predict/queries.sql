@@ -20,13 +20,16 @@ $$;
 SELECT * FROM {{ schema }}.{{ function }}({% for name, given in arguments.items() %}{{ ", " if not loop.first }}{{ name }} => {{ given }}{% endfor %})
 
 -- name: trial_rows
--- Rows of the table as queries q of generation $1, which need not be current yet. Their vectors lie end to end.
+-- Rows of the table as queries q of generation $1, which need not be current yet. Their vectors lie end to end,
+-- and $8 is the name of the scope's column.
 jsonb_populate_record(
     (SELECT g FROM ix.generations AS g WHERE g.generation = $1),
     jsonb_build_object('settled', {{ "false AND " if index.coordinates }}NOT EXISTS (SELECT FROM ix.pending_x)) || $2::jsonb) AS g,
 LATERAL (
-    SELECT q.place, q.id::{{ key }}, q.code, q.weights, q.filter, ($7::real[])[(q.place - 1) * g.dimensions + 1 : q.place * g.dimensions]
-    FROM unnest($3::text[], $4::varbit[], $5::varbit[], $6::jsonb[]) WITH ORDINALITY AS q (id, code, weights, filter, place)
+    SELECT q.place, q.id::{{ key }}, q.code, q.weights,
+        CASE WHEN q.scope IS NULL THEN '{}' ELSE jsonb_build_object(ix.filter_key($8::text), q.scope) END,
+        ($7::real[])[(q.place - 1) * g.dimensions + 1 : q.place * g.dimensions]
+    FROM unnest($3::text[], $4::varbit[], $5::varbit[], $6::text[]) WITH ORDINALITY AS q (id, code, weights, scope, place)
 ) AS q (place, id, code, weights, filter, vector)
 
 -- name: trial_evidence

@@ -9,6 +9,7 @@ CREATE OR REPLACE FUNCTION ix.nearest_voters(
 DECLARE
     hits ix.hit[];
     voters ix.voter[];
+    labelled jsonb;
 BEGIN
     -- A scan of the table costs the same at any depth, so it goes straight to the labelled rows.
     WHILE g.slot IS NOT NULL AND depth <= {{ votes.DEEPEST }} LOOP
@@ -20,13 +21,22 @@ BEGIN
         reach := depth;
         depth := 3 * depth;
     END LOOP;
-    IF coalesce(jsonb_typeof(filter), 'object') = 'object' THEN
-        filter := jsonb_build_object(labels.name, '{"is_null": false}'::jsonb) || coalesce(filter, '{}');
-    END IF;
-    -- That filter lets empty arrays and the blank label through.
-    depth := CASE WHEN labels.several OR g.blank_label IS NOT NULL THEN {{ votes.DEEPEST }} ELSE {{ DEPTHS[0] }} END;
-    hits := ix.nearest_hits(code, weights, vector, depth, depth, filter, ids, leave_out, g);
-    RETURN ix.voters_among(hits, {{ votes.MOST }}, labels, g.blank_label);
+    labelled := jsonb_build_object(ix.filter_key(labels.name),
+        CASE WHEN labels.several THEN '{"ne": "{}"}' ELSE '{"is_null": false}' END::jsonb);
+    -- With ||, the caller's own condition on that column would replace this one.
+    filter := CASE WHEN jsonb_typeof(filter) <> 'object' THEN filter
+        WHEN filter ? ix.filter_key(labels.name) THEN jsonb_build_object('$and', jsonb_build_array(filter, labelled))
+        ELSE coalesce(filter, '{}') || labelled END;
+    -- That filter lets NaN, the blank label and arrays of NULLs through, and nearly all rows may have those.
+    depth := CASE WHEN g.blank_label IS NOT NULL THEN {{ votes.DEEPEST }} ELSE {{ votes.MOST }} END;
+    LOOP
+        hits := ix.nearest_hits(code, weights, vector, depth, depth, filter, ids, leave_out, g);
+        voters := ix.voters_among(hits, {{ votes.MOST }}, labels, g.blank_label);
+        IF cardinality(voters) >= {{ votes.FEWEST }} OR cardinality(hits) < depth OR 10 * depth >= {{ MAX_K }} THEN
+            RETURN voters;
+        END IF;
+        depth := 10 * depth;
+    END LOOP;
 END
 $$;
 

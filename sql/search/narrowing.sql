@@ -49,10 +49,6 @@ BEGIN
     RETURN fields;
 END
 $$;
-
--- The key by which a filter names a column. See filter_column. It is inlined.
-CREATE OR REPLACE FUNCTION ix.filter_key(name text) RETURNS text LANGUAGE sql IMMUTABLE
-RETURN CASE WHEN starts_with(name, '$') AND ltrim(name, '$') IN ('and', 'or', 'not') THEN '$' || name ELSE name END;
 {% if index.scope %}
 
 -- If every branch of the filter's $or names its scopes, this is the filter with a list of them all beside that.

@@ -135,6 +135,33 @@ def test_a_row_may_have_several_labels(db):
 
 
 @once
+def test_a_label_that_a_row_repeats_votes_once(db):
+    index = indexed(db, [{f"class {label}"} for label in Y])
+    guesses = index.predict(STRANGERS[0])
+    for change in ("UPDATE items SET label = ARRAY[label, label]", "ALTER TABLE items RENAME label TO tags"):
+        db.execute(change)
+        assert index.predict(STRANGERS[0]) == guesses
+
+
+@once
+def test_the_only_labelled_row_is_found_however_far_it_is(db):
+    index = indexed(db)
+    farthest = index.search(X[0], ROWS, exact=True)[-1].id
+    db.execute('ALTER TABLE items RENAME label TO "$or"')
+    for kind, label, blank in (
+        ("float8", "1", "NULL"),
+        ("float8", "1", "'NaN'"),
+        ("float8[]", "'{1}'", "'{}'"),
+        ("float8[]", "'{1}'", "'{NULL}'"),
+    ):
+        labels = f"CASE id WHEN {farthest} THEN {label}::{kind} ELSE {blank} END"
+        db.execute(f'ALTER TABLE items ALTER "$or" TYPE {kind} USING {labels}')
+        for where in (None, {"$$or": {"nin": []}}, {"$or": [{"shop": 0}, {"shop": 1}]}):
+            assert [guess.label for guess in index.predict(X[0], where=where)] == [1]
+        assert index.predict(X[0], where={"$$or": {"is_null": True}}) == []
+
+
+@once
 def test_values_that_stand_for_no_label_are_not_named(db):
     labels = np.where(np.arange(ROWS) % 4, -1, Y)
     index = indexed(db, labels, model=dv.DVCSH(64, n_hidden=32, random_state=0, unlabelled=-1))
@@ -183,6 +210,13 @@ def test_a_role_is_told_only_labels_that_it_can_read(db, make_role, scope):
             named = {guess.label for query in QUERIES[:25] for guess in granted.predict(query, 20, where)}
             assert named == {11, 12, 13, 14, 15}
         assert granted.predict(X[0], where={"shop": 0}) == []
+
+
+@once
+def test_a_scope_named_like_an_operator_is_calibrated(db):
+    db.ingest("items", X, labels=Y, columns={"$not": np.arange(ROWS) % 2})
+    index = db.create_index("ix", table="items", vector="embedding", labels="label", model=model(), scope="$not")
+    assert index.novelty(STRANGERS[0], where={"$$not": 1}) > 0.9
 
 
 def test_untrained_and_tiny_tables(db):

@@ -127,8 +127,9 @@ class _Trial:
             [keys[row] for row in rows],
             wire.bit_strings(codes, encoder.n_bits),
             wire.bit_strings(weight_planes(weights), WEIGHT_PLANES * encoder.n_bits),
-            [json.dumps({self._scope: scopes[row]} if self._scope and scopes[row] is not None else {}) for row in rows],
+            [scopes[row] if self._scope else None for row in rows],
             wire.reals(vectors[rows].ravel()),
+            self._scope,
         )
 
 

@@ -118,6 +118,8 @@ def test_the_tables_own_indexes_serve(connection, plain, index, where):
         ({"state": {"is_null": None}}, "true or false"),
         ({"state": {"nin": "spam"}}, "take a list"),
         ({"tags": {"contains": "spam"}}, "take a list"),
+        *(({"tags": wanted}, "whole array.*overlaps") for wanted in ("spam", ["spam"], {"nin": ["spam"]})),
+        ({"sizes": {"eq": [1, 2]}}, "whole array"),
         ({"state": {"contains": "sp"}}, "needs an array or jsonb"),
         ({"state": {"exists": True}}, "cannot use"),
         ({"price": {"like": "1%"}}, "needs text"),

@@ -25,3 +25,14 @@ def test_predict_and_novelty_ask_the_shards(head, shards, nodes):
         for shard in shards:
             shard.run("GRANT SELECT (label) ON items TO tenant")
         assert min(guess.label for query in queries[:5] for guess in theirs.index("ix").predict(query, 20)) >= 100
+
+
+def test_the_shards_find_the_only_row_whose_array_holds_a_label(head, shards):
+    deal_vectors(shards)
+    for shard in shards:
+        shard.run("CREATE TYPE mood AS ENUM ('calm')")
+        shard.run(
+            "ALTER TABLE items ALTER label TYPE mood[] USING CASE id WHEN 7 THEN '{calm,calm}'::mood[] ELSE '{}' END"
+        )
+    index = sharded_index(head, shards, model="lsh")
+    assert [[guess.label for guess in index.predict(query)] for query in QUERIES[:5]] == [["calm"]] * 5
