@@ -23,7 +23,7 @@ Names = Annotated[list[str] | None, typer.Argument(metavar="[INDEX]...", help="B
 Follow = Annotated[bool, typer.Option("--follow", help="Keep running, until SIGINT or SIGTERM.")]
 Interval = Annotated[float, typer.Option(min=0.01, max=86400, metavar="SECONDS", help="Between looks.")]
 
-# An index whose upkeep has failed rests so many times as long as the attempt took, which may have been a whole build.
+# After a failure an index is only synced, for so many times as long as the attempt took, which may have been a build.
 _REST_AFTER_FAILURE = 10
 
 
@@ -103,17 +103,20 @@ class _Worker(ABC):
         """One index's trouble does not hold up the others."""
         start = time.monotonic()
         if start < self._resting_until.get(name, start):
+            # New rows are not to wait for the next try at a build.
+            with suppress(Exception):
+                self.index(name).sync()
             return False
         try:
             busy = self.turn(name, only_news=True)
         except Exception as error:
-            self._resting_until[name] = self._end_of_rest(start)
+            self._resting_until[name] = self._end_of_rest(start, error)
             self._note_trouble(name, error)
             return False
         self._note_trouble(name, None)
         return busy
 
-    def _end_of_rest(self, start: float) -> float:
+    def _end_of_rest(self, start: float, error: Exception) -> float:
         return start
 
     def _note_trouble(self, name: str, error: Exception | None) -> None:
@@ -163,6 +166,8 @@ class _Maintainer(_Worker):
         if failed:
             raise typer.Exit(1)
 
-    def _end_of_rest(self, start: float) -> float:
+    def _end_of_rest(self, start: float, error: Exception) -> float:
+        from ..db.client.failures import lost_connection
+
         now = time.monotonic()
-        return now + _REST_AFTER_FAILURE * (now - start)
+        return now if lost_connection(error) else now + _REST_AFTER_FAILURE * (now - start)

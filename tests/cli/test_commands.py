@@ -12,7 +12,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 import dvcsh_pg as dv
-from dvcsh_pg.cli import main
+from dvcsh_pg.cli import main, syncing
 from dvcsh_pg.db.embedded import Server
 
 once = pytest.mark.no_pgvector
@@ -274,6 +274,21 @@ def test_maintain(dvcsh, indexed, db):
         worker.send_signal(signal.SIGTERM)
         err = worker.communicate()[1]
     assert first.startswith("idx: synced (1 row") and err.count("There is no index") == 1 and worker.returncode == 0
+
+
+@once
+@pytest.mark.parametrize(
+    ("failure", "tries"), [("SELECT 1 / 0", 1), ("SELECT pg_terminate_backend(pg_backend_pid())", 3)]
+)
+def test_after_a_failure_maintain_only_syncs_unless_the_server_went_away(indexed, db, monkeypatch, failure, tries):
+    calls = []
+    monkeypatch.setattr(syncing, "_REST_AFTER_FAILURE", 1e9)
+    monkeypatch.setattr(dv.Index, "maintain", lambda _: calls.append("maintain") or db.execute(failure))
+    monkeypatch.setattr(dv.Index, "sync", lambda _: calls.append("sync"))
+    worker = syncing._Maintainer(db, None, as_json=False)
+    for _ in range(3):
+        worker._try("idx")
+    assert calls == ["maintain"] * tries + ["sync"] * (3 - tries)
 
 
 @once

@@ -46,6 +46,12 @@ def missed_inside(error: Error, schema: str) -> str | None:
     )
 
 
+def lost_connection(error: BaseException) -> bool:
+    """Whether the server went away, or ended the session."""
+    cause = error.__cause__
+    return isinstance(cause, psycopg.OperationalError) and (cause.sqlstate or "08").startswith(("08", "57P"))
+
+
 def not_in_a_pipeline(what: str) -> Error:
     return Error(f"This call needs {what}, which a pipeline cannot run.", hint="Make it outside connection.pipeline().")
 
