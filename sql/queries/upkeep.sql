@@ -73,5 +73,10 @@ WHERE t.tgfoid = to_regproc({{ "on_write" | own_name }}) AND NOT t.xmin = d.xmin
 -- name: now
 SELECT date_part('epoch', clock_timestamp())
 
+-- name: is_read_only
+SELECT current_setting('transaction_read_only')::boolean
+
 -- name: note
-UPDATE ix.reports SET report = report || $2::jsonb WHERE generation = $1
+-- A report that was lost begins anew, or `maintain` would do the same work in every call.
+INSERT INTO ix.reports AS r (generation, report, partitions) SELECT generation, $2::jsonb, '{}' FROM ix.generations WHERE generation = $1
+ON CONFLICT (generation) DO UPDATE SET report = r.report || excluded.report

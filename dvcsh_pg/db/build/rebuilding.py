@@ -17,7 +17,7 @@ from ..shards import coordinator
 from ..store import generations, health, lessons, queue, schemas
 from ..store.coder import Coder, for_site
 from ..store.generations import discard
-from ..store.lessons import Lesson
+from ..store.lessons import TELLING_ROWS, Lesson
 from ..store.locks import BuildRunningError, building_alone, with_brief_locks
 from ..store.models import load_encoder
 from ..store.rows import require_every_row
@@ -25,9 +25,6 @@ from ..store.sites import Site, existing_site
 from ..workers import check_workers
 from . import assembly, comparing, training
 from .assembly import BuildOptions
-
-# With fewer rows, a table says little about a model that was given, and its cells fit it too well to show drift.
-_TELLING_ROWS = 300
 
 
 def rebuild(name: str, options: BuildOptions, *, keep_model: bool = False, gives_way: bool = False) -> Operation[None]:
@@ -112,7 +109,7 @@ def _lesson_of_kept_model(previous: Generation, sites: Sequence[Site], now: Less
     lesson = Lesson.of(previous)
     if previous.recipe:
         return lesson
-    if not lesson.classes and now.labelled >= _TELLING_ROWS:
+    if not lesson.classes and now.labelled >= TELLING_ROWS:
         lesson = replace(now, drifted=lesson.drifted)
     drifted = yield from on_each((site.node, _has_drifted(site.definition.name)) for site in sites)
     return replace(lesson, drifted=lesson.drifted or any(drifted))
@@ -120,7 +117,7 @@ def _lesson_of_kept_model(previous: Generation, sites: Sequence[Site], now: Less
 
 def _has_drifted(name: str) -> Operation[bool]:
     index = yield from stored.read(name, to_maintain=True)
-    if not index.current or index.current.report.get("rows", 0) < _TELLING_ROWS:
+    if not index.current or index.current.report.get("rows", 0) < TELLING_ROWS:
         return False
     balance = yield from layouts.balance(index.definition, index.current)
     return (balance.drift(index.current.report) or 0) >= layouts.DRIFT_LIMIT

@@ -1,6 +1,7 @@
 """Brings indexes to this release's format and functions, without training again."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,13 +10,14 @@ from ..catalog import stored
 from ..catalog.definition import FORMAT_VERSION, names_of, trigger_prefix
 from ..catalog.stored import Schema, Stored
 from ..catalog.templates import ident, sql
-from ..client.nodes import on_each
+from ..client.nodes import Node, on_each
 from ..client.steps import ConnectionState, Operation, Query, atomic, require_own_transactions, value
 from ..shards import coordinator
-from ..store import health, migrations, queue, schemas
+from ..store import health, lessons, migrations, queue, schemas
 from ..store.coder import load_coder
 from ..store.locks import building_alone, with_brief_locks
-from ..store.rows import hides_rows
+from ..store.rows import hides_rows, require_every_row
+from ..store.sites import existing_site
 from . import calibrating
 
 
@@ -50,9 +52,18 @@ def _with_shards(schema: Schema, subscribers_ready: bool) -> Operation[None]:
         first_shard, *_ = yield from on_each((shard, _upgrade_here(name, generation)) for shard in shards)
     yield from _upgrade_here(name, first_shard=first_shard)
     # An index that cannot be searched now is upgraded all the same. Its novelty then asks for a rebuild.
-    with suppress(Error):
-        calibration = calibrating.catch_up(name)
-        yield from calibration if (yield ConnectionState).may_commit else atomic(calibration)
+    for work in (calibrating.catch_up(name), _record_labels(name, shards or [Node()])):
+        with suppress(Error):
+            yield from work if (yield ConnectionState).may_commit else atomic(work)
+
+
+def _record_labels(name: str, nodes: Sequence[Node]) -> Operation[None]:
+    """So that `status` notices when they change. If this fails, `maintain` does it."""
+    index = yield from stored.read(name, to_maintain=True)
+    if index.current and lessons.is_missing(index.definition, index.current):
+        sites = yield from on_each((node, existing_site(node, name)) for node in nodes)
+        yield from on_each((site.node, require_every_row(site.source)) for site in sites)
+        yield from lessons.catch_up(index.definition, index.current, sites)
 
 
 def _require_no_stopped_subscriber(name: str, subscribers_ready: bool) -> Operation[None]:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 
-from ...errors import InputError
+from ...errors import Error
 from ..catalog.definition import Definition, Source, names_of
 from ..catalog.generation import SLOTS
 from ..catalog.stored import MAKE_AGAIN, DamagedError, damage_explained, find_index, read, read_source
@@ -14,6 +14,8 @@ from ..layouts import Places
 from .ddl import Scripts, scripts_for
 
 _NAMED_OBJECTS = 5
+# What a missing object raises, and a constraint or a trigger that was added to one of our tables.
+DAMAGE_STATES = (*GONE_STATES, "23", "P0")
 
 
 def require_rights(name: str) -> Operation[None]:
@@ -28,11 +30,11 @@ def require_rights(name: str) -> Operation[None]:
 
 
 def explained(name: str, operation: Operation[T]) -> Operation[T]:
-    """If `operation` fails because a part of the index is gone, the error says which, and what to do."""
+    """If `operation` fails because a part of the index is gone or altered, the error says which, and what to do."""
     try:
         return (yield from operation)
-    except InputError as error:
-        if error.sqlstate not in GONE_STATES or not (yield ConnectionState).may_commit:
+    except Error as error:
+        if not (error.sqlstate or "").startswith(DAMAGE_STATES) or not (yield ConnectionState).may_commit:
             raise
         definition = (yield from read(name)).definition
         if advice := (yield from altered_objects(definition, (yield from read_source(definition)))):

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 from zlib import crc32
 
@@ -14,6 +14,9 @@ from ..client.nodes import on_each
 from ..client.steps import Operation, Query, run, value
 from .rows import by_name, with_reading_settings
 from .sites import Site
+
+# With fewer rows, a table says little about a model that was given, and its cells fit it too well to show drift.
+TELLING_ROWS = 300
 
 _CENSUS_ROWS = 20_000
 _WITNESSES = 300
@@ -80,6 +83,25 @@ def take(sites: Sequence[Site], rows: int) -> Operation[Lesson]:
     """What the table of so many `rows` has to teach now."""
     writes = yield from on_each((site.node, count_writes(site.source)) for site in sites)
     return Lesson.of_census(rows, (yield from census(sites)), sum(writes))
+
+
+def is_missing(definition: Definition, generation: Generation, labelled: float = 0) -> bool:
+    """Format 1 recorded no labels, and a given model may have come before the table had any. Now it has `labelled`."""
+    if not generation.model or definition.shard:
+        return False
+    was_early = not generation.recipe and not Lesson.of(generation).classes and labelled >= TELLING_ROWS
+    return was_early or "lesson" not in generation.report
+
+
+def catch_up(definition: Definition, generation: Generation, sites: Sequence[Site]) -> Operation[None]:
+    """Take the present labels for those that the model has learned. It keeps its counts, so growth still shows."""
+    built = Lesson.of(generation)
+    lesson = replace((yield from take(sites, built.rows)), drifted=built.drifted)
+    if generation.recipe and built.labelled < lesson.labelled:
+        share = built.labelled / lesson.labelled
+        classes = [(number, round(share * size)) for number, size in lesson.classes if share]
+        lesson = replace(lesson, labelled=built.labelled, classes=classes)
+    yield from note(definition, generation, lesson=lesson.to_json())
 
 
 def count_writes(source: Source) -> Operation[int]:

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ...errors import InputError
 from .. import layouts
 from ..catalog import stored
 from ..catalog.generation import Generation
 from ..catalog.stored import Stored
 from ..client.nodes import Node, Shard
-from ..client.steps import Operation, Query, value
+from ..client.steps import Operation, Query, atomic, run, value
 from ..layouts import Balance
 from ..store.generations import on_current
 from ..store.lessons import Labelled, classes_of, count_writes
@@ -72,10 +73,20 @@ def _look(node: Node, index: Stored, size: int, witnesses: Sequence[str]) -> Ope
         seen.writes = yield from count_writes(source)
         seen.trigger_switches = yield from value(definition.sql("upkeep.trigger_switches"))
         if witnesses and source.labels:
-            query = definition.sql("upkeep.labels_of", relation=by_name(definition, source))
-            rows = yield Query(query, (list(witnesses),))
-            seen.witnesses = {key: classes_of(scope, labels) for key, scope, labels in rows}
+            seen.witnesses = yield from _classes_now(seen.site, witnesses)
     return seen
+
+
+def _classes_now(site: Site, keys: Sequence[str]) -> Operation[dict[str, list[int]]]:
+    query = site.definition.sql("upkeep.labels_of", relation=by_name(site.definition, site.source))
+    try:
+        rows = yield from atomic(run(Query(query, (list(keys),))))
+    except InputError as error:
+        # The text of a key can lose its meaning, as when a value of an enum is renamed. Then the rows count as gone.
+        if not (error.sqlstate or "").startswith(("22", "23")):
+            raise
+        return {}
+    return {key: classes_of(scope, labels) for key, scope, labels in rows}
 
 
 def _sample(seen: Glance, generation: Generation, size: int) -> Operation[None]:

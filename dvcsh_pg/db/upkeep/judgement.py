@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from ..catalog import stored
 from ..catalog.generation import Generation
 from ..catalog.stored import Stored
+from ..catalog.templates import sql
 from ..client.nodes import Node, on_each
-from ..client.steps import Operation
+from ..client.steps import Operation, value
 from ..layouts import DRIFT_LIMIT
 from ..store import lessons
 from ..store.health import LOST_MODEL, OF_THE_TABLE
@@ -30,6 +31,8 @@ _MOST_SAMPLE_ROWS = 4000
 _LEAST_LABELLED = 200
 # The labels of such a table are counted again once this share of them, and so many, may have been written.
 _RECOUNT_SHARE, _RECOUNT_WRITES = 0.05, 20
+# A large table that is written to all the time would be read in every look. It rests a second for each so many rows.
+_RESTING_TABLE, _ROWS_A_SECOND_OF_REST = 200_000, 2000
 # After a rebuild that did not help, the table has to grow or shrink by this factor, unless its labels change.
 _MATERIAL_GROWTH = 1.5
 
@@ -82,6 +85,8 @@ class _Recount(NamedTuple):
     # Whether the sample had hinted at a change.
     suspected: bool = False
     reasons: Sequence[str] = ()
+    # By the server's clock.
+    time: float = 0.0
 
 
 @dataclass
@@ -118,7 +123,10 @@ class Verdict:
 
     def advice(self, before: list[str]) -> list[str]:
         """The verdict in sentences, and then the other advice. That tells of a lost model already."""
-        return [*(_sentence(reason) for reason in self.reasons if reason.text != LOST_MODEL), *self.remarks, *before]
+        reasons = [reason for reason in self.reasons if reason.text != LOST_MODEL and reason.remedy != NEW_MODEL]
+        if of_given := self.calling_for(NEW_MODEL):
+            reasons.insert(0, Reason(NEW_MODEL, "; ".join(map(str, of_given))))
+        return [*map(_sentence, reasons), *self.remarks, *before]
 
 
 def _sentence(reason: Reason) -> str:
@@ -222,10 +230,12 @@ def _judge_model(
         last = _Recount(**generation.report.get("recount", {"writes": lesson.writes}))
         writes, suspected = sum(seen.writes for seen in glances), bool(reasons)
         may_matter = abs(writes - last.writes) >= max(_RECOUNT_WRITES, _RECOUNT_SHARE * lesson.labelled)
-        if thorough or may_matter or (suspected and not last.suspected):
+        now = yield from value(sql("upkeep.now"))
+        rests = table.rows >= _RESTING_TABLE and abs(now - last.time) < table.rows / _ROWS_A_SECOND_OF_REST
+        if thorough or (not rests and (may_matter or (suspected and not last.suspected))):
             table = replace(table, sample=(yield from lessons.census([seen.site for seen in glances])))
             reasons = _reasons_of_labels(generation, lesson, table)
-            verdict.recount = _Recount(writes, suspected, reasons)._asdict()
+            verdict.recount = _Recount(writes, suspected, reasons, now)._asdict()
         else:
             table, reasons = replace(table, sample=[]), list(last.reasons)
     if generation.recipe and not _is_supervised(generation):

@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...errors import InputError, RebuildRejected
+from ...errors import Error, InputError, RebuildRejected
 from ..build import rebuilding
 from ..build.assembly import BuildOptions
 from ..catalog import stored
 from ..catalog.generation import Generation
+from ..catalog.templates import sql
 from ..client.nodes import Node, on_each
 from ..client.steps import ConnectionState, Operation, require_own_transactions, value
 from ..shards import coordinator
-from ..store import health, lessons
+from ..store import damage, health, lessons
 from ..store.coder import Coder
-from ..store.damage import explained
+from ..store.damage import DAMAGE_STATES, explained
 from ..store.generations import ReplacedError, discard
 from ..store.lessons import Lesson
 from ..store.locks import BuildRunningError, building_alone
@@ -73,6 +74,8 @@ def maintain(name: str, here: Node, coders: Coders) -> Operation[Maintenance]:
 
 def _maintain(result: Maintenance, here: Node, coders: Coders) -> Operation[None]:
     name = result.index
+    yield from _require_writable()
+    yield from damage.require_rights(name)
     verdict = yield from _judge(name)
     # A sync that mends a fault lets the next look see more.
     for step in (_sync, _repair):
@@ -82,19 +85,49 @@ def _maintain(result: Maintenance, here: Node, coders: Coders) -> Operation[None
             verdict = yield from _judge(name)
     if verdict.index.definition.coordinates:
         yield from syncing.discard_old(verdict.index)
-    if _may_build(verdict) and (_next_remedy(verdict) or _unfinished(verdict)):
+    verdict = yield from _with_lesson(verdict)
+    altered = yield from _altered_objects(verdict)
+    # A rebuild mends no such damage, but for the functions that went with pgvector.
+    is_damaged = any(altered) and not any(seen.found.lags_behind_pgvector for seen in verdict.glances)
+    if _may_build(verdict) and not is_damaged and (_next_remedy(verdict) or _unfinished(verdict)):
         try:
             verdict = yield from building_alone(name, _build(result, here), tries=1)
         except (BuildRunningError, ReplacedError):
             result.advice = ["Another session is building the index."]
             return
+        altered = yield from _altered_objects(verdict)
     if verdict.recount and verdict.index.current:
         yield from lessons.note(verdict.index.definition, verdict.index.current, recount=verdict.recount)
     others = []
-    for seen in verdict.glances:
-        lines = advice_for(seen.index, seen.site.source, seen.found)
+    for seen, damages in zip(verdict.glances, altered, strict=True):
+        lines = damages + advice_for(seen.index, seen.site.source, seen.found)
         others += of_shard(lines, seen.shard, bool(verdict.index.current)) if seen.shard else lines
     result.advice = verdict.advice(before=others)
+
+
+def _require_writable() -> Operation[None]:
+    if (yield from value(sql("upkeep.is_read_only"))):
+        raise Error(
+            "maintain has to write, but this connection is read-only.",
+            hint="Run it on the primary server, without default_transaction_read_only. status works here.",
+            sqlstate="25006",
+        )
+
+
+def _altered_objects(verdict: Verdict) -> Operation[list[list[str]]]:
+    """The advice for each glance."""
+    sites = [seen.site for seen in verdict.glances]
+    return on_each((site.node, damage.altered_objects(site.definition, site.source)) for site in sites)
+
+
+def _with_lesson(verdict: Verdict) -> Operation[Verdict]:
+    """Record the labels if no build has, so that later changes show."""
+    definition, generation = verdict.index.definition, verdict.index.current
+    labelled = sum(row.weight for seen in verdict.glances for row in seen.labelled)
+    if not (generation and _may_build(verdict) and lessons.is_missing(definition, generation, labelled)):
+        return verdict
+    yield from lessons.catch_up(definition, generation, [seen.site for seen in verdict.glances])
+    return (yield from _judge(definition.name))
 
 
 def _judge(name: str) -> Operation[Verdict]:
@@ -202,7 +235,9 @@ def _rebuild(result: Maintenance, here: Node, before: Verdict, remedy: str) -> O
         result.actions.append(Action("rejected", f"{reasons}. {str(rejection).rstrip('.')}"))
         return (yield from remember(before, str(rejection)))
     except InputError as error:
-        yield from remember(before, f"The last rebuild failed: {error}")
+        # A column that was renamed meanwhile, or damage, says nothing about the next try.
+        if not (error.sqlstate or "").startswith(DAMAGE_STATES):
+            yield from remember(before, f"The last rebuild failed: {error}")
         raise
     result.actions.append(Action(remedy, reasons))
     after = yield from _judge(name)

@@ -180,6 +180,14 @@ def test_a_users_views_survive_and_the_label_column_can_be_widened(db, thaw, nam
     db.execute("ALTER TABLE items ALTER tag TYPE varchar(30)")
 
 
+@each("labelled")
+def test_status_notices_labels_that_are_replaced_after_the_upgrade(db, thaw, name):
+    thaw(name)
+    db.upgrade()
+    db.execute("UPDATE items SET tag = id % 2")
+    assert "labels have been replaced" in db.index("ix").status().advice[0]
+
+
 @each("labelled", "unlabelled")
 def test_pgvector_may_have_moved(db, thaw, superuser_dsn, name):
     before = thaw(name)

@@ -7,8 +7,8 @@ from pooler import pgbouncer
 from tickets import Tickets, kinds, rows_of, settles
 
 import dvcsh_pg as dv
-from dvcsh_pg.db.build import recipes
-from dvcsh_pg.db.upkeep import rules
+from dvcsh_pg.db.build import recipes, training
+from dvcsh_pg.db.upkeep import judgement, rules
 from dvcsh_pg.errors import RebuildRejected
 
 once = pytest.mark.no_pgvector
@@ -172,6 +172,97 @@ def test_a_few_labels_in_a_large_table_are_counted_only_after_writes(db, tickets
     assert rows_read(db) < 10_000 and index.maintain().advice == [advice]
 
 
+@once
+def test_a_very_large_table_rests_between_counts_of_its_few_labels(db, tickets, monkeypatch):
+    monkeypatch.setattr(judgement, "_RESTING_TABLE", 10_000)
+    monkeypatch.setattr(judgement, "_ROWS_A_SECOND_OF_REST", 1)
+    index = tickets.add(120).add(12_000, labelled=False).index(model=given_model())
+    tickets.add(30, labelled=False)
+    index.maintain()
+    db.execute("UPDATE tickets SET label = 6 + id % 6 WHERE id BETWEEN 5000 AND 5035")
+    assert rows_read(db) < 10_000 and index.status().needs_rebuild
+    monkeypatch.setattr(judgement, "_ROWS_A_SECOND_OF_REST", 1e9)
+    assert "6 classes" in index.maintain().advice[0]
+
+
+@once
+def test_labels_that_no_build_recorded_are_recorded_once(db, tickets):
+    index = tickets.add(200).index()
+    tickets.add(40)
+    db.execute("UPDATE ix.reports SET report = report - 'lesson'")
+    settles(index)
+    tickets.add(160)
+    assert "the model saw 200" in settles(index, "train")
+    db.execute("DELETE FROM ix.reports")
+    settles(index)
+    tickets.add(60, classes=[6, 7])
+    assert "2 classes" in index.maintain().advice[0]
+
+
+@once
+def test_a_given_model_that_came_before_the_labels(db, tickets):
+    index = tickets.add(360, labelled=False).index(model=given_model())
+    db.execute("UPDATE tickets SET label = id % 6")
+    settles(index)
+    db.execute("UPDATE tickets SET label = id % 11")
+    [advice] = index.maintain().advice
+    assert "5 classes" in advice and "replaced" in advice
+
+
+@once
+def test_a_key_whose_text_has_changed_stops_nothing(db, tickets):
+    tickets.add(200)
+    db.execute("CREATE TYPE shop AS ENUM ('north'); ALTER TABLE tickets ADD shop shop NOT NULL DEFAULT 'north'")
+    db.execute("CREATE UNIQUE INDEX ON tickets (shop, id)")
+    index = tickets.index(key=["shop", "id"], model=given_model())
+    db.execute("ALTER TYPE shop RENAME VALUE 'north' TO 'south'")
+    settles(index)
+
+
+@once
+def test_a_column_renamed_during_a_build_does_not_put_the_next_off(db, tickets, monkeypatch):
+    index = tickets.add(200).index()
+    tickets.add(60, classes=[6, 7])
+    plan = training.plan
+    with monkeypatch.context() as patch, pytest.raises(dv.Error, match="label"):
+        rename = "ALTER TABLE tickets RENAME label TO topic"
+        patch.setattr(training, "plan", lambda *given, **named: db.execute(rename) or plan(*given, **named))
+        index.maintain()
+    settles(index, "train")
+
+
+@once
+def test_it_tells_of_damage_as_status_does(db, tickets):
+    index = tickets.add(200).index(model=given_model())
+    db.execute("DROP FUNCTION ix.search_code CASCADE")
+    assert "lost search_code" in index.maintain().advice[0]
+    db.upgrade()
+    for damage, remedy, cause in (
+        ("REVOKE ALL ON ix.codes_b FROM CURRENT_USER", "GRANT ALL ON ix.codes_b TO CURRENT_USER", "lost rights"),
+        (
+            "ALTER TABLE ix.codes_a ADD CONSTRAINT few CHECK (id < 200); UPDATE tickets SET id = 200 WHERE id = 0",
+            "ALTER TABLE ix.codes_a DROP CONSTRAINT few",
+            "DROP CONSTRAINT few",
+        ),
+    ):
+        db.execute(damage)
+        with pytest.raises(dv.Error, match=cause):
+            index.maintain()
+        db.execute(remedy)
+    settles(index, "sync")
+    db.execute("ALTER TABLE ix.codes_a DROP code CASCADE")
+    with pytest.raises(dv.Error, match="is damaged"):
+        index.maintain()
+
+
+@pytest.mark.pgvector
+def test_it_rebuilds_once_pgvector_is_dropped(tickets, session, superuser_dsn):
+    index = tickets.add(200).index(model="itq", n_bits=16)
+    session(to=superuser_dsn).execute("DROP EXTENSION vector CASCADE")
+    done = index.maintain()
+    assert done.actions and not done.advice and index.verify().ok
+
+
 def test_it_syncs_and_repairs(db, tickets, with_pgvector):
     index = tickets.add(3000).index(model=given_model())
     db.execute("UPDATE tickets SET embedding[1] = 0 WHERE id < 3")
@@ -298,6 +389,10 @@ def test_it_says_so_when_it_cannot_work(db, tickets, session):
     with pytest.raises(dv.Error, match="commits as it goes"):
         dv.connect(inside).maintain()
     inside.rollback()
+    db.execute("SET default_transaction_read_only = on")
+    with pytest.raises(dv.Error, match="this connection is read-only"):
+        index.maintain()
+    db.execute("RESET default_transaction_read_only")
     db.execute("ALTER TABLE tickets ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY")
     done = index.maintain()
     assert not done and "Row-level security" in done.advice[0]
