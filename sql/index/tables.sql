@@ -51,7 +51,7 @@ CREATE TABLE ix.generations (
     few_matches integer NOT NULL,
 
     -- The calibration. predict looks for labels among vote_depth hits at first, takes blank_label for none, and weighs
-    -- the evidence for each label by vote_weights. novelty weighs two distances and a logit by strangeness_weights, and
+    -- the evidence for each label by vote_weights. novelty weighs three distances and a logit by strangeness_weights, and
     -- places the sum among these quantiles of the table's own rows.
     vote_depth integer,
     blank_label text,

@@ -1,7 +1,8 @@
 -- How unlike the table's rows a query is.
 
 -- The true distance to the nearest of the best hits, and their mean distance as the search gives it. With labels that is
--- by code, and so also grows when the model cannot place the query in a class. NULL if no row was found.
+-- by code, and so also grows when the model cannot place the query in a class. Third is the true distance to the table's
+-- mean direction, or 0 if none was stored. NULL if no row was found.
 CREATE OR REPLACE FUNCTION ix.strangeness(
     code varbit, weights varbit, vector real[], filter jsonb, ids {{ key }}[], leave_out {{ key }}, g ix.generations
 ) RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
@@ -9,12 +10,20 @@ DECLARE
     hits ix.hit[] := ix.nearest_hits(code, weights, vector, {{ ((DEPTHS[0], DEPTHS[0]) if index.reranks else votes.NOVELTY_LOOK) | join(", ") }}, filter, ids, leave_out, g);
     hit ix.hit;
     total float8 := 0;
+    mean real[];
 BEGIN
+    IF g.slot = 'a' THEN
+        mean := (SELECT u.reals FROM ix.units_a AS u WHERE u.layer = 0);
+    ELSE
+        mean := (SELECT u.reals FROM ix.units_b AS u WHERE u.layer = 0);
+    END IF;
     FOREACH hit IN ARRAY hits LOOP
         total := total + hit.distance;
     END LOOP;
     RETURN CASE WHEN cardinality(hits) > 0 THEN
-        ARRAY[({% if index.reranks %}hits{% else %}(ix.reranked(hits, vector, 1, g)){% endif %}[1]).distance, total / cardinality(hits)] END;
+        ARRAY[({% if index.reranks %}hits{% else %}(ix.reranked(hits, vector, 1, g)){% endif %}[1]).distance, total / cardinality(hits),
+            CASE WHEN mean IS NULL THEN 0 ELSE {% if pgvector %}ix.true_distance(mean::float8[], mean::ix.floats, vector::ix.floats, ix.is_ordinary(vector::ix.floats))
+                {%- else %}ix.wide_distance(mean, vector){% endif %} END] END;
 END
 $$;
 
@@ -43,7 +52,7 @@ BEGIN
     END IF;
 {% include "predict/checked_query.sql" %}
     distances := ix.strangeness(code, weights, vector, filter, ids, NULL, g);
-    IF w[3] <> 0 AND top_logit IS NULL THEN
+    IF w[4] <> 0 AND top_logit IS NULL THEN
         IF NOT g.encodes_in_sql THEN
             RAISE invalid_parameter_value USING MESSAGE = 'the database cannot run this model, so novelty needs the query''s top_logit';
         END IF;
@@ -51,7 +60,7 @@ BEGIN
         top_logit := CASE g.slot WHEN 'a' THEN ix.top_logit_a(vector::ix.floats, g) ELSE ix.top_logit_b(vector::ix.floats, g) END;
         {% endif %}
     END IF;
-    strangeness := w[1] * distances[1] + w[2] * distances[2] + w[3] * coalesce(top_logit, 0);
+    strangeness := w[1] * distances[1] + w[2] * distances[2] + w[3] * distances[3] + w[4] * coalesce(top_logit, 0);
     -- No row was found, or the query has no direction. NaN counts as larger than any number.
     IF strangeness IS NULL OR strangeness > usual[cardinality(usual)] THEN
         RETURN 1;

@@ -42,6 +42,9 @@ ix.evidence(v.voters, g.n_bits) AS e
 SELECT q.place, ix.strangeness(q.code, q.weights, q.vector, q.filter, '[-1:-1]={NULL}', q.id, g) FROM
 {% include "predict/queries.sql#trial_rows" %}
 
+-- name: save_mean
+INSERT INTO ix.units_x (layer, unit, bias, reals) VALUES (0, 1, 0, $1) ON CONFLICT (layer, unit) DO UPDATE SET reals = excluded.reals
+
 -- name: save
 UPDATE ix.generations AS g SET ({{ columns | join(", ") }}) = (SELECT {{ columns | join(", ") }} FROM jsonb_populate_record(g, $2::jsonb))
 WHERE g.generation = $1

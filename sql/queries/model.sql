@@ -8,7 +8,7 @@ SELECT $1, unit, bias, $3[(unit - 1) * $4 + 1 : unit * $4] FROM unnest($2) WITH 
 -- name: layers
 SELECT layer, string_agg(float4send(bias), '' ORDER BY unit),
     string_agg(substring(array_send({{ "weights::real[]" if in_sql else "reals" }}) FROM 21), '' ORDER BY unit)
-FROM ix.units_x GROUP BY layer
+FROM ix.units_x WHERE layer > 0 GROUP BY layer
 
 -- name: copy_codes
 COPY ix.codes_x ({{ columns | join(", ") }}) FROM STDIN (ENCODING 'UTF8')

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import InputError
+from ...layers import unit_length
 from ...model.certainty import has_classifier, top_logit
 from ...model.encoder import WEIGHT_PLANES, Encoder, weight_planes
 from ...vectors import Floats
@@ -22,6 +23,7 @@ from ..client.nodes import Node, on_each
 from ..client.steps import Compute, Operation, Query, atomic, run
 from ..shards import coordinator
 from ..store.coder import Coder, load_coder
+from ..store.generations import holding
 from ..store.rows import Counts
 from ..store.sites import existing_site
 from . import training
@@ -36,9 +38,12 @@ _FEWEST_ROWS = 30
 _MOST_NOVELTY_ROWS = 300
 _ROWS_AT_ONCE = 100
 _QUANTILES = 41
-# The weights of the nearest true distance, the hits' mean distance and the top logit. No row of an unknown class is at
-# hand to fit them on. These did best over several choices of such classes, in text and in images.
-_SIGNS, _SIGNS_WITH_LOGIT = np.array([1, 0.5, 0]), np.array([1, 0, -0.7])
+# The weights of the nearest true distance, the hits' mean distance, the distance to the table's mean and the top logit.
+# No row of an unknown class is at hand to fit them on. These did best over several choices of such classes, in text
+# and in images.
+_SIGNS, _SIGNS_WITH_LOGIT = np.array([1, 0.5, 0, 0]), np.array([1, 0, 0.3, -0.7])
+# Searchers can read the mean, so it has to blend this many rows.
+_ROWS_OF_A_MEAN = 100
 # How firmly each weight is held to its usual value: one over the square of how far it differs from table to table.
 _FIRMNESS = np.array([10.0, 10.0, 4.0, 15.0])
 # The usual weights are those of tables with one label a row, and say less of others.
@@ -83,6 +88,10 @@ class _Trial:
         self._is_held_back = np.array([mark in held_back for mark in fingerprints(queries.vectors)])
 
     def novelty_settings(self) -> Operation[dict[str, Any]]:
+        coder, vectors = self._coder, self._queries.vectors
+        if coder.definition.metric == "cosine" and has_classifier(self._encoder) and len(vectors) >= _ROWS_OF_A_MEAN:
+            save = Query(coder.sql("predict/queries.save_mean"), (wire.reals(unit_length(vectors).mean(axis=0)),))
+            yield from atomic(holding(coder, run(save)))
         held_back_first = np.argsort(~self._is_held_back, kind="stable")
         count = self._is_held_back.sum() if self._is_held_back.sum() >= _FEWEST_ROWS else len(held_back_first)
         found = yield from self._ask(
@@ -144,7 +153,7 @@ def _usual_strangeness(encoder: Encoder, vectors: Floats, distances: list[Any]) 
     """Each sign of strangeness counts in units of its spread, which a few far rows must not set."""
     classifies = has_classifier(encoder)
     logits = top_logit(encoder, vectors) if classifies else np.zeros(len(vectors))
-    signs = np.column_stack([np.array([found or (None, None) for found in distances], np.float64), logits])
+    signs = np.column_stack([np.array([found or [None] * 3 for found in distances], np.float64), logits])
     signs = signs[np.isfinite(signs).all(axis=1)]
     if not len(signs):
         return {}
