@@ -41,13 +41,16 @@ _QUANTILES = 41
 # The weights of the nearest true distance, the hits' mean distance, the distance to the table's mean and the top logit.
 # No row of an unknown class is at hand to fit them on. These did best over several choices of such classes, in text
 # and in images.
-_SIGNS, _SIGNS_WITH_LOGIT = np.array([1, 0.5, 0, 0]), np.array([1, 0, 0.3, -0.7])
+_SIGNS, _SIGNS_WITH_LOGIT = np.array([1, 0.5, 0, 0]), np.array([1, 0, 0.2, -0.7])
 # Searchers can read the mean, so it has to blend this many rows.
 _ROWS_OF_A_MEAN = 100
 # How firmly each weight is held to its usual value: one over the square of how far it differs from table to table.
 _FIRMNESS = np.array([10.0, 10.0, 4.0, 15.0])
 # The usual weights are those of tables with one label a row, and say less of others.
 _FIRMNESS_OF_SEVERAL = 0.1
+# Chance alone lets a fit to a few hundred rows gain up to about this much log-likelihood over the usual weights. Unless
+# it gains more, it is held so many times as firmly.
+_CHANCE_GAIN, _FIRMER = 5, 4
 
 
 def catch_up(name: str) -> Operation[None]:
@@ -165,19 +168,28 @@ def _usual_strangeness(encoder: Encoder, vectors: Floats, distances: list[Any]) 
 
 
 def vote_weights(evidence: _Numbers, is_right: NDArray[np.bool_], firmness: _Numbers, may_flatter: bool) -> _Numbers:
-    """Logistic regression by Newton's method, drawn towards the usual weights, so that a few rows do no harm.
+    """Logistic regression, drawn towards the usual weights, so that a few rows do no harm.
 
     A model is too often right about rows that it was trained on. So rows that `may_flatter` it can only make it
     less sure.
     """
+    from scipy.special import expit, log_expit
+
+    usual, signed = np.array(votes.USUAL_WEIGHTS), evidence * np.where(is_right, 1, -1)[:, None]
+    weights = _by_newton(evidence, is_right, usual, firmness)
+    if np.sum(log_expit(signed @ weights) - log_expit(signed @ usual)) < _CHANCE_GAIN:
+        weights = _by_newton(evidence, is_right, usual, _FIRMER * firmness)
+    is_surer = np.sum(expit(evidence @ weights) ** 2) > np.sum(expit(evidence @ usual) ** 2)
+    return usual if may_flatter and is_surer else weights
+
+
+def _by_newton(evidence: _Numbers, is_right: NDArray[np.bool_], usual: _Numbers, firmness: _Numbers) -> _Numbers:
     from scipy.special import expit
 
-    usual = np.array(votes.USUAL_WEIGHTS)
     weights = usual.copy()
     for _ in range(30):
         chances = expit(evidence @ weights)
         slope = evidence.T @ (chances - is_right) + firmness * (weights - usual)
         step = np.linalg.solve((evidence.T * (chances * (1 - chances))) @ evidence + np.diag(firmness), slope)
         weights -= step / max(1, 2 * np.abs(step).max())
-    is_surer = np.sum(expit(evidence @ weights) ** 2) > np.sum(expit(evidence @ usual) ** 2)
-    return usual if may_flatter and is_surer else weights
+    return weights
