@@ -83,16 +83,16 @@ BEGIN
 END
 $$;
 
--- Each label of the voters, with its share of their votes. `remoteness` grows with the nearest voter's distance, and
+-- Each label of the voters, with its share of their votes. `remoteness` grows with its nearest voter's distance, and
 -- tells more than the shares do: even a query of an unknown class usually gets a unanimous vote. It is inlined.
 CREATE OR REPLACE FUNCTION ix.evidence(voters ix.voter[], n_bits integer)
 RETURNS TABLE (label text, share float8, remoteness float8) LANGUAGE sql IMMUTABLE AS $$
     SELECT v.label, sum(v.vote) / sum(sum(v.vote / v.labels)) OVER (),
-        ln((least((voters[1]).distance / n_bits, 7) + {{ votes.NEAR }}) / {{ votes.USUAL_DISTANCE }})
+        ln((least(min(v.distance) / n_bits, 7) + {{ votes.NEAR }}) / {{ votes.USUAL_DISTANCE }})
     FROM (
-        SELECT unnest(v.labels) COLLATE "C", cardinality(v.labels),
+        SELECT unnest(v.labels) COLLATE "C", cardinality(v.labels), v.distance,
             exp(greatest(((voters[1]).distance - v.distance) / ({{ votes.WIDTH }}::float8 * n_bits), -20))
         FROM unnest(voters) AS v
-    ) AS v (label, labels, vote)
+    ) AS v (label, labels, distance, vote)
     GROUP BY v.label
 $$;

@@ -9,7 +9,12 @@
         SELECT {{ "dvcsh_key" if index.key.composite else index.key_in(source, "t") }}, t.{{ source.value | ident }},
         {% if source.labels %}
             NULLIF(array_remove(array_remove(
-                {{ ("t.%s::text[]" if source.label_sets else "ARRAY[t.%s::text]") % (source.labels | ident) }},
+                {% set column = "t." ~ source.labels | ident %}
+                {% if source.label_sets %}
+                CASE WHEN array_ndims({{ column }}) > 1 THEN ARRAY(SELECT unnest({{ column }}::text[])) ELSE {{ column }}::text[] END,
+                {% else %}
+                ARRAY[{{ column }}::text],
+                {% endif %}
                 NULL), {{ "'NaN'" if source.numeric_labels else "NULL" }}), '{}')
         {% else %}
             NULL::text[]

@@ -144,6 +144,13 @@ def test_a_label_that_a_row_repeats_votes_once(db):
 
 
 @once
+def test_an_array_of_labels_may_have_several_dimensions(db):
+    db.ingest("items", X, labels=[{int(label)} for label in Y])
+    db.execute("UPDATE items SET label = ARRAY[label, label] WHERE id % 2 = 0")
+    index = db.create_index("ix", table="items", vector="embedding", labels="label", model=model())
+    assert accuracy(index) > 0.9
+
+
 def test_the_only_labelled_row_is_found_however_far_it_is(db):
     index = indexed(db)
     farthest = index.search(X[0], ROWS, exact=True)[-1].id
