@@ -38,7 +38,9 @@ SELECT max(size), (sum(size * size) * $1 / sum(size) ^ 2)::float8, (sum(rings) /
 FROM (
     SELECT count(*) AS size, sum(abs(c.ring)) AS rings,
         {{ "sum(least(c.scale::float8, 1))" if has_scales else "NULL::float8" }} AS scales
-    FROM ix.codes_x AS c WHERE c.cell IS NOT NULL{{ " AND c.ctid = ANY ($2::text[]::tid[])" if sampled }} GROUP BY c.cell) AS cells
+    {# Without OFFSET 0 the planner may walk the whole index of the cells, to spare itself a sort. #}
+    FROM (SELECT * FROM ix.codes_x AS c{{ " WHERE c.ctid = ANY ($2::text[]::tid[]) OFFSET 0" if sampled }}) AS c
+    WHERE c.cell IS NOT NULL GROUP BY c.cell) AS cells
 
 -- name: drop_indexes
 DROP INDEX IF EXISTS ix.codes_x_by_cell, ix.codes_x_strays{% if index.scope_copy %}, ix.codes_x_by_scope{% endif %}{% for part in places.parts %}, ix.codes_x_by_{{ part }}{% endfor %}

@@ -29,10 +29,10 @@ def given_model():
 
 
 def rows_read(db):
-    """How many rows one idle `maintain` reads from the table and from its key's index."""
+    """How many rows one idle `maintain` reads from the table, its key's index and the indexes of the codes."""
     count = (
         "SELECT sum(pg_stat_get_tuples_returned(oid) + pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
-        "WHERE relname IN ('tickets', 'tickets_pkey')"
+        "WHERE relname ~ '^(tickets|codes_)'"
     )
     [(before,)] = db.execute(count)
     assert not db.index("ix").maintain()
