@@ -34,7 +34,10 @@ SELECT c.cell, max(c.ring) FROM ix.codes_x AS c WHERE c.cell IS NOT NULL GROUP B
 -- name: cell_sizes
 -- The largest of the $1 cells, the size of the average row's cell against the average cell, the mean ring and the
 -- mean scale. A scale counts as at most 1, which is ten or more times the usual, so that one wild row is no drift.
-SELECT max(size), (sum(size * size) * $1 / sum(size) ^ 2)::float8, (sum(rings) / sum(size))::float8, sum(scales) / sum(size)::float8
+-- Last is the variety of a single cell.
+SELECT max(size), (sum(size * size) * $1 / sum(size) ^ 2)::float8, (sum(rings) / sum(size))::float8, sum(scales) / sum(size)::float8, (
+    SELECT count(DISTINCT c.code) / NULLIF(count(*), 0)::float8
+    FROM (SELECT c.code FROM ix.codes_x AS c WHERE $1 = 1{{ " AND c.ctid = ANY ($2::text[]::tid[])" if sampled }} LIMIT 1000) AS c)
 FROM (
     SELECT count(*) AS size, sum(abs(c.ring)) AS rings,
         {{ "sum(least(c.scale::float8, 1))" if has_scales else "NULL::float8" }} AS scales

@@ -15,7 +15,7 @@ Ints = NDArray[np.integer[Any]]
 
 DRIFT_LIMIT = 1.25
 # Adding these to the measures of drift keeps a build of equal rows from showing an endless one.
-_DRIFT_FLOORS = {"mean_ring": 1, "mean_scale": 1e-4}
+_DRIFT_FLOORS = {"mean_ring": 1, "mean_scale": 1e-4, "variety": 0.25}
 
 
 class Layout(ABC):
@@ -63,6 +63,9 @@ class Balance(NamedTuple):
     mean_ring: float | None = None
     # In cells of vectors, the mean scale, which grows with a vector's distance from its cell's centre.
     mean_scale: float | None = None
+    # Where there is only one cell, the share of its codes that are distinct. A table of placeholder vectors gets such a
+    # cell, whose centre is far from all of them, so the rings would not show that real vectors have come.
+    variety: float | None = None
 
     def drift(self, built: dict[str, Any]) -> float | None:
         """How much farther the rows lie from their cells' centres than in the report of their build."""
