@@ -87,7 +87,7 @@ BEGIN
                 found_hits := CASE WHEN ix.among(after.id, request.ids) IS NOT false THEN ix.first_hits(of_cursor, 1, g) END;
                 {% if index.learned %}
                 IF request.rerank THEN
-                    found_hits := ix.reranked(found_hits, request.vector, 1);
+                    found_hits := ix.reranked(found_hits, request.vector, 1, g);
                 END IF;
                 {% endif %}
                 EXIT WHEN (after = ANY (found_hits)) IS NOT true;
