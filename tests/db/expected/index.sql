@@ -182,7 +182,7 @@ CREATE TABLE "ix".generations (
     few_matches integer NOT NULL,
 
     -- The calibration. predict looks for labels among vote_depth hits at first, takes blank_label for none, and weighs
-    -- the evidence for each label by vote_weights. novelty weighs two distances and a logit by strangeness_weights, and
+    -- the evidence for each label by vote_weights. novelty weighs three distances and a logit by strangeness_weights, and
     -- places the sum among these quantiles of the table's own rows.
     vote_depth integer,
     blank_label text,
@@ -249,7 +249,7 @@ CREATE INDEX pending_a_by_entry ON "ix".pending_a (entry);
 ALTER TABLE "ix".pending_a ENABLE ROW LEVEL SECURITY;
 
 -- The model: one row for each output of each layer. If pgvector can run it, its weights are in a column of that
--- type, and otherwise in `reals`. Rows stay whole while they fit a page.
+-- type, and otherwise in `reals`. Rows stay whole while they fit a page. Layer 0 is the table's mean direction, for novelty.
 CREATE TABLE "ix".units_a (layer smallint, unit integer, bias real NOT NULL, reals real[], PRIMARY KEY (layer, unit))
 WITH (toast_tuple_target = 8160);
 ALTER TABLE "ix".units_a ALTER reals SET STORAGE EXTERNAL;
@@ -304,7 +304,7 @@ CREATE INDEX pending_b_by_entry ON "ix".pending_b (entry);
 ALTER TABLE "ix".pending_b ENABLE ROW LEVEL SECURITY;
 
 -- The model: one row for each output of each layer. If pgvector can run it, its weights are in a column of that
--- type, and otherwise in `reals`. Rows stay whole while they fit a page.
+-- type, and otherwise in `reals`. Rows stay whole while they fit a page. Layer 0 is the table's mean direction, for novelty.
 CREATE TABLE "ix".units_b (layer smallint, unit integer, bias real NOT NULL, reals real[], PRIMARY KEY (layer, unit))
 WITH (toast_tuple_target = 8160);
 ALTER TABLE "ix".units_b ALTER reals SET STORAGE EXTERNAL;
@@ -2424,6 +2424,10 @@ BEGIN
 END
 $$;
 
+-- The key by which a filter names a column. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".filter_key(name text) RETURNS text LANGUAGE sql IMMUTABLE
+RETURN CASE WHEN starts_with(name, '$') AND ltrim(name, '$') IN ('and', 'or', 'not') THEN '$' || name ELSE name END;
+
 -- The condition that an array holds all of `list`, or any of it. Values of the elements' type go into one @> or &&, which
 -- a GIN index can serve. The extension intarray has operators of those names, but they fail on an array that holds a NULL.
 CREATE OR REPLACE FUNCTION "ix".array_condition(
@@ -2490,7 +2494,14 @@ BEGIN
         value := wanted -> key;
         given := "ix".given_type(key);
         operator := CASE WHEN given IS NULL THEN key ELSE split_part(key, '::', 1) END;
-        IF c.path IS NULL AND "ix".comparison(operator) IS NOT NULL THEN
+        -- Only text such as {a,b} can be compared with a whole array.
+        IF c.category = 'A' AND (operator IN ('in', 'nin') OR "ix".comparison(operator) IS NOT NULL)
+            AND value @? 'lax $[*] ? (@ != null && (@.type() != "string" || !(@ like_regex "^ *[{[]")))'
+        THEN
+            RAISE invalid_parameter_value USING
+                MESSAGE = format('the filter on column "%s" cannot compare a whole array with %s', c.name, left(value::text, 200)),
+                HINT = 'Use has for one element, overlaps for any of a list, or contains for all of a list.';
+        ELSIF c.path IS NULL AND "ix".comparison(operator) IS NOT NULL THEN
             IF given IS NULL AND "ix".is_usual(c.type, value) THEN
                 term := quote_literal(value #>> '{}');
             ELSE
@@ -3186,7 +3197,7 @@ BEGIN
                 of_cursor.ids := ARRAY[after.id];
                 found_hits := CASE WHEN "ix".among(after.id, request.ids) IS NOT false THEN "ix".first_hits(of_cursor, 1, g) END;
                 IF request.rerank THEN
-                    found_hits := "ix".reranked(found_hits, request.vector, 1);
+                    found_hits := "ix".reranked(found_hits, request.vector, 1, g);
                 END IF;
                 EXIT WHEN (after = ANY (found_hits)) IS NOT true;
             END IF;
@@ -4306,7 +4317,7 @@ BEGIN
                 SELECT "ix".given_labels(t.labels, label_type, blank) FROM (SELECT (t."id")::"pg_catalog"."int8", ARRAY[t."category"::text] FROM "public"."tickets" AS t) AS t (id, labels) WHERE "ix".same_row(t.id, h.id) OFFSET 0
             ) AS v (labels) WHERE v.labels IS NOT NULL LIMIT n);
     END IF;
-    texts := format(CASE WHEN labels.several THEN 't.%I::text[]' ELSE 'ARRAY[t.%I::text]' END, labels.name);
+    texts := format(CASE WHEN labels.several THEN 'ARRAY(SELECT DISTINCT unnest(t.%s::text[]))' ELSE 'ARRAY[t.%s::text]' END, quote_ident(labels.name));
     matching := "ix".filtered_rows(NULL);
     EXECUTE format($voters$SELECT ARRAY(
             SELECT ROW(h.id, v.labels, h.distance)::"ix".voter FROM unnest($1) AS h, LATERAL (
@@ -4365,6 +4376,7 @@ CREATE OR REPLACE FUNCTION "ix".nearest_voters(
 DECLARE
     hits "ix".hit[];
     voters "ix".voter[];
+    labelled jsonb;
 BEGIN
     -- A scan of the table costs the same at any depth, so it goes straight to the labelled rows.
     WHILE g.slot IS NOT NULL AND depth <= 300 LOOP
@@ -4376,13 +4388,22 @@ BEGIN
         reach := depth;
         depth := 3 * depth;
     END LOOP;
-    IF coalesce(jsonb_typeof(filter), 'object') = 'object' THEN
-        filter := jsonb_build_object(labels.name, '{"is_null": false}'::jsonb) || coalesce(filter, '{}');
-    END IF;
-    -- That filter lets empty arrays and the blank label through.
-    depth := CASE WHEN labels.several OR g.blank_label IS NOT NULL THEN 300 ELSE 10 END;
-    hits := "ix".nearest_hits(code, weights, vector, depth, depth, filter, ids, leave_out, g);
-    RETURN "ix".voters_among(hits, 12, labels, g.blank_label);
+    labelled := jsonb_build_object("ix".filter_key(labels.name),
+        CASE WHEN labels.several THEN '{"ne": "{}"}' ELSE '{"is_null": false}' END::jsonb);
+    -- With ||, the caller's own condition on that column would replace this one.
+    filter := CASE WHEN jsonb_typeof(filter) <> 'object' THEN filter
+        WHEN filter ? "ix".filter_key(labels.name) THEN jsonb_build_object('$and', jsonb_build_array(filter, labelled))
+        ELSE coalesce(filter, '{}') || labelled END;
+    -- That filter lets NaN, the blank label and arrays of NULLs through, and nearly all rows may have those.
+    depth := CASE WHEN g.blank_label IS NOT NULL THEN 300 ELSE 12 END;
+    LOOP
+        hits := "ix".nearest_hits(code, weights, vector, depth, depth, filter, ids, leave_out, g);
+        voters := "ix".voters_among(hits, 12, labels, g.blank_label);
+        IF cardinality(voters) >= 2 OR cardinality(hits) < depth OR 10 * depth >= 1000000 THEN
+            RETURN voters;
+        END IF;
+        depth := 10 * depth;
+    END LOOP;
 END
 $$;
 
@@ -4429,17 +4450,17 @@ BEGIN
 END
 $$;
 
--- Each label of the voters, with its share of their votes. `remoteness` grows with the nearest voter's distance, and
+-- Each label of the voters, with its share of their votes. `remoteness` grows with its nearest voter's distance, and
 -- tells more than the shares do: even a query of an unknown class usually gets a unanimous vote. It is inlined.
 CREATE OR REPLACE FUNCTION "ix".evidence(voters "ix".voter[], n_bits integer)
 RETURNS TABLE (label text, share float8, remoteness float8) LANGUAGE sql IMMUTABLE AS $$
     SELECT v.label, sum(v.vote) / sum(sum(v.vote / v.labels)) OVER (),
-        ln((least((voters[1]).distance / n_bits, 7) + 0.02) / 0.17)
+        ln((least(min(v.distance) / n_bits, 7) + 0.02) / 0.17)
     FROM (
-        SELECT unnest(v.labels) COLLATE "C", cardinality(v.labels),
+        SELECT unnest(v.labels) COLLATE "C", cardinality(v.labels), v.distance,
             exp(greatest(((voters[1]).distance - v.distance) / (0.08::float8 * n_bits), -20))
         FROM unnest(voters) AS v
-    ) AS v (label, labels, vote)
+    ) AS v (label, labels, distance, vote)
     GROUP BY v.label
 $$;
 
@@ -4544,7 +4565,8 @@ COMMENT ON FUNCTION "ix".predict("public".halfvec, integer, jsonb, "pg_catalog".
 -- How unlike the table's rows a query is.
 
 -- The true distance to the nearest of the best hits, and their mean distance as the search gives it. With labels that is
--- by code, and so also grows when the model cannot place the query in a class. NULL if no row was found.
+-- by code, and so also grows when the model cannot place the query in a class. Third is the true distance to the table's
+-- mean direction, or 0 if none was stored. NULL if no row was found.
 CREATE OR REPLACE FUNCTION "ix".strangeness(
     code varbit, weights varbit, vector real[], filter jsonb, ids "pg_catalog"."int8"[], leave_out "pg_catalog"."int8", g "ix".generations
 ) RETURNS float8[] LANGUAGE plpgsql STABLE AS $$
@@ -4552,12 +4574,19 @@ DECLARE
     hits "ix".hit[] := "ix".nearest_hits(code, weights, vector, 15, 30, filter, ids, leave_out, g);
     hit "ix".hit;
     total float8 := 0;
+    mean real[];
 BEGIN
+    IF g.slot = 'a' THEN
+        mean := (SELECT u.reals FROM "ix".units_a AS u WHERE u.layer = 0);
+    ELSE
+        mean := (SELECT u.reals FROM "ix".units_b AS u WHERE u.layer = 0);
+    END IF;
     FOREACH hit IN ARRAY hits LOOP
         total := total + hit.distance;
     END LOOP;
     RETURN CASE WHEN cardinality(hits) > 0 THEN
-        ARRAY[(("ix".reranked(hits, vector, 1, g))[1]).distance, total / cardinality(hits)] END;
+        ARRAY[(("ix".reranked(hits, vector, 1, g))[1]).distance, total / cardinality(hits),
+            CASE WHEN mean IS NULL THEN 0 ELSE "ix".true_distance(mean::float8[], mean::"ix".floats, vector::"ix".floats, "ix".is_ordinary(vector::"ix".floats)) END] END;
 END
 $$;
 
@@ -4600,13 +4629,13 @@ BEGIN
         code := substring(code FOR g.n_bits);
     END IF;
     distances := "ix".strangeness(code, weights, vector, filter, ids, NULL, g);
-    IF w[3] <> 0 AND top_logit IS NULL THEN
+    IF w[4] <> 0 AND top_logit IS NULL THEN
         IF NOT g.encodes_in_sql THEN
             RAISE invalid_parameter_value USING MESSAGE = 'the database cannot run this model, so novelty needs the query''s top_logit';
         END IF;
         top_logit := CASE g.slot WHEN 'a' THEN "ix".top_logit_a(vector::"ix".floats, g) ELSE "ix".top_logit_b(vector::"ix".floats, g) END;
     END IF;
-    strangeness := w[1] * distances[1] + w[2] * distances[2] + w[3] * coalesce(top_logit, 0);
+    strangeness := w[1] * distances[1] + w[2] * distances[2] + w[3] * distances[3] + w[4] * coalesce(top_logit, 0);
     -- No row was found, or the query has no direction. NaN counts as larger than any number.
     IF strangeness IS NULL OR strangeness > usual[cardinality(usual)] THEN
         RETURN 1;
