@@ -48,9 +48,9 @@ _ROWS_OF_A_MEAN = 100
 _FIRMNESS = np.array([10.0, 10.0, 4.0, 15.0])
 # The usual weights are those of tables with one label a row, and say less of others.
 _FIRMNESS_OF_SEVERAL = 0.1
-# Chance alone lets a fit to a few hundred rows gain up to about this much log-likelihood over the usual weights. Unless
-# it gains more, it is held so many times as firmly.
-_CHANCE_GAIN, _FIRMER = 5, 4
+# A fit to a few hundred rows gains a little log-likelihood over the usual weights by chance alone. So a second fit is
+# held so many times as firmly if the first gained nothing, half of that if it gained this much, and so on.
+_FIRMER, _TELLING_GAIN = 4, 12
 
 
 def catch_up(name: str) -> Operation[None]:
@@ -177,8 +177,8 @@ def vote_weights(evidence: _Numbers, is_right: NDArray[np.bool_], firmness: _Num
 
     usual, signed = np.array(votes.USUAL_WEIGHTS), evidence * np.where(is_right, 1, -1)[:, None]
     weights = _by_newton(evidence, is_right, usual, firmness)
-    if np.sum(log_expit(signed @ weights) - log_expit(signed @ usual)) < _CHANCE_GAIN:
-        weights = _by_newton(evidence, is_right, usual, _FIRMER * firmness)
+    gain = max(0, np.sum(log_expit(signed @ weights) - log_expit(signed @ usual)))
+    weights = _by_newton(evidence, is_right, usual, firmness * _FIRMER / (1 + gain / _TELLING_GAIN))
     is_surer = np.sum(expit(evidence @ weights) ** 2) > np.sum(expit(evidence @ usual) ** 2)
     return usual if may_flatter and is_surer else weights
 
