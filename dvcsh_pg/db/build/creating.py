@@ -116,8 +116,7 @@ def install(site: Site, coder: Coder | None, shards: Sequence[Site] = ()) -> Ope
         if coder is None:
             return None
         first = yield from for_site(coder, definition, source)
-        report = {**first.generation.report, _CREATING: True}
-        yield from generations.add(replace(first, generation=replace(first.generation, report=report)))
+        yield from generations.add(first.noting({_CREATING: True}))
         return first
 
     own_table = source.table if source.described.owned and not definition.coordinates else None
@@ -144,7 +143,7 @@ def _create(
     if live or (yield from value(sql("schema.isolation"))) == "read committed":
         lesson = yield from lessons.take(sites, training.total(counts).rows)
         plan = yield from training.plan(sites, counts, number, "a", options.model, options.n_bits, strict=True)
-        plan = plan and plan.having(report={**plan.coder.generation.report, "lesson": lesson.to_json()})
+        plan = plan and replace(plan, coder=plan.coder.noting({"lesson": lesson.to_json()}))
     elif training.total(counts).rows or recipes.trained(options.model):
         raise Error("An index cannot be built under REPEATABLE READ or SERIALIZABLE: it could miss newer rows.")
     installed: list[Site] = []

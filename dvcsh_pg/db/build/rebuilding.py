@@ -64,9 +64,8 @@ def _rebuild(name: str, options: BuildOptions, keep_model: bool, gives_way: bool
     previous, planned = index.current, plan.coder.generation
     if previous and not planned.recipe and (options.model is None or planned.model == previous.model):
         lesson = yield from _lesson_of_kept_model(previous, sites, lesson)
-    if previous and keep_model:
-        plan = plan.having(recipe=previous.recipe)
-    plan = plan.having(report={**planned.report, "lesson": lesson.to_json()})
+    noted = plan.coder.noting({"lesson": lesson.to_json()})
+    plan = replace(plan, coder=noted.having(recipe=previous.recipe) if previous and keep_model else noted)
     if gives_way and _numbers((yield from stored.read(name))) - _numbers(index):
         raise BuildRunningError(name)
     try:
@@ -139,8 +138,7 @@ def _add_generation(site: Site, coder: Coder, shards: Sequence[Site]) -> Operati
     definition = site.definition
     # Every code is written anew, which makes up for whatever the triggers have missed so far.
     notes = {"started": (yield from value(definition.sql("upkeep.now"))), **(yield from health.checked_now(definition))}
-    coder = yield from for_site(coder, definition, site.source)
-    coder = replace(coder, generation=replace(coder.generation, report={**coder.generation.report, **notes}))
+    coder = (yield from for_site(coder, definition, site.source)).noting(notes)
     if coder.generation.keeps_training_rows and (yield from stored.searchers(definition.name)):
         raise InputError(
             f"This model keeps training rows, and other roles may search index {definition.schema}.",

@@ -44,10 +44,6 @@ class Plan:
     trial: Trial | None
     queries: "TrialQueries | None"
 
-    def having(self, **fields: Any) -> "Plan":
-        """The same plan, with other `fields` in its generation."""
-        return replace(self, coder=replace(self.coder, generation=replace(self.coder.generation, **fields)))
-
 
 class TrialQueries(NamedTuple):
     keys: list[str]

@@ -46,6 +46,14 @@ class Coder:
         """A named query on this generation's slot."""
         return self.definition.sql(query, slot=self.generation.slot, **context)
 
+    def having(self, **fields: Any) -> "Coder":
+        """The same coder, with other `fields` in its generation."""
+        return replace(self, generation=replace(self.generation, **fields))
+
+    def noting(self, notes: dict[str, Any]) -> "Coder":
+        """The same coder, with `notes` added to the report that its generation will be stored with."""
+        return self.having(report=self.generation.report | notes)
+
     def encode(self, values: Any) -> Coded:
         codes, planes = values, None
         if self.encoder and self.generation.stores_weights:
