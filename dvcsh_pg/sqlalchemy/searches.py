@@ -29,7 +29,7 @@ from sqlalchemy.types import NullType, UserDefinedType
 from ..db.catalog.templates import checked_name
 from ..db.search.filters import native
 from ..db.search.keys import key_part
-from ..db.search.request import Request
+from ..db.search.request import MAX_INTEGER, Request
 from ..errors import InputError
 from ..limits import MAX_K, whole_number
 from .execution import note_search
@@ -133,7 +133,7 @@ class SearchIndex:
         after: tuple[Any, int] | None = None,
     ) -> TableValuedAlias:
         """All rows, or the first `k`, at Hamming distance `radius` or less from `code`."""
-        given = {"radius": _count("radius", radius, 2**31 - 1)} | ({} if k is None else {"k": _count("k", k, MAX_K)})
+        given = {"radius": _count("radius", radius, MAX_INTEGER)} | ({} if k is None else {"k": _count("k", k, MAX_K)})
         return self._hits("within", code, given, where, after, {})
 
     def duplicates(
@@ -144,7 +144,7 @@ class SearchIndex:
         With `groups` there is a row for each member of a group, with the columns `group`, from 1, and `id`.
         A key of several columns has their names in place of `id`, and the same after `other_` in place of `other`.
         """
-        given = {"radius": _count("radius", radius, 2**31 - 1)}
+        given = {"radius": _count("radius", radius, MAX_INTEGER)}
         for rows, filter_name, ids_name in ((where, "filter", "ids"), (against, "against", "against_ids")):
             request = BoundRequest(self._caches, Request("duplicates", where=_as_dict(rows)))
             given[filter_name] = [bindparam(None, Slot(request, "filter"), _UNTYPED)]

@@ -121,12 +121,12 @@ class Verdict:
                 f"No rebuild is due until the table or its labels change further, although {reasons[0]}. {setback.why}"
             )
 
-    def advice(self, before: list[str]) -> list[str]:
+    def advice(self, others: list[str]) -> list[str]:
         """The verdict in sentences, and then the other advice. That tells of a lost model already."""
         reasons = [reason for reason in self.reasons if reason.text != LOST_MODEL and reason.remedy != NEW_MODEL]
         if of_given := self.calling_for(NEW_MODEL):
             reasons.insert(0, Reason(NEW_MODEL, "; ".join(map(str, of_given))))
-        return [*map(_sentence, reasons), *self.remarks, *before]
+        return [*map(_sentence, reasons), *self.remarks, *others]
 
 
 def _sentence(reason: Reason) -> str:

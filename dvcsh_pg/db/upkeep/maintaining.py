@@ -102,7 +102,7 @@ def _maintain(result: Maintenance, here: Node, coders: Coders) -> Operation[None
     for seen, damages in zip(verdict.glances, altered, strict=True):
         lines = damages + advice_for(seen.index, seen.site.source, seen.found)
         others += of_shard(lines, seen.shard, bool(verdict.index.current)) if seen.shard else lines
-    result.advice = verdict.advice(before=others)
+    result.advice = verdict.advice(others)
 
 
 def _require_writable() -> Operation[None]:

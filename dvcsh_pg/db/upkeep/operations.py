@@ -37,7 +37,7 @@ def status(name: str) -> Operation[Status]:
     return replace(
         found,
         needs_rebuild=bool(verdict.reasons),
-        advice=verdict.advice(before=found.advice),
+        advice=verdict.advice(found.advice),
         shards=[replace(own, needs_rebuild=number in wanting) for number, own in enumerate(found.shards, 1)],
     )
 
