@@ -63,7 +63,8 @@ class Hasher(TransformerMixin, BaseEstimator, ABC):
         """Learn from the rows of `X` (n, D): an array, a data frame or a sparse matrix.
 
         `y` is one label a row, a set or list of labels a row, a 0/1 matrix, or None. `must_link` and `cannot_link`
-        are pairs of row numbers that do, or do not, mean the same.
+        are pairs of row numbers that do, or do not, mean the same; a third column holds weights. A pair that is in both
+        counts with the difference of its weights.
         """
         self.__dict__.pop("encoder_", None)  # a failed fit must not leave an older model behind
         whole_number("n_bits", self.n_bits, 1, MAX_BITS)

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import InputError
-from ..layers import Layer
+from ..layers import Layer, unit_length
 from ..limits import whole_number
 from ..model.encoder import Encoder
 from ..outliers import Bulk
@@ -18,7 +17,7 @@ from .dvc import READINGS, dvc_weights
 from .geometry import class_hyperplanes, neighbor_hyperplanes
 from .inputs import prepare_in_place, roots_help
 from .labels import Labels, Rows
-from .pairs import PairLesson
+from .pairs import from_pairs
 
 _MAX_HIDDEN = 4096
 _MOST_CLASSES = 1024
@@ -26,9 +25,8 @@ _MOST_TAUGHT_ROWS = 100_000
 _MOST_OTHER_ROWS = 20_000
 _MOST_VALUES = 1 << 27
 _LINEAR_WEIGHT_SCALE = 3.5
-# With this many rows a class, or this many pairs, labels and similarity count the same.
+# With this many rows a class, labels and similarity count the same.
 _EVEN_ROWS = 6
-_EVEN_PAIRS = 500
 
 
 class DVCSH(Hasher):
@@ -66,10 +64,9 @@ class DVCSH(Hasher):
         self.n_hidden = n_hidden
 
     def _training_rows(self, labels: Labels, dimensions: int, rng: np.random.Generator) -> Rows:
-        taught = np.union1d(labels.labelled, np.concatenate([labels.must_link, labels.cannot_link]))
-        others = np.setdiff1d(np.arange(labels.matrix.shape[0]), taught)
+        others = np.setdiff1d(np.arange(labels.n_rows), np.union1d(labels.labelled, labels.links.pairs))
         room = _MOST_VALUES // dimensions
-        taught = rng.permutation(taught)[: min(room, _MOST_TAUGHT_ROWS)]
+        taught = labels.taught_rows(min(room, _MOST_TAUGHT_ROWS), rng)
         others = rng.permutation(others)[: min(room, _MOST_OTHER_ROWS)]
         return np.sort(np.concatenate([taught, others]))
 
@@ -79,19 +76,17 @@ class DVCSH(Hasher):
         beta = real_number("beta", self.beta, 0, 1)
         whole_number("n_hidden", self.n_hidden, 1, _MAX_HIDDEN)
         normalize = bool(self.normalize)
-        if labels.has_pairs and len(labels.labelled):
-            raise InputError("DVCSH learns from labels or from pairs, but got both.")
-        if not (labels.has_pairs or (labels.informative and labels.n_classes <= _MOST_CLASSES)):
+        if labels.has_pairs:
+            labels, metric = from_pairs(X, Layer((0,), unit=normalize), labels, rng)
+            if metric is not None:
+                return self._learn_linear(X, labels, rng, metric)
+        if not (labels.informative and labels.n_classes <= _MOST_CLASSES):
             return self._learn_linear(X, labels, rng)
 
         weights, activation = self._read_values(X, labels, rng)
         first = Layer((0,), activation=activation, unit=normalize)
         scaling = prepare_in_place(first, X)
-        lesson = (
-            PairLesson(labels.must_link, labels.cannot_link)
-            if labels.has_pairs
-            else LabelLesson(labels.matrix, labels.labelled, labels.multilabel)
-        )
+        lesson = LabelLesson(labels.matrix, labels.labelled, labels.multilabel)
         classifier = fit_classifier(X, lesson, self.n_hidden, rng)
         trust = _trust(labels)
         layers = [first, *consensus_layers(X, scaling, weights, classifier, self.n_bits, beta, trust, rng)]
@@ -106,12 +101,15 @@ class DVCSH(Hasher):
         weights = dvc_weights(X, self.dvc)
         return weights, "signed_sqrt" if roots_help(X, labels, bool(self.normalize), rng) else "identity"
 
-    def _learn_linear(self, X: Floats, labels: Labels, rng: np.random.Generator) -> Encoder:
+    def _learn_linear(self, X: Floats, labels: Labels, rng: np.random.Generator, metric: Any = None) -> Encoder:
         """One projection, for rows with no labels to tell them apart, or with more classes than a classifier holds."""
         first = Layer((0,), unit=bool(self.normalize))
         scaling = prepare_in_place(first, X)
-        supervised = labels.informative and labels.matrix.nnz > labels.n_classes
-        if supervised:
+        supervised = metric is not None or (labels.informative and labels.matrix.nnz > labels.n_classes)
+        if metric is not None:
+            weights, bias = neighbor_hyperplanes(unit_length(X @ metric), self.n_bits, rng)
+            planes = metric @ weights, bias
+        elif supervised:
             planes = class_hyperplanes(X, labels.matrix, self.n_bits, rng)
         else:
             planes = neighbor_hyperplanes(X, self.n_bits, rng)
@@ -126,9 +124,6 @@ def _trust(labels: Labels) -> float:
 
     It follows from the number of labels. Where those are few, too few rows could be held back to measure it.
     """
-    if labels.has_pairs:
-        evidence = (len(labels.must_link) + len(labels.cannot_link) / 10) / _EVEN_PAIRS
-    else:
-        evidence = labels.matrix.nnz / labels.n_classes / _EVEN_ROWS
+    evidence = labels.matrix.nnz / labels.n_classes / _EVEN_ROWS
     # Where most rows have a label, remembering those labels is worth as much as predicting others.
     return max(evidence**2 / (1 + evidence**2), len(labels.labelled) / labels.matrix.shape[0] / 2)

@@ -6,17 +6,12 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 
 from ..errors import InputError
 from ..label_forms import read_labels
-
-Rows = NDArray[np.intp]
-
-
-def _no_pairs() -> Rows:
-    return np.empty((0, 2), np.intp)
+from .links import Links, parse_links
+from .links import Rows as Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +19,23 @@ class Labels:
     """What is known about the training rows.
 
     `matrix` is a 0/1 float32 CSR array (rows, classes) with no empty column; an empty row is unlabelled.
-    `must_link` and `cannot_link` hold row numbers, shape (pairs, 2), each pair once with the lower row first.
+    `links` has each pair once, with the lower row first.
     """
 
     matrix: sparse.csr_array
-    must_link: Rows = field(default_factory=_no_pairs)
-    cannot_link: Rows = field(default_factory=_no_pairs)
+    links: Links = field(default_factory=Links)
+
+    @property
+    def must_link(self) -> Rows:
+        return self.links.must.pairs
+
+    @property
+    def cannot_link(self) -> Rows:
+        return self.links.cannot.pairs
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.matrix.shape[0])
 
     @property
     def n_classes(self) -> int:
@@ -46,19 +52,23 @@ class Labels:
 
     @property
     def has_pairs(self) -> bool:
-        return bool(len(self.must_link) or len(self.cannot_link))
+        return bool(self.links)
 
     @property
     def informative(self) -> bool:
         """Whether the labels tell any two labelled rows apart."""
         return bool(self.matrix.nnz < len(self.labelled) * self.n_classes)
 
+    def taught_rows(self, count: int, rng: np.random.Generator) -> Rows:
+        """At most `count` of the rows that have a label or a pair. Labels and pairs each get half, or what is left."""
+        paired = np.empty(0, np.intp)
+        if self.links:
+            paired = self.links.connected_rows(max(count // 2, count - len(self.labelled)), rng.random(self.n_rows))
+        return np.concatenate([paired, rng.permutation(np.setdiff1d(self.labelled, paired))[: count - len(paired)]])
+
     def take(self, rows: Rows) -> "Labels":
         """The labels of `rows` (distinct, ascending), and the pairs that lie within them."""
-        places = np.full(self.matrix.shape[0], -1)
-        places[rows] = np.arange(len(rows))
-        pairs = [moved[(moved >= 0).all(axis=1)] for moved in (places[self.must_link], places[self.cannot_link])]
-        return Labels(_without_empty_columns(self.matrix[rows]), *pairs)
+        return Labels(without_empty_columns(self.matrix[rows]), self.links.within(rows, self.n_rows))
 
 
 def parse_labels(
@@ -68,13 +78,7 @@ def parse_labels(
     matrix = sparse.csr_array((n_rows, 0), dtype=np.float32) if y is None else _label_matrix(y, unlabelled)
     if matrix.shape[0] != n_rows:
         raise InputError(f"Got {n_rows:,} vectors but labels for {matrix.shape[0]:,} rows.")
-    must, cannot = _pairs("must_link", must_link, n_rows), _pairs("cannot_link", cannot_link, n_rows)
-    if len(selves := cannot[cannot[:, 0] == cannot[:, 1]]):
-        raise InputError(f"cannot_link parts row {selves[0, 0]} from itself.")
-    if len(both := np.intersect1d(must @ [n_rows, 1], cannot @ [n_rows, 1])):
-        first, second = divmod(both[0], n_rows)
-        raise InputError(f"Rows {first} and {second} are in both must_link and cannot_link.")
-    return Labels(_without_empty_columns(matrix), must[must[:, 0] != must[:, 1]], cannot)
+    return Labels(without_empty_columns(matrix), parse_links(must_link, cannot_link, n_rows))
 
 
 def _label_matrix(y: Any, unlabelled: Hashable) -> sparse.csr_array:
@@ -91,23 +95,6 @@ def _label_matrix(y: Any, unlabelled: Hashable) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(columns), np.float32), np.array(columns, np.intp), ends), shape=shape)
 
 
-def _without_empty_columns(matrix: sparse.csr_array) -> sparse.csr_array:
+def without_empty_columns(matrix: sparse.csr_array) -> sparse.csr_array:
     used, columns = np.unique(matrix.indices, return_inverse=True)
     return sparse.csr_array((matrix.data, columns, matrix.indptr), shape=(matrix.shape[0], len(used)))
-
-
-def _pairs(name: str, given: Any, n_rows: int) -> Rows:
-    if given is None:
-        return _no_pairs()
-    malformed = InputError(f"{name} must hold pairs of row numbers, such as [(0, 1), (2, 5)].")
-    try:
-        pairs = np.asarray(given if hasattr(given, "__array__") else list(given))
-    except (TypeError, ValueError):
-        raise malformed from None
-    if not pairs.size:
-        return _no_pairs()
-    if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
-        raise malformed
-    if len(outside := pairs[(pairs < 0) | (pairs >= n_rows)]):
-        raise InputError(f"{name} names row {outside[0]}, but the rows are numbered 0 to {n_rows - 1}.")
-    return np.unique(np.sort(pairs.astype(np.intp), axis=1), axis=0)

@@ -140,7 +140,6 @@ def test_scikit_learn_conventions():
         (lambda: small().fit([[1, 2], [3, np.nan]]), "Row 1"),
         (lambda: small().fit([["a", "b"]]), "strings"),
         (lambda: small().fit(np.empty((0, 3))), "0 sample"),
-        (lambda: small().fit(ROWS, LABELS, must_link=[(0, 1)]), "labels or from pairs"),
         (lambda: small().fit(ROWS).transform(ROWS[:, :5]), "5 features"),
         (lambda: small().transform(ROWS), "not fitted"),
         (lambda: small(0).fit(ROWS), "n_bits"),

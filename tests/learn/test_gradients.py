@@ -3,24 +3,8 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
-from scipy.special import softmax
 
-from dvcsh_pg.learn.pairs import PairLesson
 from dvcsh_pg.learn.ranking import _BINS, precision_gradient
-
-
-def test_pair_gradient():
-    pairs = np.arange(10).reshape(5, 2)
-    logits = np.random.default_rng(0).standard_normal((10, 4))
-
-    def loss(flat):
-        p = softmax(flat.reshape(10, 4), axis=1)
-        shared = (p[:5] * p[5:]).sum(axis=1)
-        by_chance = np.sqrt((p[:3] @ p.mean(axis=0)) * (p[5:8] @ p.mean(axis=0)))
-        return -np.log(shared[:3] / by_chance).sum() - np.log(1 - shared[3:]).sum()
-
-    gradient = PairLesson(pairs[:3], pairs[3:]).gradient(logits, np.arange(5))
-    assert gradient.ravel() == pytest.approx(approx_fprime(logits.ravel(), loss), abs=1e-4)
 
 
 def test_precision_gradient():

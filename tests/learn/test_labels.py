@@ -46,8 +46,9 @@ def test_forms(y, unlabelled, expected):
         ({"y": np.array([[0, 1], [1, 0], [2, 0]])}, "Row 2 has 2"),
         ({"must_link": [(0, 3)]}, "row 3"),
         ({"must_link": [0, 1]}, "pairs of row numbers"),
-        ({"cannot_link": [(1, 1)]}, "row 1 from itself"),
-        ({"must_link": [(0, 2)], "cannot_link": [(2, 0)]}, "Rows 0 and 2"),
+        ({"must_link": [(0, 1.5)]}, "pairs of row numbers"),
+        ({"cannot_link": [(0, 1, 1), (0, 2, -1)]}, "Pair 1 of cannot_link has the weight -1"),
+        ({"must_link": [(0, 1, np.nan)]}, "weight nan"),
     ],
 )
 def test_refusals(given, message):
