@@ -78,6 +78,11 @@ def as_code(code: Any, n_bits: int, hexadecimal: bool = False, decimal: bool = F
     return _one_code(code, n_bits)[0]
 
 
+def as_text(code: Any, n_bits: int) -> str | None:
+    """The 0/1 string that a column of `bit(n_bits)` takes for a code in any form. None stays None."""
+    return None if code is None else to_string(as_code(code, n_bits, hexadecimal=True), n_bits)
+
+
 def from_string(text: str) -> Codes:
     """Pack a string of 0 and 1."""
     if not isinstance(text, str) or not re.fullmatch("[01]+", text):

@@ -38,7 +38,7 @@ def maintain(
     names: Names = None, follow: Follow = False, interval: Interval = 5.0, dsn: Dsn = None, as_json: Json = False
 ) -> None:
     """Sync, repair, train and regroup, as far as each is needed."""
-    _work(_Maintainer, names, interval if follow else None, dsn, as_json)
+    _work(Maintainer, names, interval if follow else None, dsn, as_json)
 
 
 def _work(
@@ -47,14 +47,7 @@ def _work(
     from ..db.database import Database
 
     with located(dsn) as (found, server), Database(found) as db:
-        worker = kind(db, names, as_json)
-        if interval is not None:
-            with suppress(KeyboardInterrupt):
-                worker.follow(interval, server)
-            return
-        if not (owned := worker.names()):
-            note("This role owns no index here.")
-        worker.once(owned)
+        kind(db, names, as_json).work(interval, server)
 
 
 class _Worker(ABC):
@@ -68,6 +61,16 @@ class _Worker(ABC):
     @abstractmethod
     def turn(self, name: str, only_news: bool) -> bool:
         """Work on an index, and report. True if the next round is to begin at once."""
+
+    def work(self, interval: float | None, server: "Server | None" = None) -> None:
+        """One round, or with an `interval` as many as there is time for."""
+        if interval is not None:
+            with suppress(KeyboardInterrupt):
+                self.follow(interval, server)
+            return
+        if not (owned := self.names()):
+            note("This role owns no index here.")
+        self.once(owned)
 
     def once(self, names: list[str]) -> None:
         for name in names:
@@ -138,7 +141,7 @@ class _Syncer(_Worker):
         return bool(rows)
 
 
-class _Maintainer(_Worker):
+class Maintainer(_Worker):
     def __init__(self, db: "Database", names: list[str] | None, as_json: bool) -> None:
         super().__init__(db, names, as_json)
         self._advice: dict[str, list[str]] = {}

@@ -4,6 +4,7 @@ from ..extras import require
 
 require("sqlalchemy", "sqlalchemy")
 
+from . import dropping  # noqa: E402, F401
 from .autogenerate import alembic_options  # noqa: E402
 from .code import Code  # noqa: E402
 from .searches import SearchIndex  # noqa: E402

@@ -52,4 +52,4 @@ class Code(UserDefinedType[str]):
         return self._text(x) == self._text(y)
 
     def _text(self, code: Any) -> str | None:
-        return None if code is None else bits.to_string(bits.as_code(code, self.n_bits, hexadecimal=True), self.n_bits)
+        return bits.as_text(code, self.n_bits)

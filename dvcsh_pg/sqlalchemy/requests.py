@@ -11,6 +11,7 @@ from ..db.catalog import stored
 from ..db.catalog.definition import Definition
 from ..db.client import wire
 from ..db.client.steps import Operation
+from ..db.search import predicting
 from ..db.search.cache import CachedIndex, ModelCache
 from ..db.search.request import Request
 from ..errors import InputError
@@ -43,6 +44,8 @@ class BoundRequest:
 
     caches: Caches
     request: Request
+    # "predict_code" or "novelty_code", if the search is for one of those.
+    prediction: str | None = None
 
     def __repr__(self) -> str:
         return f"<{self.caches.name}.{self.request.function}>"
@@ -63,10 +66,12 @@ class BoundRequest:
         if isinstance(request.query, BindParameter):
             request = request._replace(query=bound[request.query.key])
         arguments = {**request.option_arguments(definition), "generation": index.version.generation}
+        if self.prediction:
+            encoded = predicting.query_arguments(index, self.prediction, request)
+        else:
+            encoded = request.query_arguments(index)
         # Text is the one form of bits and vectors that every driver sends alike.
-        return arguments | {
-            name: given and wire.as_text(given) for name, given in request.query_arguments(index).items()
-        }
+        return arguments | {name: given and wire.as_text(given) for name, given in encoded.items()}
 
 
 class Slot(NamedTuple):

@@ -47,12 +47,15 @@ _QUERIES = {
     "duplicates": "SELECT (d.id){fields}, (d.other){fields}, d.distance FROM {call} AS d",
     "duplicate_groups": "SELECT g.ordinality, (m.id){fields} "
     "FROM {call} WITH ORDINALITY AS g, LATERAL (SELECT unnest(g.ids)) AS m (id)",
+    "predict_code": "SELECT * FROM {call} WITH ORDINALITY",
+    "novelty_code": "SELECT {call}",
 }
 # Bits and vectors travel as text, the one form that every driver sends alike.
 _SLOT_CASTS = {
     "code": "text::varbit",
     "weights": "text::varbit",
     "vector": "text::real[]",
+    "top_logit": "text::float8",
     "generation": "bigint",
     "filter": "text::jsonb",
     "against": "text::jsonb",
@@ -157,6 +160,21 @@ class SearchIndex:
             columns = [*keys, *others, _WHOLE_DISTANCE]
         return self._call("duplicate_groups" if groups else "duplicates", given, columns)
 
+    def predict(self, query: Any, k: int | ColumnElement[int] = 3, *, where: Where = None) -> TableValuedAlias:
+        """Up to `k` labels for a vector, with the columns `label`, `probability` and `rank`, the likeliest being 1."""
+        given = {"k": _count("k", k, MAX_K)} | self._prediction("predict_code", query, where)
+        return self._call("predict_code", given, [column("label"), column("probability", _DOUBLE), _RANK])
+
+    def novelty(self, query: Any, *, where: Where = None) -> ColumnElement[float]:
+        """An expression from 0 to 1: the share of the table's own rows that look more familiar than a vector."""
+        given = self._prediction("novelty_code", query, where, "top_logit")
+        return select(self._call("novelty_code", given, [column("novelty", _DOUBLE)])).scalar_subquery()
+
+    def _prediction(self, function: str, query: Any, where: Where, *slots: str) -> dict[str, list[Any]]:
+        request = BoundRequest(self._caches, Request("search", query, where=_as_dict(where)), function)
+        given = _slots(request, [*slots, "code", "weights", "vector", "generation", "filter"])
+        return given | self._keys_of(where, "ids")
+
     def _hits(
         self, function: str, query: Any, given: dict[str, list[Any]], where: Any, after: Any, effort: dict[str, Any]
     ) -> TableValuedAlias:
@@ -168,9 +186,7 @@ class SearchIndex:
         if function != "neighbors":
             slots += ["code", "weights", "vector", "generation"] if function == "search_code" else ["code"]
         # Even with no other slot, one lets the key be checked against the index's.
-        given |= {name: [bindparam(None, Slot(request, name), _UNTYPED)] for name in slots or ["filter"]}
-        if isinstance(query, BindParameter):
-            given["code"].append(type_coerce(query, _Withheld()))
+        given |= _slots(request, slots or ["filter"])
         given |= self._keys_of(where, "ids")
         if after is not None:
             if not isinstance(after, Sequence) or len(after) != 2 or not isinstance(after[1], int | float):
@@ -243,6 +259,13 @@ def _compile(call: _SearchCall, compiler: Any, **options: Any) -> str:
     columns = ", ".join(map(compiler.preparer.quote, names))
     query = _QUERIES.get(function, _HITS).format(call=call_text, fields=".*" if composite else "")
     return f"(SELECT * FROM ({query}) AS hits ({columns}))"
+
+
+def _slots(request: BoundRequest, names: list[str]) -> dict[str, list[Any]]:
+    given: dict[str, list[Any]] = {name: [bindparam(None, Slot(request, name), _UNTYPED)] for name in names}
+    if isinstance(query := request.request.query, BindParameter):
+        given["code"].append(type_coerce(query, _Withheld()))
+    return given
 
 
 def _as_dict(where: Where) -> Mapping[str, Any] | None:

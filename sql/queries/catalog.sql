@@ -123,6 +123,19 @@ SELECT n.nspname, c.relname, ARRAY(SELECT attname::text FROM used WHERE name = '
 FROM used AS value JOIN pg_class AS c ON c.oid = value.attrelid JOIN pg_namespace AS n ON n.oid = c.relnamespace
 WHERE value.name = 'value_of'
 
+-- name: indexes_on
+-- The indexes on the table whose quoted name is `table`, each with the columns that it cannot do without. It takes no
+-- parameter, so that any driver can send it.
+SELECT n.nspname::text, array_agg(DISTINCT a.attname::text)
+FROM pg_depend AS d
+JOIN pg_proc AS p ON d.classid = 'pg_proc'::regclass AND p.oid = d.objid
+JOIN pg_namespace AS n ON n.oid = p.pronamespace
+JOIN pg_attribute AS a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
+WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = to_regclass({{ table | literal }})
+  AND p.proname ~ '^(key_of|value_of|copied_[0-9]+)$'
+  AND EXISTS (SELECT FROM pg_proc AS mark WHERE mark.pronamespace = n.oid AND mark.proname = 'checked_code')
+GROUP BY 1 ORDER BY 1
+
 -- name: copies_type
 SELECT c.oid FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace WHERE n.nspname = $1 AND c.relname = 'copies'
 

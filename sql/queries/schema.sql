@@ -26,11 +26,6 @@ FROM pg_namespace AS n WHERE n.nspname = $1
 SELECT c.oid::regclass::text FROM pg_trigger AS t JOIN pg_class AS c ON c.oid = t.tgrelid
 WHERE t.tgname = $1 AND pg_has_role(c.relowner, 'USAGE')
 
--- name: detach
--- The function takes the triggers with it, for which DROP TRIGGER would need the table's owner.
-DROP FUNCTION IF EXISTS ix.on_write, ix.on_truncate CASCADE;
-DROP STATISTICS IF EXISTS ix.labels
-
 -- name: drop_policies
 DROP POLICY IF EXISTS readable_rows ON ix.codes_x;
 DROP POLICY IF EXISTS readable_rows ON ix.pending_x;
@@ -70,6 +65,9 @@ SELECT has_schema_privilege({{ name | literal }}, 'CREATE')
 -- name: isolation
 SELECT current_setting('transaction_isolation')
 
+-- name: current_schema
+SELECT current_schema()
+
 -- name: current_user
 SELECT current_user
 
@@ -87,11 +85,11 @@ SELECT has_schema_privilege($1::name, $2::text, 'USAGE'), has_schema_privilege($
 SELECT count(*) < 4 FROM pg_trigger AS t WHERE t.tgrelid = ix.source_table() AND starts_with(t.tgname, '{{ trigger }}')
 
 -- name: replicated
--- The tables of index $1 that a publication sends, and a subscription that fills one of them.
+-- The tables of the index that a publication sends, and a subscription that fills one of them.
 WITH ours AS (SELECT o.name FROM ({% include "index/objects.sql" %}) AS o WHERE o.kind = 'TABLE')
 SELECT (
         SELECT string_agg(ours.name, ', ') FROM ours JOIN pg_class AS c ON c.oid::regclass::text = ours.name
         WHERE c.relnamespace = {{ name | quoted | literal }}::regnamespace
-          AND c.relname IN (SELECT t.tablename FROM pg_publication_tables AS t WHERE t.schemaname = $1)), (
+          AND c.relname IN (SELECT t.tablename FROM pg_publication_tables AS t WHERE t.schemaname = {{ name | literal }})), (
         SELECT min(s.subname::text) FROM pg_subscription_rel AS r JOIN pg_subscription AS s ON s.oid = r.srsubid
         JOIN ours ON ours.name = r.srrelid::regclass::text WHERE s.subenabled)

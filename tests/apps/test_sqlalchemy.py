@@ -212,6 +212,41 @@ def test_codes_and_composite_keys(db, driver):
 
 
 @pytest.mark.no_pgvector
+def test_predictions_give_what_the_client_gives(db, brief_training):
+    db.ingest("items", X, labels=X[:, :3].argmax(axis=1), columns={"shop": np.arange(len(X)) % 2})
+    index = db.create_index("labelled", table="items", vector="embedding", labels="label", n_bits=16)
+    items, query = SearchIndex(index.name, Item), X[0] + X[1]
+
+    def work(session):
+        for where, same in ((None, None), ({"shop": 1}, {"shop": 1}), (Item.store == 1, {"shop": 1})):
+            guesses = items.predict(query, 2, where=where)
+            found = session.execute(sa.select(guesses.c.label, guesses.c.probability).order_by(guesses.c.rank))
+            assert found.all() == index.predict(query, 2, same)
+            novelty = sa.select(items.novelty(sa.bindparam("q"), where=where))
+            assert session.scalar(novelty, {"q": query}) == index.novelty(query, same)
+
+    for driver in DRIVERS:
+        in_session(driver, db.dsn, work)
+
+
+@pytest.mark.no_pgvector
+@pytest.mark.parametrize("driver", DRIVERS)
+def test_an_index_goes_with_its_table(db, index, driver):
+    db.execute("CREATE TABLE other (LIKE items INCLUDING ALL)")
+    db.create_index("stays", table="other", vector="embedding")
+
+    def work(session):
+        Base.metadata.drop_all(session.connection())
+        session.commit()
+
+    in_session(driver, db.dsn, work)
+    assert db.indexes() == ["stays"]
+    assert db.execute("SELECT to_regclass('items'), count(*) FROM pg_namespace WHERE nspname = $1", index.name) == [
+        (None, 0)
+    ]
+
+
+@pytest.mark.no_pgvector
 def test_bad_arguments_are_named_and_leave_the_transaction_usable(db, index, make_role):
     items = SearchIndex(index.name, Item)
 

@@ -129,7 +129,9 @@ def find_table(name: TableName) -> Operation[Table | None]:
     return Table(oid, schema, relation, kind, persistence, owned, inherited_from, secured, columns, keys, temporal_keys)
 
 
-def existing_table(name: TableName) -> Operation[Table]:
+def existing_table(name: TableName | Table) -> Operation[Table]:
+    if isinstance(name, Table):  # a migration has declared it
+        return name
     table = yield from find_table(name)
     if table is None:
         raise InputError(f"Table {ident(name)} does not exist.", hint="Names are case-sensitive, and take no quotes.")

@@ -170,6 +170,8 @@ class Engine(Pool):
 
 
 def connections_of(target: Any) -> Connections:
+    if isinstance(target, Connections):  # a framework's own way of lending them
+        return target
     kinds = {"dsn": Own, "connection": Callers, "pool": Pool, "engine": Engine, "engine connection": EngineConnection}
     return kinds[targets.kind_of(target, asynchronous=False)](target)
 

@@ -70,8 +70,10 @@ def reals(values: Floats) -> Reals:
     return Reals(_ARRAY_HEADER.pack(1, 0, REAL_OID, len(values), 1) + _elements(values, 4).tobytes())
 
 
-def as_text(value: BitString | Reals) -> str:
+def as_text(value: BitString | Reals | Double) -> str:
     """A parameter in its text form."""
+    if isinstance(value, Double):
+        return repr(struct.unpack(">d", value)[0])
     if isinstance(value, BitString):
         return f"{int.from_bytes(value[4:]):0{8 * len(value) - 32}b}"[: _LENGTH.unpack_from(value)[0]]
     # Nine digits tell every float32 from its neighbours.

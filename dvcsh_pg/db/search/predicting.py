@@ -43,6 +43,12 @@ def novelty(cache: ModelCache, query: Any, where: Where) -> Operation[float]:
 
 
 def _call(cache: ModelCache, index: CachedIndex, function: str, request: Request) -> Operation[list[Any]]:
+    arguments = query_arguments(index, function, request)
+    return running.call(cache, index, request, function, arguments, "predict/queries.call")
+
+
+def query_arguments(index: CachedIndex, function: str, request: Request) -> Arguments:
+    """The arguments of predict_code or novelty_code that stand for the query."""
     if not index.definition.learned:
         raise InputError(f"Index {index.definition.schema} holds ready codes, but predict and novelty need vectors.")
     vector = as_vector(request.query, index.version.dimensions)
@@ -50,4 +56,4 @@ def _call(cache: ModelCache, index: CachedIndex, function: str, request: Request
     arguments["vector"] = wire.reals(vector)
     if function == "novelty_code" and index.encoder and has_classifier(index.encoder):
         arguments["top_logit"] = wire.double(float(top_logit(index.encoder, vector)))
-    return running.call(cache, index, request, function, arguments, "predict/queries.call")
+    return arguments

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ...errors import Error, InputError
+from ...errors import InputError
 from ..catalog import stored, templates
 from ..catalog.definition import Definition, Source, names_of
 from ..catalog.generation import SLOTS
@@ -11,8 +11,6 @@ from ..catalog.templates import SQL_FOLDER, ident, sql
 from ..client.steps import Operation, Query, T, atomic, value
 from .ddl import Scripts, scripts_for
 
-# In the order in which they can be dropped: policies depend on functions, and functions on tables and types.
-_KINDS = ("VIEW", "POLICY", "FUNCTION", "FOREIGN TABLE", "TABLE", "SEQUENCE", "TYPE")
 _ANY_WIDTH = -1
 
 
@@ -98,25 +96,12 @@ def fit_codes_view(definition: Definition, source: Source, n_bits: int) -> Opera
 
 def remove(name: str) -> Operation[None]:
     """Drop all that is ours in the schema. Nothing cascades to what the user made."""
-    [(published, subscription)] = yield Query(sql("schema.replicated", **names_of(name)), (name,))
-    if subscription:
-        raise Error(
-            f"Subscription {ident(subscription)} fills the tables of index {ident(name)}, and would stop without them.",
-            hint="Drop the index on the publisher first, and then run ALTER SUBSCRIPTION ... REFRESH PUBLICATION.",
-            sqlstate="55000",
-        )
-    yield Query(sql("schema.detach", **names_of(name)))
-    if published:
-        # Subscribers do not hear of a DROP, and would go on searching codes that no longer follow their table.
-        yield Query(f"TRUNCATE {published}")
-    objects = yield Query(templates.script("index/objects", **names_of(name)))
-    for kind in _KINDS:
-        if kind == "POLICY":
-            for slot in SLOTS:
-                yield Query(sql("schema.drop_policies", slot=slot, **names_of(name)))
-        elif names := [found_name for found_kind, found_name, *_ in objects if found_kind == kind]:
-            yield Query(f"DROP {kind} {', '.join(names)}")
-    yield from _drop_if_empty(name)
+    yield Query(removal(name))
+
+
+def removal(name: str, *, checked: bool = False, if_exists: bool = False) -> str:
+    """One statement that does so. If it is `checked`, it first makes sure that it is all that the index needs."""
+    return templates.script("index/removal", slots=SLOTS, checked=checked, if_exists=if_exists, **names_of(name))
 
 
 def install_shared(*, if_allowed: bool = False) -> Operation[None]:

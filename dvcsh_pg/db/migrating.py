@@ -1,0 +1,56 @@
+"""The SQL that a framework's migrations run or print. It can be written with or without a database."""
+
+from typing import Any
+
+from ..errors import InputError
+from .catalog.declared import DeclaredTable
+from .catalog.tables import Pgvector
+from .catalog.templates import checked_name, script, sql
+from .client.handle import Blocking, Runner
+from .client.steps import Operation, Query, T
+from .database import DatabaseOperations
+from .index import Index
+from .store import schemas
+
+
+class _Handle(DatabaseOperations[Index], Blocking):
+    def __init__(self, runner: Runner) -> None:
+        self._connections = runner
+
+
+class _Unconnected:
+    """Stands in for the database. Once the table is declared, all that is left to ask is where pgvector is."""
+
+    def __init__(self, pgvector: Pgvector | None) -> None:
+        self._pgvector = pgvector
+
+    def run(self, operation: Operation[T]) -> T:
+        try:
+            step = next(operation)
+            while step == Query(sql("catalog.pgvector")):
+                step = operation.send([self._pgvector] if self._pgvector else [])
+        except StopIteration as stop:
+            return stop.value
+        raise InputError("These options need a look at the database.", hint="Run the migration on a connection.")
+
+
+def create_sql(runner: Runner, name: str, table: Any, options: dict[str, Any]) -> str:
+    """`Database.index_sql`, on any connection."""
+    return _Handle(runner).index_sql(name, table=table, **options)
+
+
+def declared_create_sql(name: str, table: DeclaredTable, pgvector: Pgvector | None, options: dict[str, Any]) -> str:
+    """The same without a connection. The script stops if the table turns out to differ from its declaration."""
+    statements = create_sql(_Unconnected(pgvector), name, table, options)
+    key = {part[0] for part in table.unique_key(options.get("key"))}
+    in_order = [column for column in table.columns if column in key]
+    return script("index/same_table", table=table, columns=table.used.values(), key=in_order) + statements
+
+
+def drop_sql(name: str, *, if_exists: bool = False) -> str:
+    return schemas.removal(checked_name("an index", name), checked=True, if_exists=if_exists)
+
+
+def indexes_on_sql(quoted_table: str) -> str:
+    """A query for the name of each index on a table, and the columns that it cannot do without."""
+    return sql("catalog.indexes_on", table=quoted_table)

@@ -1,0 +1,48 @@
+"""Runs the client on Django's own connections, and so inside Django's transactions."""
+
+from typing import Any
+
+import psycopg
+from django.db import DEFAULT_DB_ALIAS, connections
+
+from ..db.client.connections import Callers, Connections, Loan
+from ..db.database import Database
+from ..errors import InputError
+
+
+class Aliased(Connections):
+    """Lends the calling thread's connection to one of the DATABASES."""
+
+    def __init__(self, alias: str) -> None:
+        super().__init__(None)
+        self._alias = alias
+
+    def borrow(self) -> Loan:
+        wrapper = connections[self._alias]
+        wrapper.validate_no_broken_transaction()
+        wrapper.close_if_health_check_failed()
+        wrapper.ensure_connection()
+        if not isinstance(native := wrapper.connection, psycopg.Connection):
+            raise InputError(f"Database {self._alias!r} is not PostgreSQL on psycopg 3.")
+
+        def give_back(_: object) -> None:
+            # Django has not seen the error, and would keep a broken connection for good.
+            if native.broken:
+                wrapper.close()
+
+        try:
+            return Callers(native).borrow()[0], give_back
+        except psycopg.Error:
+            give_back(None)
+            raise
+
+
+def connect(using: str = DEFAULT_DB_ALIAS) -> Database:
+    """The plain client on one of the DATABASES. Threads may share it, and it needs no closing."""
+    return Database(Aliased(using))
+
+
+def table_of(model: Any) -> tuple[str, str]:
+    """The schema of a model's table, or "" if the search path finds it, and the table's name."""
+    schema, _, table = model._meta.db_table.rpartition('"."')
+    return schema.strip('"'), table.strip('"')

@@ -1,0 +1,99 @@
+"""The parts of a query that stand for a search.
+
+The search runs when the query is compiled, since only then are all its filters known. Its hits then go into the SQL as
+arrays. So a search works wherever a query does: in count(), update(), iterator() or a subquery.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.core.exceptions import EmptyResultSet
+from django.db import models
+from django.db.models.sql.where import AND, WhereNode
+
+from ..errors import InputError
+from .searching import Found, Search
+
+# Up to this many hits, looking through them for each row takes less time than planning a map of them.
+_FEW_HITS = 200
+
+
+class _OfSearch(models.Expression):
+    def __init__(self, search: Search) -> None:
+        super().__init__()
+        self.search = search
+
+    def _found(self, compiler: Any) -> Found:
+        """The parts of one statement share one run of the search."""
+        runs = vars(compiler).setdefault("dvcsh_searches", {})
+        if self.search not in runs:
+            beside = _conditions_beside(compiler.query.where, self.search)
+            if beside is None:
+                raise InputError(
+                    "A search's distance can be used only in the query that holds the search.",
+                    hint="Evaluate the search first, and use the distances of its rows.",
+                )
+            runs[self.search] = self.search.run(compiler, [part for part in beside if not _needs_hits(part)])
+        return runs[self.search]
+
+
+class IsHit(_OfSearch):
+    output_field = models.BooleanField()
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[str]]:
+        found = self._found(compiler)
+        if not found.distances:
+            raise EmptyResultSet
+        if len(found.columns) == 1:
+            return f"{found.columns[0]} = ANY ({found.arrays})", []
+        return f"({', '.join(found.columns)}) IN (SELECT * FROM unnest({found.arrays}))", []
+
+
+class Rank(_OfSearch):
+    """A row's place among the hits, from 1. Distances may tie, and after a first page they need not even rise."""
+
+    output_field = models.IntegerField()
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[str]]:
+        return _place(self._found(compiler)), []
+
+
+class Distance(_OfSearch):
+    def _resolve_output_field(self) -> Any:
+        return models.IntegerField() if self.search.method in ("knn", "within") else models.FloatField()
+
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[str]]:
+        found = self._found(compiler)
+        distances = ",".join(map(str, found.distances))
+        return f"('{{{distances}}}'::float8[])[{_place(found)}]::{self.output_field.db_type(connection)}", []
+
+
+def _place(found: Found) -> str:
+    if len(found.columns) == 1 and len(found.distances) <= _FEW_HITS:
+        return f"array_position({found.arrays}, {found.columns[0]})"
+    names = ", ".join(f"key_{number}" for number in range(len(found.columns)))
+    hits = f"unnest({found.arrays}) WITH ORDINALITY AS hit ({names}, place)"
+    places = f"(SELECT jsonb_object_agg(ROW({names})::text, place) FROM {hits})"
+    return f"({places} ->> ROW({', '.join(found.columns)})::text)::integer"
+
+
+def _conditions_beside(node: Any, search: Search) -> list[Any] | None:
+    """The conditions that are joined to the search by AND, or None if `node` does not hold the search."""
+    if not isinstance(node, WhereNode):
+        return [] if isinstance(node, IsHit) and node.search is search else None
+    for child in node.children:
+        if (inner := _conditions_beside(child, search)) is not None:
+            others = [other for other in node.children if other is not child]
+            return inner + others if node.connector == AND and not node.negated else inner
+    return None
+
+
+def _needs_hits(condition: Any) -> bool:
+    """Whether a condition can be tested only after the search, as one on the distance or on a window can."""
+    return condition.contains_over_clause or any(isinstance(part, _OfSearch) for part in _parts(condition))
+
+
+def _parts(expression: Any) -> Iterator[Any]:
+    yield expression
+    for source in getattr(expression, "get_source_expressions", list)():
+        yield from _parts(source)

@@ -1,0 +1,196 @@
+"""Runs a QuerySet's search through the client, among the rows that the QuerySet's filters keep."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+from django.db import models
+from django.db.models.sql import Query
+from django.db.models.sql.where import WhereNode
+
+from ..db.catalog import stored
+from ..db.catalog.definition import Definition
+from ..db.catalog.templates import checked_name, inert_ident, literal
+from ..db.client import wire
+from ..db.client.steps import Operation
+from ..db.index import Index
+from ..db.search.cache import ModelCache
+from ..db.search.request import Hit
+from ..errors import InputError
+from ..limits import MAX_K
+from .connections import Aliased, table_of
+from .filters import split
+
+# Up to this many matching rows are ranked directly. That costs about as much as sifting the first candidates.
+_FEW_MATCHES = 1000
+_FIRST_CANDIDATES_A_HIT = 4
+_WIDENING = 6
+
+
+class Found(NamedTuple):
+    """The hits of a search, ready for SQL."""
+
+    # The key's columns, as the query names them.
+    columns: list[str]
+    # An array of the hits' values for each of those. As parameters, two uses of it would not count as one expression,
+    # which DISTINCT and GROUP BY need.
+    arrays: str
+    distances: list[float]
+
+
+class _Key(NamedTuple):
+    """An index's key, as a model has it."""
+
+    fields: list[Any]
+    types: list[str]
+    # The model whose table is indexed. It may be a parent of the one that is searched.
+    owner: Any
+
+
+class _ModelIndex(Index):
+    """An index as one model sees it in one database."""
+
+    def __init__(self, alias: str, name: str, model: Any) -> None:
+        super().__init__(Aliased(alias), checked_name("an index", name))
+        self._cache, self._searched = ModelCache(name, self._find_key), model
+
+    @property
+    def key(self) -> _Key:
+        if not self._cache.index:
+            self._connections.run(self._cache.load())
+        return self._key
+
+    def _find_key(self, definition: Definition) -> Operation[None]:
+        """Hits matched with any other column would be wrong, with no sign of it."""
+        source, meta = (yield from stored.read_source(definition)), self._searched._meta
+        table = source.described
+        for owner in (self._searched, *meta.get_parent_list()):
+            if table_of(owner) in (("", table.name), (table.schema, table.name)):
+                break
+        else:
+            raise InputError(f"Index {definition.schema} is on table {table.sql}, not on that of {meta.label}.")
+        own = {field.column: field for field in meta.local_concrete_fields}
+        if owner is not self._searched:
+            link = meta.get_ancestor_link(owner)
+            own = {owner._meta.pk.column: link} if link.target_field.primary_key else {}
+        if not own.keys() >= set(source.key_columns):
+            raise InputError(
+                f"The key of index {definition.schema} is ({', '.join(source.key_columns)}), "
+                f"which is not among the own fields of {meta.label}."
+            )
+        types = [inert_ident(part.type) for part in definition.key.parts]
+        self._key = _Key([own[column] for column in source.key_columns], types, owner)
+
+
+# Each keeps its index's model. Migrations make model classes without end, so there is a limit.
+_index = lru_cache(maxsize=256)(_ModelIndex)
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """A call of one of `Index`'s methods. `args` are those that come before `k`."""
+
+    index: str
+    method: str
+    args: tuple[Any, ...]
+    k: int | None
+    options: dict[str, Any]
+
+    def run(self, compiler: Any, conditions: list[Any]) -> Found:
+        query, connection = compiler.query, compiler.connection
+        model = query.model._meta.concrete_model
+        index = _index(connection.alias, self.index, model)
+        alias, key = next(iter(query.alias_map)), None
+        while key != index.key:  # the index may have been made again, with another key
+            key = index.key
+            columns = [field.get_col(alias) for field in key.fields]
+            where, rest = split(conditions, key.owner, query, connection)
+            find = partial(getattr(index, self.method), *self._args(key, connection), where=where, **self.options)
+            # A child model has only some of the rows of its parent's table.
+            if self.k and (rest or key.owner is not model):
+                hits = _among_matches(find, self.k, _Matches(query, connection, columns, conditions))
+            else:
+                hits = find(k=self.k)
+        arrays = zip(_arrays(hits, len(columns)), key.types, strict=True)
+        return Found(
+            [compiler.compile(column)[0] for column in columns],
+            ", ".join(f"{literal(array)}::{type_name}[]" for array, type_name in arrays).replace("%", "%%"),
+            [hit.distance for hit in hits],
+        )
+
+    def _args(self, key: _Key, connection: Any) -> tuple[Any, ...]:
+        if not isinstance(row := self.args[0], models.Model):
+            return self.args
+        if not isinstance(row, key.owner):
+            raise InputError(f"Index {self.index} holds rows of {key.owner._meta.label}, not of {row._meta.label}.")
+        values = [field.get_db_prep_value(getattr(row, field.attname, row.pk), connection) for field in key.fields]
+        if None in values:
+            raise InputError(f"This {row._meta.label} has no key, so it has no neighbors.", hint="Save it first.")
+        return (tuple(values) if len(values) > 1 else values[0],)
+
+
+class _Matches:
+    """Asks Django for the keys of the rows that meet some conditions."""
+
+    def __init__(self, query: Any, connection: Any, columns: list[Any], conditions: list[Any]) -> None:
+        keys = self._query = query.chain(Query)
+        self._connection, self._columns = connection, columns
+        # A condition on an aggregate filters rows only if each row is a group of its own.
+        row = [field.get_col(columns[0].alias) for field in query.model._meta.pk_fields]
+        by_row = query.group_by is True or set(row) <= set(query.group_by or ())
+        keys.where = WhereNode([part for part in conditions if by_row or not part.contains_aggregate])
+        keys.group_by = (*row, *columns) if keys.where.contains_aggregate else None
+        keys.clear_select_clause()
+        keys.clear_ordering(force=True)
+        keys.clear_limits()
+        keys.select, keys.annotations = tuple(columns), {}
+        keys.distinct, keys.distinct_fields, keys.select_for_update, keys.explain_info = False, (), False, None
+        if keys.get_external_cols():
+            raise InputError("A search runs once, so its filters cannot refer to an outer query.")
+
+    def first(self, count: int) -> list[Any]:
+        query = self._query.clone()
+        query.set_limits(high=count)
+        return self._keys(query)
+
+    def among(self, hits: list[Hit]) -> list[Hit]:
+        query = self._query.clone()
+        for column, array in zip(self._columns, _arrays(hits, len(self._columns)), strict=True):
+            query.where.add(_AnyOf(column, array), "AND")
+        kept = set(self._keys(query))
+        return [hit for hit in hits if hit.id in kept]
+
+    def _keys(self, query: Any) -> list[Any]:
+        """As the database has them, without a field's conversions."""
+        blocks = query.get_compiler(connection=self._connection).execute_sql()
+        return [row if len(row) > 1 else row[0] for block in blocks for row in block]
+
+
+class _AnyOf(models.Func):
+    """Whether a column is in an array that is given as text. `__in` would prepare each value in Python."""
+
+    template = "%(expressions)s)"
+    arg_joiner = " = ANY ("
+    output_field = models.BooleanField()
+
+    def __init__(self, column: Any, array: str) -> None:
+        super().__init__(column, models.Value(array))
+
+
+def _arrays(hits: list[Hit], width: int) -> list[str]:
+    """For each column of a key, the hits' values as the text of an array."""
+    return [wire.literal([hit.id[place] if width > 1 else hit.id for hit in hits]) for place in range(width)]
+
+
+def _among_matches(find: Callable[..., list[Hit]], k: int, matches: _Matches) -> list[Hit]:
+    """Rank the matching rows if they are few, and else sift the nearest rows. Both widen until one gives k."""
+    few, wanted = max(_FEW_MATCHES, k), _FIRST_CANDIDATES_A_HIT * k
+    while len(keys := matches.first(few + 1)) > few:
+        if wanted <= MAX_K:
+            hits = find(k=wanted)
+            kept = matches.among(hits)
+            if len(kept) >= k or len(hits) < wanted:
+                return kept[:k]
+        few, wanted = few * _WIDENING, wanted * _WIDENING
+    return find(k=k, ids=set(keys))

@@ -1,0 +1,236 @@
+import pickle
+import uuid
+from io import StringIO
+from unittest.mock import patch
+
+import numpy as np
+from django.core.exceptions import ValidationError
+from django.core.management import CommandError, call_command
+from django.db import connection, transaction
+from django.db.models import Avg, Count, Exists, F, Max, OuterRef, Q, Window
+from django.db.models.functions import RowNumber
+from django.db.models.lookups import Exact
+from django.forms import modelform_factory
+from django.test import TestCase, TransactionTestCase, tag
+from shop.models import Book, File, Product, Review, Shop
+
+import dvcsh_pg as dv
+from dvcsh_pg.django import HammingDistance, connect
+
+X = np.random.default_rng(0).normal(size=(260, 8)).astype(np.float32)
+QUERY = X[7] + 0.1
+DISTANCES = 1 - X @ QUERY / np.linalg.norm(X, axis=1) / np.linalg.norm(QUERY)
+INDEX = "products %s"
+# The index can test these by itself.
+OWN_FILTERS = [
+    Q(shop=2),
+    Q(shop__in=[1, 3], price__lt=40),
+    Q(price__range=(10, 12)) | Q(kind="b'%s"),
+    ~Q(price__gte=5) & Q(kind__isnull=True),
+    Q(price=-1),
+]
+OTHER_FILTERS = [
+    Q(shop__name="shop 3"),
+    Q(shop=2, reviews__stars=4),
+    ~Q(kind="a"),
+    ~Q(Exact(F("kind"), "a")),
+    ~Q(reviews__stars__gt=1),
+    Q(price__gt=F("shop") * 30),
+    Q(kind__in=["a", None]),
+    Q(kind__startswith="b", price=4),
+    Q(Exists(Review.objects.filter(product=OuterRef("pk")))),
+]
+
+
+def fill():
+    Shop.objects.bulk_create(Shop(n, f"shop {n}") for n in range(1, 5))
+    kinds = ["a", "b'%s", None]
+    Product.objects.bulk_create(Product(n, n % 4 + 1, n % 100, kinds[n % 3], x.tolist()) for n, x in enumerate(X))
+    Review.objects.bulk_create(Review(product_id=n, stars=n % 5) for n in range(0, len(X), 3))
+
+
+def keys(products):
+    return [product.pk for product in products]
+
+
+def oracle(products, k=10):
+    return sorted(set(keys(products)), key=DISTANCES.__getitem__)[:k]
+
+
+def search(products=Product.objects, k=10, **options):
+    return products.search(INDEX, QUERY, k, **options)
+
+
+def maintain(*arguments):
+    call_command("maintain", *arguments, stdout=(printed := StringIO()), stderr=printed)
+    return printed.getvalue()
+
+
+class InATransaction(TestCase):
+    """The index of a fresh test database is untrained, so its answers are exact."""
+
+    @classmethod
+    def setUpTestData(cls):
+        fill()
+
+    def test_instances_come_in_order_with_their_distance(self):
+        for k in (0, 10, 250):
+            found = search(k=k)
+            assert keys(found) == oracle(Product.objects.all(), k)
+            assert np.allclose([product.distance for product in found], DISTANCES[keys(found)], atol=1e-5)
+        assert keys(Product.objects.neighbors(INDEX, found[0], 3)) == keys(Product.objects.neighbors(INDEX, 7, 4))[:3]
+        assert search(annotation="apart").first().apart == found[0].distance
+        assert keys(search(after=(found[9].pk, found[9].distance))) == keys(found[10:20])
+
+    @tag("any_vector")
+    def test_filters_apply_before_the_limit_wherever_they_are_written(self):
+        for few in (1000, 3):
+            for condition in OWN_FILTERS + OTHER_FILTERS:
+                with self.subTest(condition, few=few), patch("dvcsh_pg.django.searching._FEW_MATCHES", few):
+                    matching = Product.objects.filter(condition)
+                    assert keys(search(matching, 4)) == keys(search(k=4).filter(condition)) == oracle(matching, 4)
+
+    def test_simple_filters_and_related_rows_take_no_further_query(self):
+        for condition in OWN_FILTERS[:-1]:
+            before, after = search(Product.objects.select_related("shop")), search().select_related("shop")
+            for found in (before.filter(condition), after.filter(condition)):
+                with self.assertNumQueries(1):
+                    assert all(product.shop.name == f"shop {product.shop_id}" for product in found)
+        shop = Shop.objects.get(pk=2)
+        assert keys(search(shop.products)) == oracle(shop.products.all())
+        assert keys(search().prefetch_related("reviews").defer("embedding")) == keys(search())
+
+    def test_it_stays_a_queryset(self):
+        found, best = search(), oracle(Product.objects.all())
+        assert found.count() == 10 and found.exists() and not search(Product.objects.none()).exists()
+        assert keys(found[2:5]) == best[2:5] and found.last().pk == best[-1]
+        assert keys(found.iterator(3)) == keys(pickle.loads(pickle.dumps(search())).all()) == best
+        assert keys(found.order_by("id")) == sorted(best) and keys(found.order_by("-distance")) == best[::-1]
+        assert [row["id"] for row in found.values("id", "distance")] == list(found.values_list("id", flat=True)) == best
+        assert keys(found.filter(distance__lt=float(DISTANCES[best[2:4]].mean()))) == best[:3]
+        assert np.isclose(found.aggregate(Avg("distance"))["distance__avg"], DISTANCES[best].mean(), atol=1e-5)
+        assert np.isclose(found[:3].aggregate(Max("distance"))["distance__max"], DISTANCES[best[2]], atol=1e-5)
+        assert sum(row["n"] for row in found.order_by().values("shop").annotate(n=Count("id"))) == 10
+        assert keys(found.annotate(place=Window(RowNumber(), order_by="distance")).filter(place__lte=2)) == best[:2]
+        assert set(keys(found | Product.objects.filter(pk=99))) == {*best, 99}
+        assert set(keys(Product.objects.filter(Q(pk__in=found) | Q(pk=99)))) == {*best, 99}
+        assert len(found.union(found.filter(shop=1))) == len({*best, *oracle(Product.objects.filter(shop=1))})
+        reviewed = Product.objects.annotate(n=Count("reviews")).filter(n__gt=0)
+        assert keys(search(reviewed)) == keys(search(reviewed.select_related("shop").distinct())) == oracle(reviewed)
+        in_shop = Product.objects.filter(shop__name="shop 1")
+        assert {review.product_id for review in Review.objects.filter(product__in=search(in_shop))} == {
+            key for key in oracle(in_shop) if key % 3 == 0
+        }
+        assert keys(search(in_shop).select_for_update()) == oracle(in_shop)
+        assert search(in_shop).update(price=-5) == 10 and set(keys(in_shop.filter(price=-5))) == set(oracle(in_shop))
+        found.delete()
+        assert Product.objects.count() == len(X) - 10 and not Product.objects.filter(pk__in=best).exists()
+
+    @tag("any_vector")
+    def test_a_child_model_finds_only_its_own_rows(self):
+        for key in (20, 30, 40):
+            Book.objects.create(id=key, shop_id=1, price=key, embedding=X[key].tolist(), pages=key)
+        assert keys(search(Book.objects, 2)) == oracle(Book.objects.all(), 2)
+        assert keys(search(Book.objects.filter(price__gt=20, pages__lt=40), 1)) == [30]
+        assert keys(search(Product.objects.filter(book__pages__gt=0), 2)) == oracle(Book.objects.all(), 2)
+
+    async def test_asyncio(self):
+        found = search().filter(shop__name="shop 2")
+        best = sorted(range(1, len(X), 4), key=DISTANCES.__getitem__)[:10]
+        assert [product.pk async for product in found.all()] == [each.pk async for each in found.aiterator()] == best
+        assert await found.acount() == 10 and (await found.afirst()).pk == best[0]
+
+    @tag("any_vector")
+    def test_a_granted_role_under_row_level_security(self):
+        role = f"{connection.settings_dict['NAME']}_reader"
+        connect().execute(
+            f"SET CONSTRAINTS ALL IMMEDIATE; CREATE ROLE {role}; GRANT SELECT ON shop_product, shop_shop TO {role};"
+            "ALTER TABLE shop_product ENABLE ROW LEVEL SECURITY; CREATE POLICY cheap ON shop_product USING (cost < 50)"
+        )
+        connect().index(INDEX).grant(role)
+        connect().execute(f"SET LOCAL ROLE {role}")
+        for condition in (Q(), Q(shop=2), Q(shop__name="shop 2")):
+            assert keys(search().filter(condition)) == oracle(Product.objects.filter(condition, price__lt=50))
+
+    @tag("any_vector")
+    def test_mistakes_are_named(self):
+        outer = Shop.objects.filter(Exists(search().filter(shop=OuterRef("pk"))))
+        for mistake, message in (
+            (lambda: Product.objects.search("nowhere", QUERY), "no index"),
+            (lambda: Product.objects.search(INDEX, X[0, :3]), "dimensions"),
+            (lambda: File.objects.using("default").knn(INDEX, 1), "not on that of shop.File"),
+            (lambda: search(k=-1), "k must"),
+            (lambda: search(where={"cost": 1}), r"Use filter\(\)"),
+            (lambda: Product.objects.neighbors(INDEX, Product()), "Save it first"),
+            (lambda: Product.objects.neighbors(INDEX, Shop(1)), "not of shop.Shop"),
+            (lambda: Product.objects.search(INDEX, F("embedding")), "needs a value"),
+            (lambda: outer, "outer query"),
+        ):
+            with self.subTest(message), self.assertRaisesRegex(dv.InputError, message), transaction.atomic():
+                list(mistake())
+        with self.assertRaisesRegex(TypeError, "slice"):
+            search(Product.objects.all()[:5])
+        with self.assertRaisesRegex(CommandError, "could not be maintained"):
+            maintain()
+
+
+@tag("any_vector")
+class OnAnotherDatabase(TestCase):
+    databases = frozenset({"default", "archive"})
+
+    def test_the_router_places_the_indexes(self):
+        assert connect().indexes() == [INDEX] and connect("archive").indexes() == ["files"]
+
+    def test_codes_under_a_key_of_two_columns(self):
+        owner, forms = uuid.UUID(int=7), [5, "000000000111", np.array([0xF0, 0x10], np.uint8), b"\xff\xf0", "00f", None]
+        files = File.objects.bulk_create(File(owner=owner, path=f'{n}", %s', phash=c) for n, c in enumerate(forms))
+        stored = File.objects.order_by("path")
+        assert [file.phash for file in stored[:3]] == ["000000000101", "000000000111", "111100000001"]
+        assert stored.get(phash=forms[2]) == files[2] and stored.filter(phash__in=[5, "00f"]).count() == 2
+        assert list(stored.values_list(HammingDistance("phash", 5), flat=True)) == [0, 1, 5, 10, 2, None]
+        assert stored.annotate(apart=HammingDistance("phash", F("phash"))).first().apart == 0
+        for few in (1000, 1):
+            with patch("dvcsh_pg.django.searching._FEW_MATCHES", few):
+                for found, expected in (
+                    (File.objects.within("files", 5, 2), [("0", 0), ("1", 1), ("4", 2)]),
+                    (File.objects.within("files", 5, 2).exclude(path__contains="1"), [("0", 0), ("4", 2)]),
+                    (
+                        File.objects.using("archive").knn("files", 5, 2).exclude(path__contains="0"),
+                        [("1", 1), ("4", 2)],
+                    ),
+                    (File.objects.filter(owner=owner).neighbors("files", files[0], 1), [("1", 1)]),
+                ):
+                    assert [(file.path[0], file.distance) for file in found] == expected
+        with self.assertRaisesRegex(ValidationError, "12 bits"):
+            File(owner=owner, path="x", phash="0101").full_clean()
+        form = modelform_factory(File, fields=["phash"])
+        assert [form({"phash": text}).is_valid() for text in ("00f", "", "0101")] == [True, True, False]
+
+
+class WithCommits(TransactionTestCase):
+    def test_maintain_trains_and_searches_follow_a_rebuild_and_a_flush(self):
+        fill()
+        index = connect().index(INDEX)
+        assert keys(search()) == oracle(Product.objects.all())
+        assert maintain().startswith(f"{INDEX}: trained") and index.status().trained
+        assert maintain(INDEX, "--database", "default") == f"{INDEX}: nothing to do.\n"
+        for n_bits in (None, 24):
+            if n_bits:
+                index.rebuild(n_bits=n_bits, force=True)
+            for options in ({}, {"rerank": False}, {"exact": True, "candidates": 30}):
+                assert [(each.pk, each.distance) for each in search(**options)] == index.search(QUERY, **options)
+            for condition in OWN_FILTERS + OTHER_FILTERS:
+                matching = Product.objects.filter(condition)
+                assert keys(search(matching, exact=True, candidates=len(X))) == oracle(matching)
+        call_command("flush", interactive=False)
+        assert list(search()) == []
+        fill()
+        maintain()
+        assert search()[0].pk == 7 and index.verify().ok
+
+    @tag("any_vector")
+    def test_a_lost_connection_is_replaced(self):
+        list(search())
+        with self.assertRaises(dv.Error):
+            connect().execute("SELECT pg_terminate_backend(pg_backend_pid())")
+        assert list(search()) == []
