@@ -17,10 +17,10 @@ from corpus import add_arguments, from_arguments
 import dvcsh_pg as dv
 
 
-def build(dsn: str, table: str, labels: str | None) -> str:
+def build(dsn: str, table: str, labels: str | None = None, **options: str) -> str:
     with dv.connect(dsn) as db:
         start = time.perf_counter()
-        index = db.create_index("memory_idx", table=table, vector="embedding", labels=labels)
+        index = db.create_index("memory_idx", table=table, vector="embedding", labels=labels, **options)
         seconds = time.perf_counter() - start
         index.drop()
     # getrusage would report the parent's peak, which a child inherits.

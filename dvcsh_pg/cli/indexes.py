@@ -29,6 +29,9 @@ Shards = Annotated[
 Table = Annotated[str, typer.Option(metavar="NAME", help="The table to index.")]
 Vector = Annotated[str | None, typer.Option(metavar="COLUMN", help="By default 'embedding', or the only one.")]
 Labels = Annotated[str | None, typer.Option(metavar="COLUMN", help="The labels to learn from.")]
+Pairs = Annotated[
+    str | None, typer.Option(metavar="NAME", help="A table or view (id, other, weight) of rows that belong together.")
+]
 Scope = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="Such as the tenant: rows and labels belong to one value.")
 ]
@@ -46,6 +49,7 @@ def create(
     table: Table,
     vector: Vector = None,
     labels: Labels = None,
+    pairs: Pairs = None,
     scope: Scope = None,
     include: Include = None,
     code: Code = None,
@@ -73,6 +77,7 @@ def create(
             table=table,
             vector=vector,
             labels=labels,
+            pairs=pairs,
             scope=scope,
             include=include,
             code=code,
@@ -98,6 +103,7 @@ def sql(
     table: Table,
     vector: Vector = None,
     labels: Labels = None,
+    pairs: Pairs = None,
     scope: Scope = None,
     include: Include = None,
     code: Code = None,
@@ -120,6 +126,7 @@ def sql(
             table=table,
             vector=vector,
             labels=labels,
+            pairs=pairs,
             scope=scope,
             include=include,
             code=code,

@@ -13,6 +13,15 @@ _QUALITY = {
     "label_precision": "of the top 10 share a label with the query",
     "neighbour_recall": "of the 10 nearest vectors are in the top 10",
 }
+_PAIR_COUNTS = {
+    "must_links": "together",
+    "cannot_links": "apart",
+    "unknown": "with an unknown key",
+    "nulls": "with a NULL",
+    "self_pairs": "with one key twice",
+    "repeats": "repeated",
+    "contradictions": "contradicted",
+}
 _ACTIONS = {
     "sync": "synced",
     "repair": "repaired",
@@ -32,6 +41,7 @@ def print_status(status: "Status", as_json: bool) -> None:
         ("Table", status.table),
         *([("Scope", status.scope)] if status.scope else []),
         *([("Includes", ", ".join(status.include))] if status.include else []),
+        *([("Pairs", status.pairs)] if status.pairs else []),
         ("Codes", codes if status.trained else "untrained: searches scan the table"),
         ("Rows with a code" if status.trained else "Rows", f"{status.rows:,}"),
         ("Waiting for sync", f"{status.pending:,}"),
@@ -75,6 +85,9 @@ def say_maintenance(done: "Maintenance") -> None:
 
 
 def _say_quality_and_advice(status: "Status") -> None:
+    if counts := status.pair_counts:
+        found = [f"{counts[name]:,} {meaning}" for name, meaning in _PAIR_COUNTS.items() if counts[name]]
+        say(f"The model was trained when {status.pairs} had {'; '.join([counted(counts['rows'], 'row'), *found])}.")
     figures = status.quality
     lines = [
         f"  {figures[name]:.0%} {meaning}"

@@ -66,6 +66,7 @@ class DatabaseOperations(Generic[AnIndex]):
         table: TableName,
         vector: str | None = None,
         labels: str | None = None,
+        pairs: TableName | None = None,
         scope: str | None = None,
         include: str | Sequence[str] | None = None,
         code: str | None = None,
@@ -82,6 +83,9 @@ class DatabaseOperations(Generic[AnIndex]):
     ) -> Operation[AnIndex]:
         """Index the column `vector`, learning from the column `labels`, or index the ready codes in `code`.
 
+        `pairs` names a table or view `(id, other[, weight])` of rows that belong together or, with a negative weight,
+        apart. The model learns from those too, and each rebuild reads them again.
+
         Rows and their labels belong to one value of the column `scope`, and a search that is filtered on it reads only
         that value's codes. The columns in `include` are copied beside the codes, so that filters on them read no row.
 
@@ -92,7 +96,7 @@ class DatabaseOperations(Generic[AnIndex]):
         With `shards`, the table is on those servers, and this one coordinates them. `workers` encodes on Dask: a
         number of local processes, a scheduler's address or a client.
         """
-        arguments = Arguments(vector, code, labels, key, metric, queue, scope, include)
+        arguments = Arguments(vector, code, labels, key, metric, queue, scope, include, pairs=pairs)
         new = NewIndex.asked(name, table, arguments, model, n_bits, if_not_exists, subscribers_ready)
         options = BuildOptions(node_of(self._connections), model, n_bits, workers)
         yield from creating.create(new, options, shards, shard_timeout)
@@ -106,6 +110,7 @@ class DatabaseOperations(Generic[AnIndex]):
         table: TableName,
         vector: str | None = None,
         labels: str | None = None,
+        pairs: TableName | None = None,
         scope: str | None = None,
         include: str | Sequence[str] | None = None,
         code: str | None = None,
@@ -121,7 +126,7 @@ class DatabaseOperations(Generic[AnIndex]):
 
         A trained `model` only sets the number of bits: give it to `rebuild` afterwards.
         """
-        arguments = Arguments(vector, code, labels, key, metric, queue, scope, include)
+        arguments = Arguments(vector, code, labels, key, metric, queue, scope, include, pairs=pairs)
         return creating.ddl(NewIndex.asked(name, table, arguments, model, n_bits, if_not_exists, subscribers_ready))
 
     @operation

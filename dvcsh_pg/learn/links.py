@@ -43,6 +43,11 @@ class Links:
     def cannot(self) -> Self:
         return self[self.weights < 0]
 
+    def as_arguments(self) -> dict[str, NDArray[np.float64]]:
+        """For an estimator's `fit`."""
+        parts = {"must_link": self.must, "cannot_link": self.cannot}
+        return {name: np.column_stack([part.pairs, np.abs(part.weights)]) for name, part in parts.items()}
+
     def within(self, rows: Rows, n_rows: int) -> Self:
         """The pairs that lie within `rows`, by the places that their rows have there."""
         places = np.full(n_rows, -1)

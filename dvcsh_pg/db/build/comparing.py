@@ -1,6 +1,6 @@
 """Tries a rebuild's model against the serving one, on the training sample, before any code is written.
 
-Both rank the same rows for the same queries, and are judged by today's labels or by the true distances.
+Both rank the same rows for the same queries, and are judged by today's labels and pairs, or by the true distances.
 """
 
 import logging
@@ -31,6 +31,8 @@ log = logging.getLogger("dvcsh_pg")
 
 # The key under which a generation's report has the `fingerprints` of the rows that its model was not trained on.
 HELD_BACK = "held_back"
+# And the key of what its training found in the relation of pairs.
+PAIR_COUNTS = "pair_counts"
 RANKED_ROWS = 4000
 
 _K = 10
@@ -51,7 +53,8 @@ class Serving:
 
     definition: Definition
     encoder: Encoder
-    held_back: list[int]
+    # Of its generation.
+    report: dict[str, Any]
     # Whether the caller chose the new model, and whether they want it however it compares.
     chosen: bool
     force: bool
@@ -66,7 +69,7 @@ def serving(index: Stored, sites: Sequence[Site], *, chosen: bool, force: bool) 
     if index.current and all(state.fault != "model" for state in states):
         with suppress(DamagedModelError):
             if encoder := (yield from load_encoder(index.definition, index.current)):
-                return Serving(index.definition, encoder, index.current.report.get(HELD_BACK, []), chosen, force)
+                return Serving(index.definition, encoder, index.current.report, chosen, force)
     return None
 
 
@@ -103,6 +106,8 @@ class Comparison:
     scopes: Ints
     # Which rows the new model is not trained on.
     held: Mask
+    # The must-links among the rows, if those are what the models are judged by.
+    pairs: Ints | None = None
 
     @classmethod
     def draw(
@@ -113,6 +118,21 @@ class Comparison:
         elsewhere, unlabelled = ~np.isin(numbers, numbers[held]), np.array([not label for label in labels])
         rows = np.lexsort((np.random.default_rng(0).random(len(X)), unlabelled, elsewhere, ~held))[:RANKED_ROWS]
         return cls(serving, X[rows], [labels[row] or frozenset() for row in rows], numbers[rows], held[rows])
+
+    @classmethod
+    def of_pairs(
+        cls, serving: Serving, X: Floats, pairs: Ints, scopes: list[str | None], held_back: Ints
+    ) -> "Comparison":
+        """The held-back rows, the rows of as many other pairs, the held-back rows' partners, and then any."""
+        rng, held = np.random.default_rng(0), np.isin(np.arange(len(X)), held_back)
+        touches_held = held[pairs].any(axis=1)
+        groups = rng.permutation(pairs[~touches_held])[: len(held_back) // 2], pairs[touches_held]
+        is_not_in = [~np.isin(np.arange(len(X)), group) for group in groups]
+        rows = np.lexsort((rng.random(len(X)), *is_not_in[::-1], ~held))[:RANKED_ROWS]
+        places = np.full(len(X), -1)
+        places[rows] = np.arange(len(rows))
+        among = places[pairs][(places[pairs] >= 0).all(axis=1)]
+        return cls(serving, X[rows], [], np.array(_numbered(scopes))[rows], held[rows], among)
 
     def judge(self, encoder: Encoder, recipe: dict[str, Any] | None) -> None:
         """Raise if `encoder` is clearly worse, and warn of a loss that the caller has asked for.
@@ -126,6 +146,8 @@ class Comparison:
         rows = replace(self, labels=[label - no_label for label in self.labels])
         # A model is judged by what it is made for, and also by the labels if it gives those up.
         for by_labels in {encoder.supervised, encoder.supervised or serving.encoder.supervised}:
+            if self.pairs is not None and not by_labels:
+                continue
             tolerated = _TOLERATED
             if serving.chosen:
                 tolerated = _MOST_TOLERATED if recipe or by_labels != encoder.supervised else _TOLERATED_IF_GIVEN
@@ -139,6 +161,13 @@ class Comparison:
         members = sparse.csr_array((np.ones(len(columns), bool), columns, ends), (len(self.labels), len(columns) + 1))
         return (members[queries] @ members.T).toarray()
 
+    def are_paired(self, queries: Ints) -> Mask:
+        """For a query that the new model is trained on, only the pairs that it is trained on count."""
+        assert self.pairs is not None
+        paired = np.zeros((len(self.held),) * 2, bool)
+        paired[*self.pairs.T] = paired[*self.pairs.T[::-1]] = True
+        return paired[queries] & (self.held[queries, None] | ~self.held)
+
     def true_order(self, queries: Ints) -> NDArray[np.float64]:
         """For each query and each row, a number that rises with their true distance."""
         metric = self.serving.definition.metric
@@ -148,7 +177,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class _Contest:
-    """The two models on one measure: label precision, or recall of the true neighbours."""
+    """The two models on one measure: label precision, the rank of partners, or recall of the true neighbours."""
 
     rows: Comparison
     encoder: Encoder
@@ -177,13 +206,14 @@ class _Contest:
         if not (scores.lose_more_than(tolerated) and self._loses_fairly(queries, scores, old_bits, tolerated)):
             return None
         measure = "label precision" if self.by_labels else "recall of true neighbours"
+        measure = measure if self.rows.pairs is None else "score for ranking paired rows"
         old, new = (side.mean() for side in scores)
         return f"On {len(queries)} held-back rows its {measure} is {new:.2f}, against {old:.2f}."
 
     def _loses_fairly(self, queries: Ints, scores: _Scores, old_bits: int, tolerated: float) -> bool:
         """The serving model may just remember the `queries`. So a loss must also show where it has no such edge."""
         rows = self.rows
-        new_to_both = np.isin(fingerprints(rows.vectors[queries]), rows.serving.held_back)
+        new_to_both = np.isin(fingerprints(rows.vectors[queries]), rows.serving.report.get(HELD_BACK, []))
         if scores.of(new_to_both).lose_more_than(tolerated):
             return True
         if self.trained_here:
@@ -197,7 +227,9 @@ class _Contest:
         rows = self.rows
         allowed = rows.scopes[queries, None] == rows.scopes
         allowed[np.arange(len(queries)), queries] = False
-        if self.by_labels:
+        if rows.pairs is not None:
+            wanted = allowed & rows.are_paired(queries)
+        elif self.by_labels:
             allowed &= [bool(label) for label in rows.labels]
             wanted = allowed & rows.share_a_label(queries)
         else:
@@ -209,6 +241,8 @@ class _Contest:
             codes, weights = model.queries(rows.vectors[queries])
             weights[:, n_bits:] = 0
             distances = bits.weighted_hamming(codes, model.transform(rows.vectors), weights)
+            if rows.pairs is not None:
+                return _rank_scores(distances, allowed, wanted)
             found = _first(distances, allowed, counts if self.by_labels else _CANDIDATES)
             return (found & wanted).sum(axis=1) / counts
 
@@ -224,6 +258,19 @@ def _first(distances: NDArray[Any], allowed: Mask, counts: Ints | int) -> Mask:
     chosen = np.zeros_like(allowed)
     np.put_along_axis(chosen, nearest, ranks < np.reshape(counts, (-1, 1)), axis=1)
     return chosen & allowed
+
+
+def _rank_scores(distances: NDArray[Any], allowed: Mask, wanted: Mask) -> Floats:
+    """Each query's mean over the rows `wanted`: 1 for the first place and 0 for the last, on a logarithmic scale.
+
+    A row's partner may be any one of a large class, so it is seldom among the first ten even under a good model.
+    """
+    scores = np.empty(len(distances), np.float32)
+    for query, own in enumerate(distances):
+        rivals = np.sort(own[allowed[query] & ~wanted[query]])
+        ahead = np.searchsorted(rivals, own[wanted[query]], side="right")
+        scores[query] = 1 - np.log1p(ahead).mean() / np.log(len(rivals) + 2)
+    return scores
 
 
 def _numbered(values: Iterable[Hashable]) -> list[int]:

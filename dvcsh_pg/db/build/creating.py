@@ -8,8 +8,9 @@ from typing import Any
 from ...errors import Error, InputError
 from ..catalog import stored
 from ..catalog.copies import included
-from ..catalog.definition import Arguments, define, names_of, scope_and_include
-from ..catalog.tables import TableName, existing_table
+from ..catalog.definition import Arguments, Definition, Source, define, names_of, scope_and_include
+from ..catalog.pairs import find_pairs
+from ..catalog.tables import TableName, existing_table, readings
 from ..catalog.templates import checked_name, ident, sql
 from ..client.nodes import Node, on_each
 from ..client.steps import ConnectionState, Operation, Query, atomic, require_own_transactions, value
@@ -42,6 +43,8 @@ class NewIndex:
         cls, name: str, table: TableName, arguments: Arguments, model: Any, n_bits: int | None, *flags: bool
     ) -> "NewIndex":
         recipe, n_bits = recipes.declared(model, n_bits)
+        if arguments.pairs is not None and recipe:
+            recipes.require_pairs_taken(recipe["method"])
         include = included(arguments.include, arguments.scope)
         return cls(
             checked_name("an index", name),
@@ -51,9 +54,17 @@ class NewIndex:
         )
 
 
+def _define(new: NewIndex) -> Operation[tuple[Definition, Source]]:
+    definition, source = define(new.name, (yield from existing_table(new.table)), new.arguments)
+    if definition.pairs is not None:
+        # With its schema, the name means the same under every search path.
+        definition = replace(definition, pairs=(yield from find_pairs(definition, source)).name)
+    return definition, source
+
+
 def ddl(new: NewIndex) -> Operation[str]:
     """The statements that make the index, untrained. Of this database, they hold only where it has pgvector."""
-    definition, source = define(new.name, (yield from existing_table(new.table)), new.arguments)
+    definition, source = yield from _define(new)
     schemas.require_allowed_name(new.name)
     scripts = yield from scripts_for(definition, source)
     checks = [_pgvector_check(scripts), "" if new.subscribers_ready else schemas.publication_check(new.name)]
@@ -90,7 +101,7 @@ def create(new: NewIndex, options: BuildOptions, shards: Sequence[str] | None, t
 
 
 def inspect(node: Node, new: NewIndex) -> Operation[Site]:
-    definition, source = define(new.name, (yield from existing_table(new.table)), new.arguments)
+    definition, source = yield from _define(new)
     yield from require_every_row(source)
     return Site(node, replace(definition, shard=getattr(node, "number", None)), source)
 
@@ -184,6 +195,7 @@ def _exists(new: NewIndex) -> Operation[bool]:
     comparisons = {
         "column": source.value == (asked.vector or asked.code),
         "label column": asked.labels in (source.labels, definition.labels),
+        "relation of pairs": _may_name(asked.pairs, definition.pairs),
         "scope": asked.scope in (scope, definition.scope),
         "set of included columns": set(asked.include or ()) in (set(include), set(definition.include)),
         "metric": definition.metric == asked.metric,
@@ -196,3 +208,10 @@ def _exists(new: NewIndex) -> Operation[bool]:
             sqlstate="42P06",
         )
     return True
+
+
+def _may_name(asked: Any, stored: Sequence[str] | None) -> bool:
+    """Whether the name that was `asked` for can mean the `stored` one. The relation need not be there any more."""
+    if asked is None or stored is None:
+        return asked is stored
+    return not {(None, stored[-1]), tuple(stored)}.isdisjoint(readings(asked))

@@ -68,6 +68,7 @@ def _like(site: Site) -> NewIndex:
         vector=source.value if definition.learned else None,
         code=None if definition.learned else source.value,
         labels=source.labels,
+        pairs=definition.pairs,
         key=source.key_columns,
         metric=definition.metric,
         queue=definition.queue,

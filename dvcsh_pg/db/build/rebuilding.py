@@ -23,7 +23,7 @@ from ..store.models import load_encoder
 from ..store.rows import require_every_row
 from ..store.sites import Site, existing_site
 from ..workers import check_workers
-from . import assembly, comparing, training
+from . import assembly, comparing, recipes, training
 from .assembly import BuildOptions
 
 
@@ -94,6 +94,8 @@ def _model_and_width(index: Stored, options: BuildOptions, keep_model: bool) -> 
     definition, previous = index.definition, index.current
     if not definition.learned and options.model is not None:
         raise InputError("An index of ready codes takes no model.")
+    if definition.pairs and (recipe := recipes.declared(options.model, None)[0]):
+        recipes.require_pairs_taken(recipe["method"])
     if options.model is not None or not definition.learned:
         return options.model, options.n_bits
     if previous is None:

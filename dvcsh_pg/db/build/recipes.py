@@ -1,11 +1,14 @@
 """What a build trains: the caller's `model`, as an estimator and as a recipe that the database can keep."""
 
 import json
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ...errors import InputError
 from ...model.encoder import Encoder
 from ..catalog.definition import Definition
+
+if TYPE_CHECKING:
+    from ...learn.links import Links
 
 # {"method": ..., "parameters": ...}. Parameters of None stand for the defaults of an index.
 Recipe = dict[str, Any]
@@ -38,7 +41,13 @@ def declared(model: Any, n_bits: int | None) -> tuple[Recipe | None, int | None]
 
 
 def fit(
-    definition: Definition, model: Any, n_bits: int | None, X: Any, y: Any, scopes: list[Any]
+    definition: Definition,
+    model: Any,
+    n_bits: int | None,
+    X: Any,
+    y: Any,
+    scopes: list[Any],
+    links: "Links | None" = None,
 ) -> tuple[Encoder, Recipe]:
     """Train `model`: a method's name, a recipe, an estimator, or None for the default. Labels belong to their scope."""
     from sklearn.base import clone
@@ -58,8 +67,16 @@ def fit(
         estimator.set_params(unlabelled=str(estimator.unlabelled))  # labels are read as text
     if y and len(set(scopes)) > 1:
         y = _classes(X, y, scopes, estimator.unlabelled)
-    encoder = estimator.fit(X, y).encoder_
+    encoder = estimator.fit(X, y, **(links.as_arguments() if links else {})).encoder_
     return encoder, _recipe(encoder.method, estimator)
+
+
+def require_pairs_taken(method: str) -> None:
+    from ...learn import METHODS
+
+    if not _method(method).takes_pairs:
+        able = ", ".join(name for name, other in METHODS.items() if other.takes_pairs)
+        raise InputError(f"Method {method!r} cannot learn from pairs.", hint=f"These can: {able}.")
 
 
 def _classes(X: Any, y: list[Any], scopes: list[Any], unlabelled: str | None) -> list[Any]:

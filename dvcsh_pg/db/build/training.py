@@ -17,16 +17,19 @@ from .. import layouts
 from ..catalog.definition import Source
 from ..catalog.generation import Generation
 from ..catalog.tables import find_pgvector
+from ..catalog.templates import sql
 from ..client.nodes import on_each
 from ..client.steps import Compute, Operation
 from ..layouts import TRIAL_ROWS, Ints, Layout, Trial
 from ..progress import progress
 from ..store.coder import Coder
 from ..store.models import describe, fits_pgvector
+from ..store.pairs import UnreadablePairsError
 from ..store.rows import Counts, Reader, Rows, by_name, count_rows, usual_width
 from ..store.sites import Site
-from . import recipes
-from .comparing import HELD_BACK, RANKED_ROWS, Comparison, Serving, fingerprints
+from . import pair_sample, recipes
+from .comparing import HELD_BACK, PAIR_COUNTS, RANKED_ROWS, Comparison, Mask, Serving, fingerprints
+from .pair_sample import PairSample
 
 _MAX_SAMPLE_ROWS = 50_000
 _MAX_SAMPLE_VALUES = 1 << 25
@@ -57,8 +60,8 @@ class _Trained(NamedTuple):
     encoder: Encoder
     recipe: Any
     queries: TrialQueries
-    # The fingerprints of rows that the model is known not to have been trained on.
-    held_back: list[int]
+    # What the generation's report keeps about the training.
+    report: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,9 @@ class _Sampler:
     def source(self) -> Source:
         return self.sites[0].source
 
-    def each_batch(self, labelled_share: float, other_share: float, keep: Any) -> Operation[None]:
+    def each_batch(
+        self, labelled_share: float, other_share: float, keep: Any, pairs: PairSample | None = None
+    ) -> Operation[None]:
         def handle(site: Site, rows: Rows) -> Operation[None]:
             if self.strict:
                 rows.raise_on_fault(site.source.described.sql)
@@ -80,8 +85,10 @@ class _Sampler:
 
         for site in self.sites:
             definition = site.definition
-            columns = ("t.labels", "t.lot", "t.scope") if definition.learned else ()
+            columns = ["t.labels", "t.lot", "t.scope"] if definition.learned else []
             drawn = definition.sql("rows.sampled", labelled=labelled_share, others=other_share)
+            if pairs:
+                columns, drawn = [*columns, sql("pairs.digest")], f"({drawn} OR {pairs.condition})"
             reader = Reader(definition, self.width)
             yield from site.node.run(
                 reader.each_batch(partial(handle, site), by_name(definition, site.source), columns, drawn)
@@ -136,12 +143,16 @@ def plan(
     sampler = _Sampler(sites, width, counts, strict)
 
     queries = recipe = None
-    held_back: list[int] = []
+    report: dict[str, Any] = {}
     if definition.learned and counts.rows:
         with progress("Training"):
-            encoder, recipe, queries, held_back = yield from _train(sampler, encoder or model, n_bits, serving)
+            encoder, recipe, queries, report = yield from _train(sampler, encoder or model, n_bits, serving)
     if serving and encoder and serving.has(encoder):
-        held_back = serving.held_back or held_back
+        report |= {
+            name: serving.report[name]
+            for name in (HELD_BACK, PAIR_COUNTS)
+            if name not in report and name in serving.report
+        }
     n_bits = encoder.n_bits if encoder else width
     with progress("Arranging the codes"):
         layout = yield from _arrange(sampler, encoder, n_bits, queries and queries.vectors)
@@ -149,7 +160,6 @@ def plan(
     # Searchers can read this, so it is rounded too much to tell the number of rows.
     few_matches = max(1000, round(3 * isqrt(counts.rows), -2))
     settings = {**layout.settings(), "few_matches": few_matches}
-    report = {HELD_BACK: held_back} if held_back else {}
     generation = Generation(
         number, slot, n_bits, width if encoder else None, *describe(encoder), settings, recipe=recipe, report=report
     )
@@ -170,8 +180,10 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None, serving: Serving |
     if given:
         size = min(size, RANKED_ROWS) if serving else TRIAL_ROWS
     others = counts.rows - counts.labelled
-    labelled = min(counts.labelled, size - min(others, _UNLABELLED_SHARE * size))
-    others_taken = _UNLABELLED_SHARE * size if counts.labelled else size / 2
+    pairs = yield from _draw_pairs(sampler, size, given, bool(serving))
+    paired = len(pairs.digests) if pairs else 0
+    labelled = min(counts.labelled, size - paired - min(others, _UNLABELLED_SHARE * size))
+    others_taken = _UNLABELLED_SHARE * size if counts.labelled or paired > size / 4 else size / 2
     # The trial needs an even draw, whatever the labels.
     even_share = min(1.0, 1.2 * TRIAL_ROWS / counts.rows)
     shares = [
@@ -180,7 +192,10 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None, serving: Serving |
     ]
     batches: list[Rows] = []
     yield from sampler.each_batch(
-        shares[0], shares[1], lambda rows: batches.append(replace(rows, fetched=[row[2:] for row in rows.fetched]))
+        shares[0],
+        shares[1],
+        lambda rows: batches.append(replace(rows, fetched=[row[2:] for row in rows.fetched])),
+        pairs,
     )
 
     def fit() -> _Trained:
@@ -191,35 +206,54 @@ def _train(sampler: _Sampler, model: Any, n_bits: int | None, serving: Serving |
         lots = np.array([row[1] for rows in batches for row in rows.fetched])
         scopes = [row[2] for rows in batches for row in rows.fetched]
         X = np.concatenate([rows.values for rows in batches])
+        links = pairs.among(np.array([row[3] for rows in batches for row in rows.fetched])) if pairs else None
         batches.clear()
-        order = np.argsort(lots / np.where([bool(label) for label in labels], _favour(counts), 1))
-        tried = _trial_rows(X, order, definition.metric)
-        held_back = _held_back(tried, labels, trained=not given)
+        has_label = np.array([bool(label) for label in labels])
+        has_pair = np.isin(np.arange(len(X)), links.pairs if links else [])
+        favours = has_label * _favour(counts.rows, counts.labelled), has_pair * _favour(counts.rows, has_pair.sum())
+        tried = _trial_rows(X, np.argsort(lots / np.maximum(np.maximum(*favours), 1)), definition.metric)
+        held_back = tried if given else _held_back(tried, has_label, has_pair)
         if len(held_back) >= TRIAL_ROWS // 2:
             tried = held_back
         queries, encoder, recipe = X[tried], model, None
-        comparison = serving and Comparison.draw(serving, X, labels, scopes, held_back)
-        unseen = [] if given else fingerprints(X[held_back])
+        comparisons = [Comparison.draw(serving, X, labels, scopes, held_back)] if serving else []
+        if serving and links and links.must:
+            comparisons.append(Comparison.of_pairs(serving, X, links.must.pairs, scopes, held_back))
+        report: dict[str, Any] = {}
         if not given:
+            report = {HELD_BACK: fingerprints(X[held_back])} | ({PAIR_COUNTS: pairs.counts} if pairs else {})
             kept = np.setdiff1d(np.arange(len(X)), held_back)
-            X = X[kept]
+            X, links = X[kept], links and links.within(kept.astype(np.intp), len(X))
             y = [labels[row] for row in kept] if counts.labelled else None
             if y and not sampler.source.label_sets:
                 y = [label and next(iter(label)) for label in y]
-            encoder, recipe = recipes.fit(definition, model, n_bits, X, y, [scopes[row] for row in kept])
-        if comparison:
+            encoder, recipe = recipes.fit(definition, model, n_bits, X, y, [scopes[row] for row in kept], links)
+        for comparison in comparisons:
             comparison.judge(encoder, recipe)
         tried_labels = [labels[row] if row in held_back else None for row in tried]
         tried_keys, tried_scopes = ([column[row] for row in tried] for column in (keys, scopes))
-        return _Trained(encoder, recipe, TrialQueries(tried_keys, queries, tried_labels, tried_scopes), unseen)
+        return _Trained(encoder, recipe, TrialQueries(tried_keys, queries, tried_labels, tried_scopes), report)
 
     return (yield Compute(fit))
 
 
-def _favour(counts: Counts) -> float:
-    """How much likelier the trial is to take a labelled row, since only those measure precision."""
-    wanted = min(_TRIAL_SHARE_LABELLED * TRIAL_ROWS, _MAX_SHARE_HELD_BACK * counts.labelled)
-    return max(1, wanted / (TRIAL_ROWS - wanted) * (counts.rows - counts.labelled) / max(counts.labelled, 1))
+def _draw_pairs(sampler: _Sampler, size: int, given: bool, compares: bool) -> Operation[PairSample | None]:
+    """Paired rows share with the labelled ones a sample of `size`. A `given` model needs them only to be judged."""
+    if not sampler.sites[0].definition.pairs or (given and not compares):
+        return None
+    room = (1 - _UNLABELLED_SHARE) * size
+    try:
+        return (yield from pair_sample.draw(sampler.sites, int(room - min(sampler.counts.labelled, room / 2))))
+    except UnreadablePairsError:
+        if given:
+            return None
+        raise
+
+
+def _favour(rows: int, taught: int) -> float:
+    """How much likelier the trial is to take a row with a label, or with a pair, since only those judge a model."""
+    wanted = min(_TRIAL_SHARE_LABELLED * TRIAL_ROWS, _MAX_SHARE_HELD_BACK * taught)
+    return max(1, wanted / (TRIAL_ROWS - wanted) * (rows - taught) / max(taught, 1))
 
 
 def _trial_rows(X: Floats, order: Ints, metric: str) -> Ints:
@@ -230,13 +264,11 @@ def _trial_rows(X: Floats, order: Ints, metric: str) -> Ints:
     return first[:TRIAL_ROWS]
 
 
-def _held_back(tried: Ints, labels: list[Any], trained: bool) -> Ints:
+def _held_back(tried: Ints, has_label: Mask, has_pair: Mask) -> Ints:
     """The first trial rows, as many as training can spare."""
-    if not trained:
-        return tried
-    labelled = sum(label is not None for label in labels)
-    costs = np.cumsum([labels[row] is not None or not labelled for row in tried])
-    return tried[costs <= int(_MAX_SHARE_HELD_BACK * (labelled or len(labels)))][: len(labels) // 2]
+    kinds = [kind for kind in (has_label, has_pair) if kind.any()] or [np.ones_like(has_label)]
+    can_spare = [np.cumsum(kind[tried]) <= int(_MAX_SHARE_HELD_BACK * kind.sum()) for kind in kinds]
+    return tried[np.all(can_spare, axis=0)][: len(has_label) // 2]
 
 
 def _arrange(sampler: _Sampler, encoder: Encoder | None, n_bits: int, vectors: Any) -> Operation[Layout]:

@@ -100,6 +100,8 @@ class Definition:
     include: Sequence[str] = ()
     # Their copies in the tables of codes, the scope first. A coordinator has none.
     copies: Sequence[Column] = ()
+    # The schema and name of the table or view of pairs.
+    pairs: str | Sequence[str] | None = None
 
     @property
     def coordinates(self) -> bool:
@@ -206,6 +208,8 @@ class Definition:
         """All but the types, which can be renamed or moved, and are read from the catalogs."""
         stored = {field.name: getattr(self, field.name) for field in fields(self)}
         del stored["value_type"], stored["copies"]
+        if self.pairs is None:
+            del stored["pairs"]
         parts = [{"name": part.name, "place": part.place} for part in self.key.parts]
         stored |= {"format": FORMAT_VERSION, "key": {"parts": parts, "composite": self.key.composite}}
         return json.dumps(stored, sort_keys=True, ensure_ascii=False)
@@ -236,6 +240,7 @@ class Arguments:
     n_bits: int | None = None
     recipe: dict[str, Any] | None = None
     has_model: bool = False
+    pairs: str | Sequence[str] | None = None
 
 
 def trigger_prefix(index: str) -> str:
@@ -262,8 +267,8 @@ def define(name: str, table: Table, given: Arguments) -> tuple[Definition, Sourc
     kind = value.kind(CODE_KINDS if given.vector is None else VECTOR_KINDS)
     if given.labels is not None and table.column(given.labels).type_name in ("json", "jsonb"):
         raise InputError(f"Column {ident(given.labels)} holds JSON, but labels must be scalars or arrays.")
-    if given.vector is None and (given.has_model or given.labels):
-        raise InputError("An index of ready codes takes no model and no labels.")
+    if given.vector is None and (given.has_model or given.labels or given.pairs):
+        raise InputError("An index of ready codes takes no model and no labels or pairs.")
     n_bits = None if given.n_bits is None else whole_number("n_bits", given.n_bits, 1, MAX_BITS)
     declared = 64 if kind == "int8" else value.modifier if value.type_name == "bit" and value.modifier > 0 else None
     if declared and declared > MAX_BITS:
@@ -288,13 +293,14 @@ def define(name: str, table: Table, given: Arguments) -> tuple[Definition, Sourc
         metric=given.metric,
         queue=bool(given.queue),
         labels=given.labels,
-        reranks=given.vector is not None and given.labels is None,
+        reranks=given.vector is not None and given.labels is None and given.pairs is None,
         n_bits=declared or n_bits,
         recipe=given.recipe,
         partitioned=table.kind == "p",
         scope=given.scope,
         include=include,
         copies=copies_of(table, given.scope, include, value),
+        pairs=given.pairs,
     )
     copied = [given.scope, *include] if given.scope else include
     return definition, Source(table, [column.name for column in columns], value.name, given.labels, copied)

@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -12,6 +13,8 @@ from ..catalog.generation import Generation
 from ..catalog.templates import sql
 from ..client.nodes import on_each
 from ..client.steps import Operation, Query, run, value
+from . import pairs
+from .pairs import Sketch, UnreadablePairsError
 from .rows import by_name, with_reading_settings
 from .sites import Site
 
@@ -46,6 +49,8 @@ class Lesson:
     writes: int = 0
     # Set when a rebuild keeps a model although the rows have drifted, which the new cells no longer show.
     drifted: bool = False
+    # The fields of a `Sketch` of the pairs.
+    pairs: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def of_census(cls, rows: int, census: Sequence[Labelled], writes: int) -> "Lesson":
@@ -58,6 +63,10 @@ class Lesson:
         """A generation of format 1 has only its counts."""
         report = generation.report
         return cls(**report.get("lesson") or {name: report.get(name, 0) for name in ("rows", "labelled")})
+
+    @property
+    def sketch(self) -> Sketch:
+        return Sketch(**self.pairs)
 
     def covers(self, number: int) -> bool:
         """Whether `classes` would have this class if the table had."""
@@ -82,7 +91,12 @@ def class_sizes(sample: Iterable[Labelled]) -> dict[int, float]:
 def take(sites: Sequence[Site], rows: int) -> Operation[Lesson]:
     """What the table of so many `rows` has to teach now."""
     writes = yield from on_each((site.node, count_writes(site.source)) for site in sites)
-    return Lesson.of_census(rows, (yield from census(sites)), sum(writes))
+    lesson = Lesson.of_census(rows, (yield from census(sites)), sum(writes))
+    if sites[0].definition.pairs:
+        # Only a training has to fail for want of them.
+        with suppress(UnreadablePairsError):
+            lesson = replace(lesson, pairs=asdict((yield from pairs.sketch(sites))))
+    return lesson
 
 
 def is_missing(definition: Definition, generation: Generation, labelled: float = 0) -> bool:

@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from ..build.comparing import PAIR_COUNTS
 from ..catalog import stored
 from ..catalog.generation import Generation
 from ..catalog.stored import Stored
-from ..catalog.templates import sql
+from ..catalog.templates import ident, sql
 from ..client.nodes import Node, on_each
 from ..client.steps import Operation, value
 from ..layouts import DRIFT_LIMIT
@@ -16,9 +17,10 @@ from ..store import lessons
 from ..store.health import LOST_MODEL, OF_THE_TABLE
 from ..store.lessons import Lesson
 from ..store.rows import SEE_ALL
-from . import rules
+from . import pair_watch, rules
 from .glance import Glance, glance
-from .rules import ENOUGH_TO_TRAIN, Table
+from .pair_watch import PairLook
+from .rules import ENOUGH_PAIRS, ENOUGH_TO_TRAIN, Table
 
 TRAIN, REGROUP = "train", "regroup"
 # The remedy of a reason that only training answers, where the model is the user's.
@@ -71,11 +73,11 @@ class Setback(NamedTuple):
         return self._asdict() | {"lesson": self.lesson.to_json()}
 
     def stands(self, table: Table, drift: float) -> bool:
-        """False once the table or its labels have changed materially."""
+        """False once the table, its labels or its pairs have changed materially."""
         fewer, more = sorted((self.lesson.rows, table.rows))
         if more > _MATERIAL_GROWTH * fewer or (self.drift and not 1 / DRIFT_LIMIT < drift / self.drift < DRIFT_LIMIT):
             return False
-        return not (rules.changed_labels(self.lesson, table) or rules.more_labels(self.lesson, table))
+        return not any(rule(self.lesson, table) for rule in (rules.changed_labels, rules.more_labels, rules.more_pairs))
 
 
 class _Recount(NamedTuple):
@@ -100,6 +102,7 @@ class Verdict:
     setbacks: dict[str, Setback] = field(default_factory=dict)
     # What to note in the report, if all labels were counted.
     recount: dict[str, Any] | None = None
+    pairs: PairLook = field(default_factory=PairLook)
 
     @property
     def rows(self) -> int:
@@ -158,23 +161,40 @@ def judge(index: Stored, shards: Sequence[Node], *, thorough: bool = False) -> O
         verdict.remarks = [
             f"Row-level security may hide rows from the index's owner, which stops all upkeep. {SEE_ALL}"
         ]
+    if index.definition.pairs and not index.definition.shard:
+        verdict.pairs = yield from pair_watch.look([seen.site for seen in verdict.glances], generation, thorough)
     if not generation:
-        return _of_untrained(verdict)
+        return _minding_pairs(_of_untrained(verdict))
     verdict.reasons = [reason for seen in verdict.glances for reason in _lost_parts(generation, seen)]
     table = Table(
         verdict.rows,
         generation.width,
         [row for seen in verdict.glances for row in seen.labelled],
         {key: classes for seen in verdict.glances for key, classes in seen.witnesses.items()},
+        verdict.pairs.sketch,
     )
     if all(seen.share for seen in verdict.glances):
         # A shard has only some of the rows that its model learned from.
         if index.definition.learned and not index.definition.shard:
             table = yield from _judge_model(verdict, generation, lesson, table, thorough)
-        verdict.reasons += [reason for seen in verdict.glances for reason in _reasons_of_cells(generation, seen)]
+        verdict.reasons += [reason for seen in verdict.glances for reason in _reasons_of_cells(generation, seen, table)]
     for remedy, setback in setbacks.items():
         if setback.stands(table, verdict.drift):
             verdict.put_off(remedy, setback)
+    return _minding_pairs(verdict)
+
+
+def _minding_pairs(verdict: Verdict) -> Verdict:
+    """No training is due while it would fail for want of the pairs. An index that waits for some says so."""
+    generation, (sketch, fault, _) = verdict.index.current, verdict.pairs
+    if fault:
+        verdict.reasons = [reason for reason in verdict.reasons if reason.remedy != TRAIN]
+        verdict.remarks.append(fault)
+    elif sketch and sketch.count < ENOUGH_PAIRS and generation and generation.recipe and not _is_supervised(generation):
+        verdict.remarks.append(
+            f"The model is waiting for pairs, and {ident(verdict.index.definition.pairs or '')} has {sketch.count}. "
+            f"Maintain trains it when {ENOUGH_PAIRS} are new."
+        )
     return verdict
 
 
@@ -240,6 +260,9 @@ def _judge_model(
             table, reasons = replace(table, sample=[]), list(last.reasons)
     if generation.recipe and not _is_supervised(generation):
         reasons = reasons + rules.more_rows(lesson, table)
+    if generation.recipe and table.pairs:
+        counts = generation.report.get(PAIR_COUNTS, {})
+        reasons = reasons + rules.more_pairs(lesson, table) + rules.more_paired_rows(lesson, counts, table)
     if lesson.drifted:
         reasons = [*reasons, "newer rows differ from those that the table had when it got its model"]
     verdict.reasons += [Reason(TRAIN if generation.recipe else NEW_MODEL, text) for text in reasons]
@@ -259,11 +282,12 @@ def _is_supervised(generation: Generation) -> bool:
     return bool(generation.model and generation.model["supervised"])
 
 
-def _reasons_of_cells(generation: Generation, seen: Glance) -> list[Reason]:
+def _reasons_of_cells(generation: Generation, seen: Glance, table: Table) -> list[Reason]:
     shard = seen.shard
     reasons = [Reason(REGROUP, text, shard) for text in rules.outgrown_cells(seen.found)]
     if rules.has_drifted(seen.found):
-        # A training would throw away what the model has learned from a label column that is gone.
-        would_forget = _is_supervised(generation) and not seen.site.source.labels
+        # A training would throw away what the model has learned from a label column, or from pairs, that are gone.
+        has_pairs = table.pairs.count >= ENOUGH_PAIRS if table.pairs else False
+        would_forget = _is_supervised(generation) and not (seen.site.source.labels or has_pairs)
         reasons.append(Reason(TRAIN if generation.recipe and not would_forget else REGROUP, rules.DRIFTED, shard))
     return reasons

@@ -98,6 +98,8 @@ def _maintain(result: Maintenance, here: Node, coders: Coders) -> Operation[None
         altered = yield from _altered_objects(verdict)
     if verdict.recount and verdict.index.current:
         yield from lessons.note(verdict.index.definition, verdict.index.current, recount=verdict.recount)
+    if verdict.pairs.note and verdict.index.current:
+        yield from lessons.note(verdict.index.definition, verdict.index.current, pair_look=verdict.pairs.note)
     others = []
     for seen, damages in zip(verdict.glances, altered, strict=True):
         lines = damages + advice_for(seen.index, seen.site.source, seen.found)

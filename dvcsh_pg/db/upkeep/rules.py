@@ -8,9 +8,11 @@ from typing import NamedTuple
 from ..build.training import sample_limit
 from ..layouts import DRIFT_LIMIT
 from ..store.lessons import Labelled, Lesson, class_sizes
+from ..store.pairs import Sketch
 from .advice import Findings
 
 ENOUGH_TO_TRAIN = 100
+ENOUGH_PAIRS = 50
 DRIFTED = "newer rows differ from those that the build saw"
 
 
@@ -37,6 +39,8 @@ _CLASS_ROWS = 5
 # all labels is enough if it makes up a larger one of the recent labels. So are many small classes.
 _NEW_ROWS_IF_RECENT, _NEW_AMONG_RECENT = 0.012, 0.13
 _MANY_CLASSES, _MANY_CLASSES_SHARE = 5, 0.06
+# A share of new pairs that is worth a training, whether they were added or took the place of others.
+_NEW_PAIRS = 0.4
 # A model without labels gains less from more rows.
 _ROW_GROWTH = 4
 # A search reads a fixed number of cells, so that part of its time grows with them.
@@ -54,6 +58,8 @@ class Table:
     dimensions: int
     sample: Sequence[Labelled]
     witnesses: Mapping[str, list[int]]
+    # None if the index has no pairs, or cannot read them.
+    pairs: Sketch | None = None
 
     @property
     def labelled(self) -> int:
@@ -79,6 +85,22 @@ def more_labels(then: Lesson, now: Table) -> list[str]:
     if len(class_sizes(now.sample)) < 2 or knowable < max(growth * known, known + 4 * limits.rows):
         return []
     return [f"{_about(now.labelled, now)} rows have labels, and the model saw {round(known):,} of them"]
+
+
+def more_pairs(then: Lesson, now: Table) -> list[str]:
+    """Whether many pairs have come, or changed their sign, since `then`."""
+    share = now.pairs.share_not_in(then.sketch) if now.pairs else 0
+    if not now.pairs or share < _NEW_PAIRS or (count := round(share * now.pairs.count)) < ENOUGH_PAIRS:
+        return []
+    return [f"{_rounded(count, now.pairs.is_exact and then.sketch.is_exact)} pairs are new since the model was trained"]
+
+
+def more_paired_rows(then: Lesson, counts: Mapping[str, int], now: Table) -> list[str]:
+    """Pairs may come before their rows. `counts` is what the last training found."""
+    waiting, used = counts.get("unknown", 0), counts.get("must_links", 0) + counts.get("cannot_links", 0)
+    if waiting < max(ENOUGH_PAIRS, _NEW_PAIRS * (waiting + used)) or now.rows < _SCARCE_LABEL_GROWTH * then.rows:
+        return []
+    return [f"the table has grown, and {waiting:,} pairs had an unknown key when the model was trained"]
 
 
 def more_rows(then: Lesson, now: Table) -> list[str]:
@@ -152,4 +174,8 @@ def _share_left(then: Lesson, now: Table) -> float:
 
 
 def _about(count: int, now: Table) -> str:
-    return f"{count:,}" if all(row.weight == 1 for row in now.sample) else f"about {float(f'{count:.2g}'):,.0f}"
+    return _rounded(count, all(row.weight == 1 for row in now.sample))
+
+
+def _rounded(count: int, is_exact: bool) -> str:
+    return f"{count:,}" if is_exact else f"about {float(f'{count:.2g}'):,.0f}"

@@ -6,6 +6,7 @@ from typing import Any
 
 from ...errors import Error
 from .. import layouts
+from ..build.comparing import PAIR_COUNTS
 from ..catalog import stored
 from ..catalog.definition import FORMAT_VERSION, Source, scope_and_include
 from ..catalog.stored import Stored
@@ -54,6 +55,8 @@ class Status:
     needs_rebuild: bool
     advice: list[str]
     shards: list["Status"] = field(default_factory=list)
+    pairs: str | None = None
+    pair_counts: dict[str, int] = field(default_factory=dict)
 
 
 def status(name: str) -> Operation[Status]:
@@ -111,6 +114,8 @@ def _status(index: Stored, source: Source) -> Operation[Status]:
         drift=found.drift,
         quality={name: figure for name, figure in built.items() if name.startswith(("label_", "neighbour_"))},
         searchers=(yield from stored.searchers(definition.name)),
+        pairs=".".join(definition.pairs) if definition.pairs else None,
+        pair_counts=built.get(PAIR_COUNTS, {}),
         needs_rebuild=False,
         advice=advice_for(index, source, found),
     )
