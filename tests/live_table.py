@@ -53,8 +53,8 @@ def misled_training(monkeypatch):
     """From now on, builds see each row far from where it is, and with another row's labels."""
     fit = recipes.fit
 
-    def misled(definition, model, n_bits, X, y, scopes):
-        return fit(definition, model, n_bits, np.random.default_rng(0).permutation(X) + 100, y, scopes)
+    def misled(definition, model, n_bits, X, y, scopes, links):
+        return fit(definition, model, n_bits, np.random.default_rng(0).permutation(X) + 100, y, scopes, links)
 
     monkeypatch.setattr(recipes, "fit", misled)
 
