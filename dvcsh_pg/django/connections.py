@@ -31,10 +31,14 @@ class Aliased(Connections):
                 wrapper.close()
 
         try:
-            return Callers(native).borrow()[0], give_back
+            session, _ = Callers(native).borrow()
         except psycopg.Error:
             give_back(None)
             raise
+        # Django's default is to prepare nothing. A user's own setting holds for us too.
+        if "prepare_threshold" not in wrapper.settings_dict["OPTIONS"]:
+            session.prepare_anyway()
+        return session, give_back
 
 
 def connect(using: str = DEFAULT_DB_ALIAS) -> Database:

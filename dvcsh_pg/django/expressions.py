@@ -5,7 +5,7 @@ arrays. So a search works wherever a query does: in count(), update(), iterator(
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 from django.core.exceptions import EmptyResultSet
 from django.db import models
@@ -16,12 +16,18 @@ from .searching import Found, Search
 
 # Up to this many hits, looking through them for each row takes less time than planning a map of them.
 _FEW_HITS = 200
+_WHOLE, _REAL = models.IntegerField(), models.FloatField()
 
 
 class _OfSearch(models.Expression):
     def __init__(self, search: Search) -> None:
         super().__init__()
         self.search = search
+        self.identity = type(self), search  # Django would work that out from the signature, which is slow
+
+    def resolve_expression(self, *args: Any, **options: Any) -> Self:
+        """It names no field, and never changes, so it needs no copy."""
+        return self
 
     def _found(self, compiler: Any) -> Found:
         """The parts of one statement share one run of the search."""
@@ -52,7 +58,7 @@ class IsHit(_OfSearch):
 class Rank(_OfSearch):
     """A row's place among the hits, from 1. Distances may tie, and after a first page they need not even rise."""
 
-    output_field = models.IntegerField()
+    output_field = _WHOLE
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[str]]:
         return _place(self._found(compiler)), []
@@ -60,12 +66,13 @@ class Rank(_OfSearch):
 
 class Distance(_OfSearch):
     def _resolve_output_field(self) -> Any:
-        return models.IntegerField() if self.search.method in ("knn", "within") else models.FloatField()
+        return _WHOLE if self.search.method in ("knn", "within") else _REAL
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[str]]:
         found = self._found(compiler)
-        distances = ",".join(map(str, found.distances))
-        return f"('{{{distances}}}'::float8[])[{_place(found)}]::{self.output_field.db_type(connection)}", []
+        kind, text = ("integer", "%d") if isinstance(self.output_field, models.IntegerField) else ("float8", "%r")
+        distances = ",".join([text % distance for distance in found.distances])
+        return f"('{{{distances}}}'::{kind}[])[{_place(found)}]", []
 
 
 def _place(found: Found) -> str:

@@ -35,6 +35,10 @@ class Session(BaseSession):
         self._prepared = PreparedStatements(connection, self._cursor)
         self._direct = self._query(BACKEND_PID)[0][0] == connection.info.backend_pid
 
+    def prepare_anyway(self) -> None:
+        """For a connection on which preparing is off only for fear of a pooler, which we can recognise."""
+        self._prepared.heeds_threshold = False
+
     def run(self, operation: Operation[T], may_reconnect: bool = False) -> T:
         """`may_reconnect` is for an operation that relies on nothing from the earlier ones."""
         with self._lock:

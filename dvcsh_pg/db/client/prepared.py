@@ -32,6 +32,7 @@ class PreparedStatements:
         self._names: dict[tuple[str, Sequence[int]], bytes] = {}
         # The statement whose result the transformer has the loaders for.
         self._loaded: bytes | None = None
+        self.heeds_threshold = True
 
     def rows(self, query: Query, may_prepare: bool) -> abc.PQGen[list[Any]]:
         pgconn, transformer = self._pgconn, self._transformer
@@ -73,7 +74,7 @@ class PreparedStatements:
         return transformer.load_rows(0, result.ntuples, tuple)
 
     def _prepare(self, text: str, types: Sequence[int]) -> abc.PQGen[bytes | None]:
-        if self._connection.prepare_threshold is None:
+        if self._connection.prepare_threshold is None and self.heeds_threshold:
             return None
         if len(self._names) >= _MAX_STATEMENTS:
             yield from self._forget(next(iter(self._names)))

@@ -125,6 +125,8 @@ def literal(value: Any) -> str:
         return str(value)
     if isinstance(value, bytes | memoryview):
         return "\\x" + value.hex()
+    if type(value) is list and all(type(item) is int for item in value):
+        return "{" + ",".join(map(str, value)) + "}"
     if isinstance(value, tuple | list):
         value = tuple(literals(value)) if isinstance(value, tuple) else literals(value)
     try:
