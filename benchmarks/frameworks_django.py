@@ -18,7 +18,7 @@ from psycopg.conninfo import conninfo_to_dict
 import dvcsh_pg as dv
 from dvcsh_pg.django import SearchQuerySet
 
-QUERIES = 300
+QUERIES = 200
 
 
 def rows_of(dsn: str, table: str) -> SearchQuerySet:

@@ -116,7 +116,9 @@ def _declaration(column: sa.Column[Any], dialect: sa.Dialect) -> Declaration:
 
 
 def _keys(table: sa.Table) -> list[list[str]]:
-    unique: list[Any] = [each for each in table.constraints if isinstance(each, sa.UniqueConstraint) and not each.deferrable]
+    unique: list[Any] = [
+        each for each in table.constraints if isinstance(each, sa.UniqueConstraint) and not each.deferrable
+    ]
     indexes = [each for each in table.indexes if each.unique and each.dialect_options["postgresql"]["where"] is None]
     others = sorted([each.columns for each in (*unique, *indexes)], key=lambda key: (len(key), key.keys()))
     keys = [key for key in (table.primary_key.columns, *others) if len(key)]

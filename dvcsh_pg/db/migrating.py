@@ -1,13 +1,15 @@
 """The SQL that a framework's migrations run or print. It can be written with or without a database."""
 
+from contextlib import suppress
 from typing import Any
 
 from ..errors import InputError
+from .catalog import stored
 from .catalog.declared import DeclaredTable
-from .catalog.tables import Pgvector
+from .catalog.tables import Pgvector, TableName, find_table, readings
 from .catalog.templates import checked_name, script, sql
 from .client.handle import Blocking, Runner
-from .client.steps import Operation, Query, T
+from .client.steps import Operation, Query, T, atomic
 from .database import DatabaseOperations
 from .index import Index
 from .store import schemas
@@ -41,6 +43,10 @@ def create_sql(runner: Runner, name: str, table: Any, options: dict[str, Any]) -
 
 def declared_create_sql(name: str, table: DeclaredTable, pgvector: Pgvector | None, options: dict[str, Any]) -> str:
     """The same without a connection. The script stops if the table turns out to differ from its declaration."""
+    if (pairs := options.get("pairs")) is not None:
+        # With no search path to ask, a bare name is in the table's schema, and a dot follows a schema.
+        schema, relation = readings(pairs)[-1]
+        options = {**options, "pairs": (schema or table.schema, relation)}
     statements = create_sql(_Unconnected(pgvector), name, table, options)
     key = {part[0] for part in table.unique_key(options.get("key"))}
     in_order = [column for column in table.columns if column in key]
@@ -49,6 +55,18 @@ def declared_create_sql(name: str, table: DeclaredTable, pgvector: Pgvector | No
 
 def drop_sql(name: str, *, if_exists: bool = False) -> str:
     return schemas.removal(checked_name("an index", name), checked=True, if_exists=if_exists)
+
+
+def indexes_with_pairs_in(table: TableName) -> Operation[list[str]]:
+    """The caller's indexes that learn from this table. They know it only by its name."""
+    found, names = (yield from find_table(table)), []
+    for schema in (yield from stored.find_schemas()):
+        if found and schema.is_index and schema.may_maintain:
+            with suppress(stored.DamagedError):
+                _, definition = yield from atomic(stored.read_format(schema))
+                if definition.get("pairs") == [found.schema, found.name]:
+                    names.append(schema.name)
+    return names
 
 
 def indexes_on_sql(quoted_table: str) -> str:

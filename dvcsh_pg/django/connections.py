@@ -5,6 +5,7 @@ from typing import Any
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
 
+from ..db.catalog.tables import TableName
 from ..db.client.connections import Callers, Connections, Loan
 from ..db.database import Database
 from ..errors import InputError
@@ -46,7 +47,11 @@ def connect(using: str = DEFAULT_DB_ALIAS) -> Database:
     return Database(Aliased(using))
 
 
-def table_of(model: Any) -> tuple[str, str]:
-    """The schema of a model's table, or "" if the search path finds it, and the table's name."""
-    schema, _, table = model._meta.db_table.rpartition('"."')
-    return schema.strip('"'), table.strip('"')
+def table_of(model: Any) -> TableName:
+    return unquoted(model._meta.db_table)
+
+
+def unquoted(db_table: str) -> TableName:
+    """A db_table may be quoted, and so hold a schema too."""
+    schema, _, table = db_table.strip('"').rpartition('"."')
+    return (schema, table) if schema else table

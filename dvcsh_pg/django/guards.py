@@ -7,8 +7,11 @@ itself refuses a new type for a column that the index reads, but names only one 
 from functools import cache
 from typing import Any
 
-from ..db.migrating import indexes_on_sql
+import psycopg
+
+from ..db.migrating import indexes_on_sql, indexes_with_pairs_in
 from ..errors import Error
+from .connections import Aliased, unquoted
 
 
 class _Guard:
@@ -18,32 +21,42 @@ class _Guard:
     connection: Any
 
     def delete_model(self, model: Any) -> None:
-        self._require_no_index(model, None, "deleted")
+        names = self._indexes_on(model) + self._indexes_with_pairs_in(model._meta.db_table)
+        _refuse(names, f"Model {model._meta.label} cannot be deleted")
         super().delete_model(model)  # type: ignore[misc]
 
+    def alter_db_table(self, model: Any, old_db_table: str, new_db_table: str) -> None:
+        if old_db_table != new_db_table:
+            _refuse(self._indexes_with_pairs_in(old_db_table), f"The table of pairs {old_db_table} cannot be renamed")
+        super().alter_db_table(model, old_db_table, new_db_table)  # type: ignore[misc]
+
     def remove_field(self, model: Any, field: Any) -> None:
-        self._require_no_index(model, field, "removed")
+        _refuse(self._indexes_on(model, field), f"Field {model._meta.label}.{field.name} cannot be removed")
         super().remove_field(model, field)  # type: ignore[misc]
 
     # Unlike alter_field, this is also called for a foreign key whose target changes its type.
-    def _alter_column_type_sql(self, model: Any, old_field: Any, new_field: Any, *args: Any, **options: Any) -> Any:
-        self._require_no_index(model, new_field, "given another type")
-        return super()._alter_column_type_sql(model, old_field, new_field, *args, **options)  # type: ignore[misc]
+    def _alter_column_type_sql(self, model: Any, old_field: Any, field: Any, *args: Any, **options: Any) -> Any:
+        _refuse(self._indexes_on(model, field), f"Field {model._meta.label}.{field.name} cannot get another type")
+        return super()._alter_column_type_sql(model, old_field, field, *args, **options)  # type: ignore[misc]
 
-    def _require_no_index(self, model: Any, field: Any, change: str) -> None:
+    def _indexes_on(self, model: Any, field: Any = None) -> list[str]:
         if self.collect_sql:
-            return
+            return []
         with self.connection.cursor() as cursor:
             cursor.execute(indexes_on_sql(self.connection.ops.quote_name(model._meta.db_table)))
-            names = [name for name, columns in cursor.fetchall() if field is None or field.column in columns]
-        if names:
-            what = f"Field {model._meta.label}.{field.name}" if field else f"Model {model._meta.label}"
-            drops = " and ".join(f"DropSearchIndex({model._meta.model_name!r}, {name!r}, ...)" for name in names)
-            raise Error(
-                f"{what} cannot be {change} while a search index reads it.",
-                hint=f"Put {drops} before this operation, with the options that created the index. If you still need "
-                "the index, put CreateSearchIndex after it. Drop an index that no migration made with its drop().",
-            )
+            return [name for name, columns in cursor.fetchall() if field is None or field.column in columns]
+
+    def _indexes_with_pairs_in(self, db_table: str) -> list[str]:
+        return [] if self.collect_sql else Aliased(self.connection.alias).run(indexes_with_pairs_in(unquoted(db_table)))
+
+
+def _refuse(indexes: list[str], change: str) -> None:
+    if indexes:
+        raise Error(
+            f"{change} while a search index reads it: {', '.join(map(repr, indexes))}.",
+            hint="Put DropSearchIndex before this operation, with the arguments of its CreateSearchIndex. If you still "
+            "need the index, put CreateSearchIndex after it. Drop an index that no migration made with its drop().",
+        )
 
 
 @cache
@@ -52,5 +65,5 @@ def _guarded(editor: type) -> type:
 
 
 def guard_migrations(connection: Any, **_: Any) -> None:
-    if connection.vendor == "postgresql":
+    if connection.vendor == "postgresql" and connection.Database is psycopg:
         connection.SchemaEditorClass = _guarded(connection.SchemaEditorClass)

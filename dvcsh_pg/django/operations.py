@@ -5,6 +5,7 @@ from typing import Any
 
 from django.db import router
 from django.db.migrations.operations.base import Operation, OperationCategory
+from django.db.models import JSONField
 
 from ..db import migrating
 from ..db.catalog.declared import PGVECTOR_TYPES, Declaration, base_type, declared_table
@@ -45,13 +46,15 @@ class _IndexOperation(Operation):
             for option, given in self.options.items()
         }
         if options.get("key"):
-            _make_keys_now(editor, model)
+            _constrain_now(editor, model, "UNIQUE")
+        if links := _model_of_pairs(model, options.get("pairs")):
+            options["pairs"] = table_of(links)
+            _constrain_now(editor, links, "FOREIGN KEY")
         runner = Aliased(editor.connection.alias)
         if editor.collect_sql:
             script = _printed_sql(runner, editor.connection, self.name, model, options)
         else:
-            schema, table = table_of(model)
-            script = migrating.create_sql(runner, self.name, (schema, table) if schema else table, options)
+            script = migrating.create_sql(runner, self.name, table_of(model), options)
         editor.execute(script.rstrip(), None)
 
     def _drop(self, app_label: str, editor: Any, state: Any) -> None:
@@ -101,29 +104,45 @@ def _columns(model: Any, names: Any) -> Any:
     for field in own:
         if names in (field.name, field.attname):
             return field.column
+        if isinstance(field, JSONField) and names.startswith(f"{field.name}__"):  # labels may be a key of a document
+            return field.column + names.removeprefix(field.name).replace("__", ".")
     raise InputError(
         f"The table of {model._meta.label} has no field {names!r}.",
         hint=f"Its fields are {', '.join(field.name for field in own)}.",
     )
 
 
-def _make_keys_now(editor: Any, model: Any) -> None:
-    """Django puts some of a new table's unique constraints off until the end of the migration."""
+def _model_of_pairs(model: Any, name: Any) -> Any:
+    """The model behind a many-to-many field or a model's name. Anything else names a table or a view."""
+    if not isinstance(name, str):
+        return None
+    for field in model._meta.local_many_to_many:
+        if field.name == name:
+            return field.remote_field.through
+    app_label, _, model_name = name.rpartition(".")
+    try:
+        return model._meta.apps.get_model(app_label or model._meta.app_label, model_name)
+    except LookupError:
+        return None
+
+
+def _constrain_now(editor: Any, model: Any, kind: str) -> None:
+    """Django puts some of a new table's constraints off until the end of the migration."""
     for statement in list(editor.deferred_sql):
-        if "UNIQUE" in getattr(statement, "template", "") and statement.references_table(model._meta.db_table):
+        if kind in getattr(statement, "template", "") and statement.references_table(model._meta.db_table):
             editor.deferred_sql.remove(statement)
             editor.execute(statement, None)
 
 
 def _printed_sql(runner: Aliased, connection: Any, name: str, model: Any, options: dict[str, Any]) -> str:
     """For sqlmigrate. The table may not exist yet, or have changed since, so the model stands for it."""
-    schema, table = table_of(model)
-    usual_schema = runner.run(value(sql("schema.current_schema")))
+    usual_schema, table = runner.run(value(sql("schema.current_schema"))), table_of(model)
     columns = [_declaration(field, connection) for field in model._meta.local_concrete_fields]
     pgvector = runner.run(find_pgvector())
     if not pgvector and any(base_type(column.type) in PGVECTOR_TYPES for column in columns):
         pgvector = Pgvector(usual_schema, can_encode=True)  # a migration has yet to install it
-    declared = declared_table((schema or usual_schema, table), columns, _keys(model), pgvector and pgvector.schema)
+    full_name = (usual_schema, table) if isinstance(table, str) else table
+    declared = declared_table(full_name, columns, _keys(model), pgvector and pgvector.schema)
     return migrating.declared_create_sql(name, declared, pgvector, options)
 
 

@@ -66,7 +66,7 @@ class _ModelIndex(Index):
         source, meta = (yield from stored.read_source(definition)), self._searched._meta
         table = source.described
         for owner in (self._searched, *meta.get_parent_list()):
-            if table_of(owner) in (("", table.name), (table.schema, table.name)):
+            if table_of(owner) in (table.name, (table.schema, table.name)):
                 break
         else:
             raise InputError(f"Index {definition.schema} is on table {table.sql}, not on that of {meta.label}.")

@@ -53,6 +53,15 @@ GROUP BY i.indexrelid, i.indisprimary, i.indnkeyatts, i.indisexclusion
 HAVING bool_and(a.attnotnull)
 ORDER BY i.indisprimary DESC, i.indnkeyatts, i.indexrelid
 
+-- name: foreign_keys
+-- The foreign keys of table $1 that refer to the columns $3 of table $2, each as its own columns in that order.
+SELECT DISTINCT array_agg(own.attname::text ORDER BY array_position($3::text[], target.attname::text))
+FROM pg_constraint AS k CROSS JOIN unnest(k.conkey, k.confkey) AS part (own, target)
+JOIN pg_attribute AS own ON own.attrelid = k.conrelid AND own.attnum = part.own
+JOIN pg_attribute AS target ON target.attrelid = k.confrelid AND target.attnum = part.target
+WHERE k.conrelid = $1::oid AND k.confrelid = $2::oid
+GROUP BY k.oid HAVING array_agg(target.attname::text) <@ $3::text[] AND count(*) = cardinality($3::text[]) ORDER BY 1
+
 -- name: pgvector
 -- pgvector's schema, and whether it has the functions of version 0.7, which encoding needs. Vendors number their
 -- builds as they like, so the version itself is not read.

@@ -119,8 +119,10 @@ def test_offline_sql_is_that_of_the_real_table(db, with_pgvector):
         sa.PrimaryKeyConstraint("name", "day"),
     )
     table.metadata.create_all(sa.create_engine(url("psycopg", db.dsn), poolclass=sa.NullPool))
+    db.execute("CREATE TABLE links (id uuid, other uuid)")
     for options in (
         {"vector": "v", "labels": "tags", "scope": "state", "include": ["price", "twice", "attrs", "tags"]},
+        {"vector": "v", "key": "sku", "pairs": "links"},
         {"code": "hash", "key": "sku", "scope": "name", "if_not_exists": True},
     ):
         script = offline(

@@ -8,6 +8,7 @@ from typing import Any
 from ...errors import Error, InputError
 from ..catalog import stored
 from ..catalog.copies import included
+from ..catalog.declared import DeclaredTable
 from ..catalog.definition import Arguments, Definition, Source, define, names_of, scope_and_include
 from ..catalog.pairs import find_pairs
 from ..catalog.tables import TableName, existing_table, readings
@@ -56,7 +57,7 @@ class NewIndex:
 
 def _define(new: NewIndex) -> Operation[tuple[Definition, Source]]:
     definition, source = define(new.name, (yield from existing_table(new.table)), new.arguments)
-    if definition.pairs is not None:
+    if definition.pairs is not None and not isinstance(source.described, DeclaredTable):
         # With its schema, the name means the same under every search path.
         definition = replace(definition, pairs=(yield from find_pairs(definition, source)).name)
     return definition, source

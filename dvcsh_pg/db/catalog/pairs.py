@@ -50,7 +50,8 @@ def find_pairs(definition: Definition, source: Source) -> Operation[PairRelation
     weight = columns.pop("weight", None)
     if weight and weight.type_name not in _WEIGHT_TYPES:
         raise InputError(f'Column "weight" of {shown} has type {weight.declared}, but must hold numbers.')
-    ends = _ends(columns, source.key_columns) or _ends(columns, [part.name for part in definition.key.parts])
+    ends = yield from _foreign_keys(oid, columns, source)
+    ends = ends or _ends(columns, source.key_columns) or _ends(columns, [part.name for part in definition.key.parts])
     if not (ends := ends or _unnamed_ends(columns, len(source.key_columns))):
         others = [f"other_{column}" for column in source.key_columns]
         wanted = ["id", "other"] if len(others) == 1 else [*source.key_columns, *others]
@@ -59,6 +60,15 @@ def find_pairs(definition: Definition, source: Source) -> Operation[PairRelation
             hint=f'It needs {", ".join(map(ident, wanted))}, and may have "weight". A view can rename columns.',
         )
     return PairRelation((schema, relation), ends, weight is not None)
+
+
+def _foreign_keys(
+    oid: int, columns: dict[str, Column], source: Source
+) -> Operation[tuple[list[Column], list[Column]] | None]:
+    """A framework's table of links has two foreign keys to the rows, under any names, and often an id of its own."""
+    found = yield Query(sql("catalog.foreign_keys"), (oid, source.described.oid, source.key_columns))
+    ends = [[columns[name] for name in names] for (names,) in found if columns.keys() >= set(names)]
+    return (ends[0], ends[1]) if len(ends) == 2 else None
 
 
 def _ends(columns: dict[str, Column], key: Sequence[str]) -> tuple[list[Column], list[Column]] | None:

@@ -10,6 +10,7 @@ from shop.models import Product, vector_field
 
 import dvcsh_pg as dv
 import dvcsh_pg.django
+from dvcsh_pg.db.catalog import stored
 from dvcsh_pg.django import CodeField, CreateSearchIndex, DropSearchIndex, SearchQuerySet, connect
 
 VECTOR = [1.0] * 8
@@ -96,7 +97,7 @@ class LaterMigrations(TestCase):
             migrations.RemoveField("note", "team"),
             migrations.DeleteModel("Note"),
         ):
-            with self.subTest(operation), self.assertRaisesRegex(dv.Error, r"Put DropSearchIndex\('note', 'notes'"):
+            with self.subTest(operation), self.assertRaisesRegex(dv.Error, "'notes'. Put DropSearchIndex"):
                 apply(migration(operation), self.state)
         drop = DropSearchIndex("note", "notes", **OPTIONS)
         for step, stays in (
@@ -108,6 +109,24 @@ class LaterMigrations(TestCase):
             apply(step, self.state, backwards=True)
             status = connect().index("notes").status()
             assert (status.scope, status.include) == ("team_id", ["title"])
+
+    def test_pairs_come_from_a_many_to_many_field_or_a_model(self):
+        ends = [(name, models.ForeignKey("notes.Note", models.CASCADE, related_name="+")) for name in ("seen", "other")]
+        step = migration(
+            migrations.AddField("note", "related", models.ManyToManyField("notes.Note")),
+            migrations.CreateModel("Click", [("id", models.AutoField(primary_key=True)), *ends]),
+            CreateSearchIndex("note", "by_field", vector="embedding", pairs="related"),
+            CreateSearchIndex("note", "by_model", vector="embedding", pairs="Click"),
+        )
+        with connection.schema_editor(collect_sql=True) as editor:
+            step.apply(self.state.clone(), editor, collect_sql=True)
+        state = apply(step, self.state)
+        for name, table in (("by_field", "notes_note_related"), ("by_model", "notes_click")):
+            definition = connect()._connections.run(stored.read(name)).definition
+            assert definition.pairs == ["public", table] and definition.to_json() in "".join(editor.collected_sql)
+        for operation in (migrations.RenameModel("Note", "Memo"), migrations.DeleteModel("Click")):
+            with self.assertRaisesRegex(dv.Error, "'by_.*Put DropSearchIndex"):
+                apply(migration(operation), state)
 
     def test_mistakes_are_named(self):
         with self.assertRaisesRegex(TypeError, "vectors"):

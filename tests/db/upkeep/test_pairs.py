@@ -119,6 +119,15 @@ def test_keys_of_any_type(db, taught, key, values, pairs):
     assert (counts["must_links"], counts["repeats"], counts["unknown"], len(taught["links"])) == (2, 1, 1, 2)
 
 
+def test_two_foreign_keys_make_a_pair_whatever_their_names(db, taught):
+    db.execute(
+        "CREATE TABLE links (id serial, seen bigint REFERENCES items, other bigint REFERENCES items, day date);"
+        "INSERT INTO links (seen, other) VALUES (700, 6), (700, 12), (6, 700)"
+    )
+    counts = create(db, pairs="links").status().pair_counts
+    assert (counts["must_links"], counts["repeats"]) == (2, 1)
+
+
 def test_pairs_with_labels_and_a_scope(db):
     db.execute("ALTER TABLE items ADD shop int, ADD kind text")
     db.execute("UPDATE items SET shop = id / 360, kind = CASE WHEN id % 360 < 24 THEN id % 6 END")
