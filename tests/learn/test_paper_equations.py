@@ -6,7 +6,7 @@ from scipy.optimize import approx_fprime, minimize
 
 import dvcsh_pg as dv
 from dvcsh_pg.learn.labels import parse_labels
-from dvcsh_pg.learn.paper import alternation, label_similarity
+from dvcsh_pg.learn.paper import alternation, label_similarity, passes
 from dvcsh_pg.learn.paper.alternation import JointProblem
 from dvcsh_pg.learn.paper.consensus import Consensus
 from dvcsh_pg.learn.paper.dvc_similarity import kernel_factor
@@ -60,7 +60,8 @@ def eq_8(B, P):
 
 
 @pytest.mark.parametrize(
-    "labels", [Y, Y[:, :3], np.eye(6, dtype=bool)[np.arange(N) % 6], np.ones((N, 12), bool), np.zeros((N, 2), bool)]
+    "labels",
+    [Y, Y[:, :21], Y[:, :3], np.eye(6, dtype=bool)[np.arange(N) % 6], np.ones((N, 13), bool), np.zeros((N, 2), bool)],
 )
 @pytest.mark.parametrize("pairs", [((), ()), (MUST, CANNOT)])
 def test_label_similarity(labels, pairs):
@@ -102,7 +103,7 @@ def test_a_factor_from_some_anchors_is_exact_on_them():
 
 def test_objective(monkeypatch):
     monkeypatch.setattr(alternation, "_BLOCK_BITS", 2)
-    monkeypatch.setattr(alternation, "_BLOCK_ROWS", 7)
+    monkeypatch.setattr(passes, "_BLOCK_ROWS", 7)
     assert JointProblem(X, factored(), ALPHA).objective(B, P) == pytest.approx(eq_8(B, P), rel=1e-5)
 
 

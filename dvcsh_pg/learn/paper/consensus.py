@@ -3,7 +3,8 @@
 import numpy as np
 
 from ...vectors import Floats
-from .label_similarity import LabelSimilarity
+from .label_similarity import LabelSimilarity, Product
+from .passes import row_blocks
 
 _BLOCK_COLUMNS = 32
 
@@ -19,31 +20,42 @@ class Consensus:
         norms = np.sqrt(np.maximum(self._squared_row_norms(), np.finfo(np.float32).tiny))
         shrinkage = np.maximum(0, 1 - sparsity / (2 * norms)) / (2 if factor.shape[1] else 1)
         self._half_shrinkage = (shrinkage / 2).astype(np.float32)[:, None]
+        self._room = np.empty((len(factor), 0), np.float32)
         self.degrees = self @ np.ones((len(factor), 1), np.float32)
 
     def __matmul__(self, values: Floats) -> Floats:
         """S · values, for values of shape (N, k)."""
-        # One pass over the factor serves S and its transpose.
-        direct, transposed = np.hsplit(self._sum_times(np.hstack([values, self._half_shrinkage * values])), 2)
-        result = direct * self._half_shrinkage
-        result += transposed
-        return result
+        return self._times(values, np.float32(0))(slice(None))
 
     def laplacian_times(self, values: Floats) -> Floats:
         """(D − S) · values."""
         # L maps a constant to 0. Taking it out first spares float32 the difference of two large sums.
-        centred = values - values.mean(axis=0)
-        return self.degrees * centred - self @ centred
-
-    def _sum_times(self, values: Floats) -> Floats:
-        result = self._labels @ values
-        result += self._factor @ (self._factor.T @ values)
+        mean = np.ones(len(values), np.float32) @ values / len(values)
+        product, result = self._times(values, mean), np.empty(values.shape, np.float32)
+        for rows in row_blocks(values):
+            result[rows] = self.degrees[rows] * (values[rows] - mean) - product(rows)
         return result
+
+    def _times(self, values: Floats, offset: Floats | np.float32) -> Product:
+        """S · (values − offset). One pass over the factor serves S and its transpose."""
+        k = values.shape[1]
+        if self._room.shape[1] != 2 * k:
+            self._room = np.empty((len(values), 2 * k), np.float32)
+        for rows in row_blocks(values):
+            self._room[rows, :k] = shifted = values[rows] - offset
+            self._room[rows, k:] = self._half_shrinkage[rows] * shifted
+        by_labels, by_factor = self._labels.times(self._room), self._factor.T @ self._room
+
+        def product(rows: slice) -> Floats:
+            both = by_labels(rows) + self._factor[rows] @ by_factor
+            return both[:, :k] * self._half_shrinkage[rows] + both[:, k:]
+
+        return product
 
     def _squared_row_norms(self) -> Floats:
         """‖M_i‖² = ‖S_label,i‖² + F_i · ((2 S_label + F Fᵀ) F)_i."""
         squares = self._labels.entries.astype(np.float32)
         for start in range(0, self._factor.shape[1], _BLOCK_COLUMNS):
             part = np.ascontiguousarray(self._factor[:, start : start + _BLOCK_COLUMNS])
-            squares += np.vecdot(part, self._labels @ part + self._sum_times(part))
+            squares += np.vecdot(part, 2 * (self._labels @ part) + self._factor @ (self._factor.T @ part))
         return squares

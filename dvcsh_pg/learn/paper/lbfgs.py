@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ...vectors import Floats
+from .passes import add_multiple, dot, row_blocks
 
 _MEMORY = 4
 _HALVINGS = 20
@@ -16,24 +17,30 @@ _SUFFICIENT_DECREASE = 1e-4
 
 
 def minimise_in_box(gradient_at: Callable[[Floats], Floats], point: Floats, least_gain: float, steps: int) -> Floats:
-    """Descend from `point` until a step gains no more than `least_gain`. The curvature should be about 1.
+    """Descend from `point`, which is overwritten, until a step gains no more than `least_gain`.
 
-    The quadratic need not be convex. Its gradients at both ends of a step give the gain exactly.
+    The curvature should be about 1. The quadratic need not be convex. Its gradients at both ends of a step give the
+    gain exactly.
     """
     gradient = gradient_at(point)
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=_MEMORY)
     reach = 1.0
+    free, direction, trial = np.empty(point.shape, bool), np.empty_like(point), np.empty_like(point)
     for _ in range(steps):
-        free = ((point > 0) | (gradient < 0)) & ((point < 1) | (gradient > 0))
-        direction = _inverse_hessian_times(gradient * free, history, reach)
-        direction *= free
+        for rows in row_blocks(point):
+            free[rows] = ((point[rows] > 0) | (gradient[rows] < 0)) & ((point[rows] < 1) | (gradient[rows] > 0))
+            np.multiply(gradient[rows], free[rows], out=direction[rows])
+        _apply_inverse_hessian(direction, history, reach)
+        # The oldest step is about to be forgotten, so its matrices can hold the new one.
+        move, change = history.popleft()[:2] if len(history) == _MEMORY else np.empty((2, *point.shape), point.dtype)
         for _ in range(_HALVINGS):
-            trial = np.clip(point - direction, 0, 1)
-            move = trial - point
+            for rows in row_blocks(point):
+                np.clip(point[rows] - direction[rows] * free[rows], 0, 1, out=trial[rows])
+                np.subtract(trial[rows], point[rows], out=move[rows])
             if not move.any():
                 return point
             trial_gradient = gradient_at(trial)
-            change = trial_gradient - gradient
+            np.subtract(trial_gradient, gradient, out=change)
             slope, curvature = dot(move, gradient), dot(move, change)
             gain = -slope - curvature / 2
             if gain > _SUFFICIENT_DECREASE * abs(slope):
@@ -41,7 +48,7 @@ def minimise_in_box(gradient_at: Callable[[Floats], Floats], point: Floats, leas
             direction /= 2
         else:
             return point
-        point, gradient = trial, trial_gradient
+        point, trial, gradient = trial, point, trial_gradient
         if curvature > 0:
             if gain <= least_gain:
                 break
@@ -54,18 +61,12 @@ def minimise_in_box(gradient_at: Callable[[Floats], Floats], point: Floats, leas
     return point
 
 
-def dot(left: Floats, right: Floats) -> float:
-    """The sum of the products of two matrices' entries, added up in float64."""
-    return float(np.vecdot(left, right).sum(dtype=np.float64))
-
-
-def _inverse_hessian_times(vector: Floats, history: deque[tuple[Floats, Floats, float]], reach: float) -> Floats:
-    """The two-loop recursion. It overwrites `vector`."""
+def _apply_inverse_hessian(vector: Floats, history: deque[tuple[Floats, Floats, float]], reach: float) -> None:
+    """The two-loop recursion, in place."""
     shares = []
     for move, change, curvature in reversed(history):
         shares.append(dot(move, vector) / curvature)
-        vector -= shares[-1] * change
+        add_multiple(vector, -shares[-1], change)
     vector *= reach
     for (move, change, curvature), share in zip(history, reversed(shares), strict=True):
-        vector += (share - dot(change, vector) / curvature) * move
-    return vector
+        add_multiple(vector, share - dot(change, vector) / curvature, move)
