@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .db.index import Index
     from .db.search.predicting import Guess
     from .db.search.request import Hit
+    from .db.store.spaces import Space
     from .learn import DVCSH, METHODS
     from .model.encoder import Encoder, load
 
@@ -28,6 +29,7 @@ _HOMES = {
     "Guess": "db.search.predicting",
     "Hit": "db.search.request",
     "Index": "db.index",
+    "Space": "db.store.spaces",
     "connect": "db.database",
     "embedded": "db.database",
 }
@@ -46,6 +48,7 @@ __all__ = [
     "Index",
     "InputError",
     "RebuildRejected",
+    "Space",
     "bits",
     "connect",
     "connect_async",

@@ -27,6 +27,8 @@ MAX_FILTER_DEPTH = 32
 MAX_BATCH = 10_000
 MAX_BATCH_HITS = 10_000_000
 MAX_MODEL_BYTES = 1 << 30
+# The dimensions of a query space times those of the table.
+MAX_MAP_WEIGHTS = 1 << 24
 
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:

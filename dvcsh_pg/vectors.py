@@ -14,6 +14,10 @@ Floats = NDArray[np.float32]
 _BLOCK_VALUES = 1 << 21
 
 
+class WidthError(InputError):
+    """Vectors have another number of dimensions than expected."""
+
+
 def as_table(X: Any, dimensions: int | None = None) -> Any:
     """Return `X` as a 2-D array or CSR matrix of checked shape, copying only where it has to."""
     if hasattr(X, "tocsr"):
@@ -89,7 +93,7 @@ def _floats(values: Any) -> Floats:
 
 def _check_width(width: int, dimensions: int | None) -> None:
     if dimensions is not None and width != dimensions:
-        raise InputError(f"Expected vectors of {dimensions} dimensions, got {width}.")
+        raise WidthError(f"Expected vectors of {dimensions} dimensions, got {width}.")
     if not 1 <= width <= MAX_DIMENSIONS:
         raise InputError(f"Vectors must have 1 to {MAX_DIMENSIONS:,} dimensions, got {width:,}.")
 

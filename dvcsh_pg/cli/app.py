@@ -9,7 +9,7 @@ from typing import NoReturn
 import typer
 
 from ..errors import Error
-from . import demo, evaluate, images, indexes, loading, models, predicting, searching, server, syncing
+from . import demo, evaluate, images, indexes, loading, models, predicting, searching, server, spaces, syncing
 from .connection import Dsn, without_passwords
 from .output import note
 
@@ -26,6 +26,7 @@ def _root(dsn: Dsn = None) -> None:
 app.command()(demo.demo)
 app.command()(loading.ingest)
 app.add_typer(indexes.app, name="index")
+app.add_typer(spaces.app, name="space")
 app.command()(searching.search)
 app.command()(searching.duplicates)
 app.command()(predicting.predict)

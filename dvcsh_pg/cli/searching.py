@@ -37,6 +37,7 @@ def search(
     probes: Annotated[int | None, typer.Option(metavar="N", help="How many cells to read.")] = None,
     rerank: Annotated[bool | None, typer.Option(help="Order by true vector distance.", show_default=False)] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Read every cell.")] = False,
+    space: Annotated[str | None, typer.Option(metavar="NAME", help="The query space of --vector or --file.")] = None,
     dsn: Dsn = None,
     as_json: Json = False,
 ) -> None:
@@ -50,6 +51,8 @@ def search(
         raise typer.BadParameter("--radius needs --code")
     if code is not None and (probes is not None or rerank):
         raise typer.BadParameter("--probes and --rerank do not go with --code")
+    if space is not None and vector is file is None:
+        raise typer.BadParameter("--space needs --vector or --file")
     narrowing, count = {"where": parsed_filter(where)}, 10 if k is None else k
     options: dict[str, Any] = {**narrowing, "probes": probes, "rerank": rerank, "exact": exact}
     with database(dsn) as db:
@@ -57,7 +60,7 @@ def search(
         if key is not None:
             hits = index.neighbors(key, count, **options)
         elif vector is not None:
-            hits = index.search(vector_from_text(vector, "--vector"), count, **options)
+            hits = index.search(vector_from_text(vector, "--vector"), count, space=space, **options)
         elif code is not None:
             # Only the command takes bare hex for a learned code.
             is_hex = index.model and code.strip("01") and re.fullmatch("(0x)?[0-9a-fA-F]+", code)
@@ -70,7 +73,7 @@ def search(
             for keys, block in keyed_blocks(file, {}):
                 for start in range(0, len(block), _QUERIES_AT_ONCE):
                     part = slice(start, start + _QUERIES_AT_ONCE)
-                    results = index.search_many(block.take(part).vectors, count, **options)
+                    results = index.search_many(block.take(part).vectors, count, space=space, **options)
                     queries += [query for query, found in zip(keys[part], results, strict=True) for _ in found]
                     hits += [hit for found in results for hit in found]
         columns = {"query": queries} if file else {}

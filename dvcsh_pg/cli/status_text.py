@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .output import counted, print_json, print_table, say
 
 if TYPE_CHECKING:
+    from ..db.store.spaces import Space
     from ..db.upkeep.maintaining import Maintenance
     from ..db.upkeep.status import Status
 
@@ -52,6 +53,7 @@ def print_status(status: "Status", as_json: bool) -> None:
         *((f"  on shard {number}", f"{shard.rows:,} rows") for number, shard in enumerate(status.shards, 1)),
         ("Size", size(status.size_bytes)),
         ("Generation", str(status.generation)),
+        *((f"Space {space.name}", space_summary(space)) for space in status.spaces),
         ("Granted to", ", ".join(status.searchers) or "nobody"),
     ]
     print_table(["Index", status.name], rows)
@@ -75,6 +77,18 @@ def print_build(status: "Status", as_json: bool) -> None:
     if status.encoding == "queue":
         say("Rows written by SQL wait for their codes until `dvcsh sync` runs.")
     _say_quality_and_advice(status)
+
+
+def space_summary(space: "Space") -> str:
+    parts = [counted(space.dimensions, "dimension")]
+    if space.examples:
+        parts.append(counted(space.examples, "example"))
+    if (hit_rate := space.quality.get("hit_rate")) is not None:
+        parts.append(
+            f"{hit_rate:.0%} of held-back queries find their row in the top 10 "
+            f"({space.quality['hit_rate_exact']:.0%} by an exact scan)"
+        )
+    return ", ".join(parts)
 
 
 def say_maintenance(done: "Maintenance") -> None:
@@ -104,7 +118,8 @@ def _say_quality_and_advice(status: "Status") -> None:
 
 def _plain(status: "Status") -> dict[str, Any]:
     refused = [{"id": key, "reason": reason} for key, reason in status.refused_rows.items()]
-    return {**vars(status), "refused_rows": refused, "shards": list(map(_plain, status.shards))}
+    nested = {"shards": list(map(_plain, status.shards)), "spaces": list(map(vars, status.spaces))}
+    return {**vars(status), "refused_rows": refused, **nested}
 
 
 def size(size_bytes: int | None) -> str | None:

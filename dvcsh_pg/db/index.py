@@ -6,8 +6,9 @@ from typing import Any
 
 from ..limits import whole_number
 from ..model.encoder import Encoder
-from .build import dropping, joining, rebuilding
+from .build import dropping, joining, learning_spaces, rebuilding
 from .build.assembly import BuildOptions
+from .catalog.tables import TableName
 from .client.connections import Connections
 from .client.handle import Blocking, Runner, operation
 from .client.nodes import node_of
@@ -17,8 +18,10 @@ from .search.cache import ModelCache
 from .search.duplicates import Side, cursor_for
 from .search.predicting import Guess
 from .search.request import MAX_INTEGER, Hit, Request, Where, checked_k, listed
+from .store import spaces
 from .store.coder import Coder
 from .store.damage import explained
+from .store.spaces import Space
 from .upkeep import access, maintaining, operations
 from .upkeep.maintaining import Maintenance
 from .upkeep.status import Status
@@ -50,14 +53,16 @@ class IndexOperations:
         exact: bool = False,
         candidates: int | None = None,
         after: Hit | None = None,
+        space: str | None = None,
     ) -> Operation[list[Hit]]:
         """The `k` rows nearest to a vector, nearest first. On an index of ready codes, `query` is a code.
 
         `where` and `ids` narrow the rows. `probes` sets how many cells are read, and `exact` reads them all.
         `rerank` orders the best `candidates` by true distance. `after` is the last hit of the page before.
+        `space` names the query space that the vector belongs to: see `learn_space`.
         """
         request = Request(
-            "search", query, checked_k(k), None, where, listed(ids), after, probes, rerank, exact, candidates
+            "search", query, checked_k(k), None, where, listed(ids), after, probes, rerank, exact, candidates, space
         )
         return running.search(self._cache, request)
 
@@ -73,10 +78,11 @@ class IndexOperations:
         rerank: bool | None = None,
         exact: bool = False,
         candidates: int | None = None,
+        space: str | None = None,
     ) -> Operation[list[list[Hit]]]:
         """`search` for each of `queries`, in one round trip and under one snapshot."""
         request = Request(
-            "search", queries, checked_k(k), None, where, listed(ids), None, probes, rerank, exact, candidates
+            "search", queries, checked_k(k), None, where, listed(ids), None, probes, rerank, exact, candidates, space
         )
         return running.search_many(self._cache, request)
 
@@ -131,6 +137,23 @@ class IndexOperations:
     def novelty(self, query: Any, where: Where = None) -> Operation[float]:
         """From 0 to 1: the share of the table's own rows that look more familiar than a vector."""
         return predicting.novelty(self._cache, query, where)
+
+    @operation
+    def learn_space(self, name: str, examples: TableName) -> Operation[Space]:
+        """Learn to search by vectors of another kind, from a table or view (query, id[, weight]) of rows to find.
+
+        The stored codes stay as they are. A space of the same name is replaced in one step.
+        """
+        return explained(self.name, learning_spaces.learn(self.name, name, examples))
+
+    @operation
+    def spaces(self) -> Operation[list[Space]]:
+        """The query spaces, by name. Only the index's owner gets their counts and figures."""
+        return spaces.described(self.name)
+
+    @operation
+    def drop_space(self, name: str) -> Operation[None]:
+        return spaces.drop(self.name, name)
 
     @operation
     def status(self) -> Operation[Status]:

@@ -5,9 +5,11 @@ model = task.fit(dv.METHODS["sdh"](n_bits=64))
 task.score(model, weighted=False).map
 
 `Experiment` compares many methods over repeated runs, and `render_report` draws its results. See docs/experiment.md.
+`compare_maps` scores the map of a query space beside ridge regression and CCA.
 """
 
 from .experiment import Experiment
+from .maps import MapScore, compare_maps
 from .msidx import MSIDX
 from .report import render_report
 from .scores import Scores
@@ -20,9 +22,11 @@ __all__ = [
     "ClassifierRanking",
     "Experiment",
     "FloatSearch",
+    "MapScore",
     "Scores",
     "Split",
     "Task",
+    "compare_maps",
     "render_report",
     "standard_split",
     "unseen_class_split",

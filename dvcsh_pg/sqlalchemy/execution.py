@@ -40,6 +40,9 @@ def _execute(cursor: Any, statement: str, parameters: Any, context: Any) -> bool
             for cache in caches:
                 current.append((yield from cache.current()))
             indexes = tuple(current)
+        for request, index in zip(requests, indexes, strict=True):
+            if request.request.space is not None:
+                yield from index.load_map(request.request.space)
         bound = context.compiled_parameters[0]
         values = {request: request.arguments(index, bound) for request, index in zip(requests, indexes, strict=True)}
 

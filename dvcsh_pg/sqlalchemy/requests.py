@@ -65,6 +65,8 @@ class BoundRequest:
             )
         if isinstance(request.query, BindParameter):
             request = request._replace(query=bound[request.query.key])
+        if request.space is not None:
+            request = request.mapped(index)
         arguments = {**request.option_arguments(definition), "generation": index.version.generation}
         if self.prediction:
             encoded = predicting.query_arguments(index, self.prediction, request)

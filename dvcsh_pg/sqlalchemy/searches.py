@@ -63,6 +63,8 @@ _SLOT_CASTS = {
     "rerank": "boolean",
     "exact": "boolean",
     "candidates": "integer",
+    "space": "text",
+    "digest": "text",
 }
 
 
@@ -95,12 +97,13 @@ class SearchIndex:
         exact: bool = False,
         candidates: int | None = None,
         after: tuple[Any, float] | None = None,
+        space: str | None = None,
     ) -> TableValuedAlias:
         """The `k` rows nearest to a vector, or to a `bindparam` that will hold one. The options are `Index.search`'s.
 
         `where` is a condition on the table, a SELECT of keys, or a filter dict.
         """
-        effort = {"probes": probes, "rerank": rerank, "exact": exact, "candidates": candidates}
+        effort = {"probes": probes, "rerank": rerank, "exact": exact, "candidates": candidates, "space": space}
         return self._hits("search", query, {"k": _count("k", k, MAX_K)}, where, after, effort)
 
     def neighbors(
@@ -185,6 +188,8 @@ class SearchIndex:
         slots = [*request.effort, *(["filter"] if isinstance(where, Mapping) else [])]
         if function != "neighbors":
             slots += ["code", "weights", "vector", "generation"] if function == "search_code" else ["code"]
+        if plain.space is not None:
+            function, slots = "search_space_code", [*slots, "space", "digest"]
         # Even with no other slot, one lets the key be checked against the index's.
         given |= _slots(request, slots or ["filter"])
         given |= self._keys_of(where, "ids")

@@ -14,8 +14,7 @@ DECLARE
     sums float8[];
 BEGIN
     IF ix.dimensions(input) <> g.dimensions THEN
-        RAISE data_exception USING
-            MESSAGE = format('expected a vector of %s dimensions, got %s', g.dimensions, ix.dimensions(input));
+        RAISE data_exception USING MESSAGE = ix.wrong_dimensions(g.dimensions, ix.dimensions(input));
     END IF;
     FOREACH step IN ARRAY g.layers LOOP
         EXIT WHEN number = projection AND NOT weigh;

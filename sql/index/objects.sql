@@ -44,6 +44,7 @@ JOIN (VALUES
         served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*,
         planned_labels, readable_labels, given_labels, voters_among, nearest_hits, nearest_voters, reranked_voters, voters,
         evidence, predict_code, predict, top_logit_*, strangeness, novelty_code, novelty,
+        wrong_dimensions, spaces_named, space_for, tuned_for, mapped, search_space_code,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
@@ -52,8 +53,8 @@ JOIN (VALUES
         copied_#, fitted, copies_of, copied_rows, own_copies, latest_copies, change_with_copies, recopy_*,
         place_vector_*, sum_of_differences, scaled, half_bytes,
         touched, reread_row, change_for, apply_all, attempt_all, only_generation, queue_keys}'),
-    ('TABLE', true, '{generations, codes_*, pending_*, units_*, centres_*, rows}'),
-    ('TABLE', false, '{reports, lapses, filled_ranges}'),
+    ('TABLE', true, '{generations, codes_*, pending_*, units_*, centres_*, rows, spaces, space_units, space_efforts}'),
+    ('TABLE', false, '{reports, lapses, filled_ranges, space_reports, space_queries}'),
     ('VIEW', true, '{intact, codes, nodes_*, copies_*, guarded_copies_*, long_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),

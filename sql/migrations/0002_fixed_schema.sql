@@ -260,6 +260,26 @@ BEGIN
     IF in_sql AND reranks THEN
         EXECUTE format('CREATE DOMAIN %s.halves AS %s.halfvec', ix, (SELECT t.typnamespace::regnamespace FROM pg_type AS t WHERE t.oid = weights_type));
     END IF;
+    IF learned THEN
+        EXECUTE format($$
+            CREATE TABLE %1$s.spaces (
+                name text PRIMARY KEY, digest text NOT NULL, dimensions integer NOT NULL, row_dimensions integer NOT NULL,
+                normalizes boolean NOT NULL);
+            CREATE TABLE %1$s.space_units (
+                space text, layer smallint, unit integer, bias real NOT NULL, reals real[] NOT NULL, PRIMARY KEY (space, layer, unit)
+            ) WITH (toast_tuple_target = 8160);
+            CREATE TABLE %1$s.space_efforts (space text, generation bigint, settings jsonb NOT NULL, PRIMARY KEY (space, generation));
+            CREATE TABLE %1$s.space_reports (space text, generation bigint, report jsonb NOT NULL, PRIMARY KEY (space, generation));
+            CREATE TABLE %1$s.space_queries (
+                space text, number integer, query real[] NOT NULL, keys text[] NOT NULL, PRIMARY KEY (space, number));
+            ALTER TABLE %1$s.space_units ALTER reals SET STORAGE EXTERNAL, ENABLE ROW LEVEL SECURITY;
+            ALTER TABLE %1$s.space_reports ENABLE ROW LEVEL SECURITY;
+            ALTER TABLE %1$s.space_queries ENABLE ROW LEVEL SECURITY$$, ix);
+    END IF;
+    IF in_sql THEN
+        EXECUTE format('ALTER TABLE %1$s.space_units ADD weights %1$s.floats GENERATED ALWAYS AS (reals::%1$s.floats) STORED, '
+            'ALTER weights SET STORAGE EXTERNAL', ix);
+    END IF;
     FOREACH slot IN ARRAY '{a, b}'::text[] LOOP
         EXECUTE format($$
             CREATE TABLE %1$s.codes_%2$s (

@@ -20,8 +20,11 @@ SELECT generation FROM ix.generations WHERE state = 'current'
 SELECT n_bits FROM ix.generations WHERE state = 'current'
 
 -- name: serving
--- What a client must know to search: the generation, its widths, and the oid that tells this index from a namesake.
-SELECT g.generation, g.n_bits, g.dimensions, {{ "definition" | own("regproc") }}::oid FROM ix.current_generation() AS g
+-- What a client must know to search: the generation, its widths, the oid that tells this index from a namesake, and
+-- its query spaces.
+SELECT g.generation, g.n_bits, g.dimensions, {{ "definition" | own("regproc") }}::oid,
+    {% if index.learned %}(SELECT jsonb_agg(s ORDER BY s.name)::text FROM ix.spaces AS s){% else %}NULL{% endif +%}
+FROM ix.current_generation() AS g
 
 -- name: new_number
 -- A transaction id is never used twice, so a client's model is never mistaken for that of a later build.

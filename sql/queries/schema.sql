@@ -31,6 +31,7 @@ DROP POLICY IF EXISTS readable_rows ON ix.codes_x;
 DROP POLICY IF EXISTS readable_rows ON ix.pending_x;
 DROP POLICY IF EXISTS readable_rows ON ix.units_x;
 DROP POLICY IF EXISTS readable_rows ON ix.centres_x;
+DROP POLICY IF EXISTS readable_rows ON ix.space_units;
 
 -- name: drop_codes_view
 DROP VIEW IF EXISTS ix.codes

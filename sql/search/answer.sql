@@ -67,8 +67,7 @@ BEGIN
     IF fault IS NULL AND has_query AND (request.rerank OR g.slot IS NULL) THEN
         fault := CASE
             WHEN request.vector IS NULL THEN 'rerank needs the query''s vector'
-            WHEN cardinality(request.vector) <> g.dimensions
-                THEN format('expected a vector of %s dimensions, got %s', g.dimensions, cardinality(request.vector))
+            WHEN cardinality(request.vector) <> g.dimensions THEN ix.wrong_dimensions(g.dimensions, cardinality(request.vector))
             {% if not pgvector %}
             WHEN (request.vector && '{NaN, Infinity, -Infinity}') OR array_position(request.vector, NULL) IS NOT NULL
                 THEN 'the query holds a null, NaN or infinity'

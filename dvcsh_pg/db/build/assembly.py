@@ -22,6 +22,7 @@ from ..store.coder import Coder
 from ..store.generations import discard, holding, open_slot, set_state
 from ..store.rows import Counts, by_name
 from ..workers import connect_workers
+from . import space_trials
 from .calibrating import calibrate
 from .filling import Filling
 from .training import Plan, total
@@ -54,6 +55,8 @@ def fill_and_serve(
     pairs = list(zip(nodes, coders, strict=True))
     observations = yield from on_each((node, open_slot(coder, live=live)) for node, coder in pairs)
     fillings = [Filling(node, coder, strict) for node, coder in pairs if not coder.definition.coordinates]
+    if plan.trial:
+        plan.trial.spaces = yield from space_trials.begin(coders[-1])
     yield from fill(fillings, plan.counts, plan.trial, workers)
     with progress("Indexing the codes"):
         tuning = yield from _tune(fillings, plan.trial)
@@ -67,6 +70,8 @@ def fill_and_serve(
         )
     for _, coder in pairs[len(fillings) :]:
         yield from make_ready(replace(coder, layout=layout), total(plan.counts), tuning, live=live)
+    if plan.trial:
+        yield from space_trials.record(coders[-1], plan.trial.spaces)
     if plan.queries:
         with progress("Calibrating"):
             yield from calibrate(coders[-1], coders[0].source, plan.queries, total(plan.counts))

@@ -5,6 +5,7 @@ The rest of the package uses only the names below, and the rest of the SQL only 
 
 from .choice import Figures, Places, Sample, balance, figures, load
 from .layout import DRIFT_LIMIT, Balance, Ints, Layout
+from .space_trial import SpaceTrial
 from .trial import TRIAL_ROWS, Trial, Tuning
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Layout",
     "Places",
     "Sample",
+    "SpaceTrial",
     "Trial",
     "Tuning",
     "balance",

@@ -23,6 +23,7 @@ from .narrowed_trial import NarrowedSearches, Sightings, reranked
 from .near_copies import COPY_RANK, EarlyCopies, copy_limits, without
 from .routes import FOLLOWED_LEAVES, Mask, Route, Routes, first, reading_order, route_settings
 from .shortlist import Shortlist
+from .space_trial import SpaceTrial
 from .tree import NO_NODE, node_of
 from .vector_cells import VectorCells
 from .vector_trial import Estimates
@@ -84,12 +85,15 @@ class Trial:
         shape = (self._tree.leaves, len(keys))
         self._readers = sparse.csr_array((turns + 1, (node_of(order[queries, turns]), queries)), shape)
         self._estimates = Estimates(layout, vectors) if isinstance(layout, VectorCells) else None
+        # The trials of the index's query spaces, which see the same rows.
+        self.spaces: dict[Any, SpaceTrial] = {}
         self._forget()
 
     def blank(self) -> "Trial":
         """The same queries with no row seen, for a part of the table."""
         other = copy(self)
         other._forget()
+        other.spaces = {space: trial.blank() for space, trial in self.spaces.items()}
         return other
 
     def merge(self, other: "Trial") -> None:
@@ -102,6 +106,8 @@ class Trial:
         self._cell_sizes += other._cell_sizes
         for own, seen in zip(self._sightings, other._sightings, strict=True):
             own.merge(seen)
+        for space, trial in self.spaces.items():
+            trial.merge(other.spaces[space])
 
     def see(self, keys: list[str], vectors: Floats, codes: Codes, places: list[Any], scopes: list[Any]) -> None:
         cells = places[0]
@@ -134,6 +140,8 @@ class Trial:
             for seen in self._sightings:
                 seen.see(scopes[part], distances, true, cells[part], key_array)
         self._cell_sizes += np.bincount(cells, minlength=self._tree.leaves)
+        for trial in self.spaces.values():
+            trial.see(keys, vectors, codes, places)
 
     def keys_found(self) -> list[str]:
         """The rows whose labels `tuning` needs: those that any search for a labelled query could return."""
@@ -204,8 +212,8 @@ class Trial:
             estimates, cells, true, *further = self._tables(self._by_estimate)
             is_near = true <= nearest[:, -1:]
             if least := self._estimates.effort([estimates, cells, *further], is_near, neighbours, self._cell_sizes):
-                settings |= least[0]._asdict()
-                report["neighbour_recall_reranked"] = least[1]
+                settings |= least.effort._asdict()
+                report["neighbour_recall_reranked"] = least.recall
         return self._with_filters(Tuning(settings, report), labels)
 
     def _forget(self) -> None:

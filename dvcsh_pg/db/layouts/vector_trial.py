@@ -19,7 +19,7 @@ from .vector_rules import RULES
 _RECALL = 0.925
 # The trial is a sample, so it has to clear the target by this many standard errors.
 _MARGIN = 2.0
-_CANDIDATES = (20, 22, 25, 28, 32, 36, 42, 50, 60, 70, 85, 100, 130, 160, 200, 250, 300)
+_CANDIDATES = (20, 22, 25, 28, 32, 36, 42, 50, 60, 70, 85, 100, 130, 160, 200, 250, 300, 400, 550, 750, 1000)
 _BEAMS = (BEAM, 6, 8, 11, 15, 20, 28, 40, 56, 80, 112, 160, 224, 320, 450, 640)
 _PROBES_A_BEAM = (0.75, 1, 1.2, 1.4, 1.6, 1.8, 2, 2.3, 2.6, 3, 3.5, 4, 5, 6, 8)
 _POWERS = (0.0, 2.0, 4.0, 6.0)
@@ -36,6 +36,13 @@ class Effort(NamedTuple):
     vector_candidates: int
     crowding_power: float
     usual_crowding: float
+
+
+class Outcome(NamedTuple):
+    effort: Effort
+    # The share of the wanted entries that it finds, and the entries that it reranks.
+    recall: float
+    candidates: Mask
 
 
 class Estimates:
@@ -56,8 +63,8 @@ class Estimates:
         estimates = self._terms[cells] + shifts[:, None] - signs @ self._rounded.T
         return estimates.T, [scales, shifts, residuals.view(f"V{residuals.shape[1]}").ravel()]
 
-    def effort(self, shortlist: list[Any], wanted: Mask, needed: Ints, leaf_sizes: Ints) -> tuple[Effort, float] | None:
-        """The least effort that finds enough of the `wanted` entries, and the share that it finds."""
+    def effort(self, shortlist: list[Any], wanted: Mask, needed: Ints, leaf_sizes: Ints) -> Outcome | None:
+        """The least effort that finds enough of the `wanted` entries."""
         estimates, cells = shortlist[:2]
         real, rough = np.isfinite(estimates), self._rough(*shortlist[1:])
 
@@ -74,7 +81,7 @@ class Estimates:
             read = real & (turns < counts[:, None])
             ranks = np.where(read & wanted, read.cumsum(axis=1), np.inf)
             for count in _CANDIDATES:
-                if cost + count * self._rerank_cost >= least:
+                if cost + count * self._rerank_cost >= least or count > real.shape[1]:
                     break
                 if not is_enough((ranks <= count).sum(axis=1)):
                     continue
@@ -84,7 +91,8 @@ class Estimates:
                 last = np.minimum((early.cumsum(axis=1) < RULES.bounding_share * count).sum(axis=1), real.shape[1] - 1)
                 found = first(early | read & (rough <= np.take_along_axis(estimates, last[:, None], axis=1)), count)
                 if is_enough(hits := (found & wanted).sum(axis=1)):
-                    best = effort._replace(vector_candidates=count), float(np.minimum(hits / needed, 1).mean())
+                    recall = float(np.minimum(hits / needed, 1).mean())
+                    best = Outcome(effort._replace(vector_candidates=count), recall, found)
                     least = cost + count * self._rerank_cost
         return best
 

@@ -1,15 +1,21 @@
 """What a client keeps of an index between searches, and how it notices that this is out of date."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ...errors import Error, InputError
 from ...model.encoder import Encoder
+from ...model.query_map import QueryMap
+from ...vectors import WidthError
 from ..catalog import stored
 from ..catalog.definition import Definition
+from ..catalog.templates import checked_name
 from ..client.steps import ConnectionState, Operation, Query, T
+from ..store import spaces
 from ..store.models import DamagedModelError, load_encoder
+from ..store.spaces import StoredSpace
 
 
 class Version(NamedTuple):
@@ -21,6 +27,7 @@ class Version(NamedTuple):
     dimensions: int | None
     # An index that is dropped and made again gets another.
     identity: int
+    spaces: dict[str, StoredSpace]
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,19 @@ class CachedIndex:
     searches_by_vector: bool = False
     # The text of each statement so far, by its function and the names of its arguments.
     statements: dict[tuple[str, ...], str] = field(default_factory=dict)
+    # The map of each query space that has been searched so far.
+    maps: dict[str, QueryMap] = field(default_factory=dict)
+
+    def load_map(self, space: Any) -> Operation[None]:
+        """Make sure that `maps` has the space that a search names."""
+        if checked_name("a space", space) in self.maps:
+            return
+        if space not in self.version.spaces:
+            raise spaces.missing(self.definition, space, self.version.spaces.values())
+        try:
+            self.maps[space] = yield from spaces.load_map(self.definition, self.version.spaces[space])
+        except DamagedModelError as error:
+            raise MaybeOutdated(error=error) from error
 
 
 class MaybeOutdated(Exception):
@@ -105,10 +125,14 @@ def with_current(caches: Sequence[ModelCache], attempt: Callable[..., Operation[
         for cache, index in zip(caches, indexes, strict=True):
             outdated |= yield from cache.forget_if_outdated(index)
         if not outdated:
+            there = [space for index in indexes for space in index.version.spaces.values()]
+            if isinstance(outcome.error, WidthError) and there:
+                raise InputError(str(outcome.error), hint=spaces.named(there))
             if outcome.error:
                 raise outcome.error
             return outcome.result
 
 
 def _version(definition: Definition) -> Operation[Version]:
-    return Version(*(yield from stored.ask(definition, Query(definition.sql("generations.serving"))))[0])
+    [(*serving, listed)] = yield from stored.ask(definition, Query(definition.sql("generations.serving")))
+    return Version._make([*serving, {row["name"]: StoredSpace(**row) for row in json.loads(listed or "[]")}])

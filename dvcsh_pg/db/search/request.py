@@ -11,7 +11,7 @@ from ... import bits
 from ...errors import InputError
 from ...limits import MAX_K, whole_number
 from ...model.encoder import WEIGHT_PLANES
-from ...vectors import as_vector
+from ...vectors import as_table, as_vector, blocks
 from ..catalog.definition import Definition
 from ..client import wire
 from .cache import CachedIndex
@@ -45,8 +45,26 @@ class Request(NamedTuple):
     rerank: bool | None = None
     exact: bool = False
     candidates: int | None = None
+    space: str | None = None
+    # That of the space's map, once `query` has gone through it.
+    digest: str | None = None
+
+    def mapped(self, index: CachedIndex, *, batch: bool = False) -> "Request":
+        """The request with its query in the table's own space. The index must have loaded the map."""
+        assert self.space is not None
+        space, query_map, query = index.version.spaces[self.space], index.maps[self.space], self.query
+        if index.version.dimensions not in (None, space.row_dimensions):
+            raise InputError(space.misfit(index.version.dimensions))
+        if batch:
+            # One by one, since a product of matrices rounds otherwise, and the next page has to meet equal distances.
+            query = np.array([query_map(row) for block in blocks(as_table(query, space.dimensions)) for row in block])
+        elif query is not None:
+            query = query_map(as_vector(query, space.dimensions))
+        return self._replace(query=query, digest=space.digest)
 
     def sql_function(self, definition: Definition) -> str:
+        if self.space is not None:
+            return "search_space_code"
         return self.function if self.function != "search" else "search_code" if definition.learned else "knn"
 
     def query_arguments(self, index: CachedIndex) -> Arguments:
@@ -79,7 +97,7 @@ class Request(NamedTuple):
         return bool(index.version.generation) and not (index.searches_by_vector and is_plain)
 
     def reranks(self, definition: Definition) -> bool:
-        return bool(definition.reranks or self.candidates) if self.rerank is None else bool(self.rerank)
+        return bool(definition.reranks or self.candidates or self.space if self.rerank is None else self.rerank)
 
     def count_arguments(self) -> Arguments:
         counts = {} if self.radius is None else {"radius": wire.integer(self.radius)}
@@ -87,10 +105,11 @@ class Request(NamedTuple):
 
     def option_arguments(self, definition: Definition) -> Arguments:
         """The arguments for the options that are given. A composed `where` is not among them."""
-        where, ids, after, probes, rerank, exact, candidates = self[4:]
-        if where is ids is after is probes is rerank is candidates is None and exact is False:
+        where, ids, after, probes, rerank, exact, candidates, space, digest = self[4:]
+        if where is ids is after is probes is rerank is candidates is space is None and exact is False:
             return {}
         arguments = {**self._narrowing(definition), **self._effort(definition), **self._paging(definition)}
+        arguments |= {"space": space, "digest": digest}
         return {name: given for name, given in arguments.items() if given is not None}
 
     def _narrowing(self, definition: Definition) -> Arguments:

@@ -28,6 +28,9 @@ def search(cache: ModelCache, request: Request) -> Operation[list[Hit]]:
 
 
 def _search(cache: ModelCache, request: Request, index: CachedIndex) -> Operation[list[Hit]]:
+    if request.space is not None:
+        yield from index.load_map(request.space)
+        request = request.mapped(index)
     function = request.sql_function(index.definition)
     rows = yield from call(cache, index, request, function, request.query_arguments(index))
     return _checked(index, function, rows, _hits(index, rows))
@@ -60,11 +63,15 @@ def search_many(cache: ModelCache, request: Request) -> Operation[list[list[Hit]
         raise InputError(f"A batch holds at most {MAX_BATCH:,} queries and {MAX_BATCH_HITS:,} results.")
 
     def attempt(index: CachedIndex) -> Operation[list[list[Hit]]]:
-        options = request.option_arguments(index.definition)
-        lists, dimensions = yield Compute(lambda: _batch_arguments(index, request, queries))
-        arguments = {**lists, **request.count_arguments(), **options}
-        function = request.sql_function(index.definition)
-        query = yield from _statement(index, request, function, arguments, count, dimensions)
+        batch = request._replace(query=queries)
+        if batch.space is not None:
+            yield from index.load_map(batch.space)
+            batch = yield Compute(partial(batch.mapped, index, batch=True))
+        options = batch.option_arguments(index.definition)
+        lists, dimensions = yield Compute(lambda: _batch_arguments(index, batch))
+        arguments = {**lists, **batch.count_arguments(), **options}
+        function = batch.sql_function(index.definition)
+        query = yield from _statement(index, batch, function, arguments, count, dimensions)
         rows = yield from _rows(cache, index, query, count)
         results: list[list[Hit]] = [[] for _ in range(count)]
         for row, hit in zip(rows, _hits(index, [row[:-1] for row in rows]), strict=True):
@@ -74,9 +81,9 @@ def search_many(cache: ModelCache, request: Request) -> Operation[list[list[Hit]
     return (yield from with_current((cache,), attempt)) if count else []
 
 
-def _batch_arguments(index: CachedIndex, request: Request, queries: Any) -> tuple[Arguments, int]:
+def _batch_arguments(index: CachedIndex, request: Request) -> tuple[Arguments, int]:
     """An array for each argument that stands for a query, and the queries' dimensions. Vectors go end to end."""
-    encoder, (generation, n_bits, dimensions, _) = index.encoder, index.version
+    queries, encoder, (generation, n_bits, dimensions, *_) = request.query, index.encoder, index.version
     if not index.definition.learned:
         if not n_bits:
             return {"code": None}, 0
@@ -152,7 +159,7 @@ def _hits(index: CachedIndex, rows: list[Any]) -> list[Hit]:
 def _checked(index: CachedIndex, function: str, rows: list[Any], result: Any) -> Any:
     """`result`, unless the rows look like those that an outdated statement gets."""
     if not rows:
-        suspect = function == "search_code" or not index.version.generation
+        suspect = function in ("search_code", "search_space_code") or not index.version.generation
     else:
         # A key of several columns arrives as text in brackets if it was read as one column.
         key = rows[0][0]

@@ -32,6 +32,7 @@ class Scripts:
             self.once("shards/coordinator") if coordinates else "",
             self.once("index/source", "index/tables"),
             self.each_slot("index/slot_tables", "layouts/tables", "layouts/indexes"),
+            self.once("spaces/tables") if self.definition.learned else "",
             self.pgvector_columns(),
             self.functions(),
             self.codes_view(n_bits or self.definition.default_bits),
@@ -68,7 +69,7 @@ class Scripts:
             self.once("search/pages", "search/answer", "search/exact", "search/neighbors"),
             self.once("search/duplicate_rows", "search/duplicates"),
             self.each_slot("layouts/plain") if learned and not definition.reranks else "",
-            self.once("search/search") if learned else "",
+            self.once("search/search", "spaces/maps", "spaces/search") if learned else "",
             self.once(*_PREDICTIONS) if learned else "",
             self.each_slot("shards/member", "layouts/shards") if definition.shard else "",
         )

@@ -8,6 +8,7 @@ import numpy as np
 from ...errors import Error
 from ...limits import MAX_DIMENSIONS
 from ...model.encoder import Encoder
+from ...vectors import Floats
 from ..catalog.definition import Definition
 from ..catalog.generation import Generation
 from ..client import wire
@@ -55,13 +56,18 @@ def load_encoder(definition: Definition, generation: Generation) -> Operation[En
     return (yield Compute(lambda: _unpacked(definition, generation, rows)))
 
 
+def array_elements(elements: bytes) -> Floats:
+    """The values of a `real[]` in its binary form, without the header. Each follows its length."""
+    return np.frombuffer(elements, ">f4")[1::2].astype(np.float32)
+
+
 def _unpacked(definition: Definition, generation: Generation, rows: list[Any]) -> Encoder:
     assert generation.model and generation.layers
     try:
         arrays = {}
         for number, biases, elements in rows:
             bias = arrays[f"bias_{number}"] = np.frombuffer(biases, ">f4").astype(np.float32)
-            weights = np.frombuffer(elements, ">f4")[1::2].astype(np.float32)  # each value follows its length
+            weights = array_elements(elements)
             is_matrix = generation.layers[number - 1]["rank"] == 2
             arrays[f"weights_{number}"] = weights.reshape(len(bias), -1) if is_matrix else weights
         description = {name: setting for name, setting in generation.model.items() if name != "digest"}

@@ -163,12 +163,19 @@ def usual_width(definition: Definition, source: Source) -> Operation[int]:
         "rows.batch", relation=by_name(definition, source), columns=(), condition="true", resume=False
     )
     fetched = yield Query(text, (201,), binary=True)
-    widths = [_WIDTHS[definition.value_kind](row[1]) for row in fetched]
+    width = commonest_width(definition, [row[1] for row in fetched])
+    if isinstance(width, str):
+        Rows([], None, [], [(fetched[0], width)]).raise_on_fault(source.described.sql)
+    return int(width)
+
+
+def commonest_width(definition: Definition, raws: Sequence[bytes]) -> int | str:
+    """Of values in their binary form. If none can be used, the reason for the first."""
+    widths = [_WIDTHS[definition.value_kind](raw) for raw in raws]
     limit, noun = (MAX_DIMENSIONS, "dimensions") if definition.learned else (MAX_BITS, "bits")
     usable = Counter(width for width in widths if isinstance(width, int) and 1 <= width <= limit)
     if not usable:
-        reason = widths[0] if isinstance(widths[0], str) else f"it has {widths[0]:,} {noun}, not 1 to {limit:,}"
-        Rows([], None, [], [(fetched[0], reason)]).raise_on_fault(source.described.sql)
+        return widths[0] if isinstance(widths[0], str) else f"it has {widths[0]:,} {noun}, not 1 to {limit:,}"
     return usable.most_common(1)[0][0]
 
 

@@ -7,7 +7,7 @@ from ..catalog import stored
 from ..client.nodes import on_each
 from ..client.steps import Operation, atomic
 from ..shards import coordinator
-from ..store import damage
+from ..store import damage, spaces
 from ..store.coder import Coder
 from . import status as statuses
 from . import syncing
@@ -33,11 +33,13 @@ def status(name: str) -> Operation[Status]:
         if not (found.advice and (error.sqlstate or "").startswith("42")):
             raise
         return found
+    query_spaces = yield from damage.explained(name, spaces.described(name))
     wanting = {reason.shard for reason in verdict.reasons}
     return replace(
         found,
         needs_rebuild=bool(verdict.reasons),
-        advice=verdict.advice(found.advice),
+        advice=verdict.advice(found.advice) + [space.advice for space in query_spaces if space.advice],
+        spaces=query_spaces,
         shards=[replace(own, needs_rebuild=number in wanting) for number, own in enumerate(found.shards, 1)],
     )
 

@@ -15,6 +15,7 @@ from ..store import damage, health, lessons
 from ..store.generations import on_current
 from ..store.locks import LOCK_TIMEOUT
 from ..store.rows import Reader, count_rows, hides_rows
+from ..store.spaces import Space
 from .advice import Findings, TableCounts, advice_for
 from .examining import examine
 
@@ -57,6 +58,7 @@ class Status:
     shards: list["Status"] = field(default_factory=list)
     pairs: str | None = None
     pair_counts: dict[str, int] = field(default_factory=dict)
+    spaces: list[Space] = field(default_factory=list)
 
 
 def status(name: str) -> Operation[Status]:
