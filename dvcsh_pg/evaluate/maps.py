@@ -52,7 +52,7 @@ def compare_maps(
     n_queries, k = whole_number("n_queries", n_queries, 1, count - _LEAST_EXAMPLES), whole_number("k", k, 1, MAX_K)
     numbers, ones, scores = [np.arange(count), found], np.ones(count, np.int64), []
     for direction, (a, b) in (("forward", (0, 1)), ("backward", (1, 0))):
-        examples = Examples(sides[a], sides[b], np.arange(len(sides[b])), numbers[a], numbers[b], 1.0 * ones, ones)
+        examples = Examples(sides[a], sides[b], np.arange(len(sides[b])), numbers[a], numbers[b], np.ones(count), ones)
         test, training = examples.take(slice(n_queries)), examples.take(slice(n_queries, None))
         for name, settings, method in _methods(training, np.random.default_rng(random_state)):
             ranks = _ranks(method, test, test.rivals)

@@ -327,11 +327,41 @@ ALTER TABLE "ix".centres_b ALTER centre SET STORAGE PLAIN, ALTER centre SET STAT
 CREATE INDEX codes_b_by_cell ON "ix".codes_b (cell, ring) INCLUDE (id, code);
 CREATE INDEX codes_b_strays ON "ix".codes_b (ring) INCLUDE (id, code) WHERE ring < 0;
 
+-- A query space maps vectors of another kind to the table's own. No build changes a map, so these tables have no slots.
+CREATE TABLE "ix".spaces (
+    name text PRIMARY KEY,
+    -- Of the weights. A client that has mapped a query sends it along, and so learns that the space was replaced.
+    digest text NOT NULL,
+    dimensions integer NOT NULL,
+    row_dimensions integer NOT NULL,
+    -- Whether a query is first scaled to length 1.
+    normalizes boolean NOT NULL
+);
+
+-- Layer 1 is hidden, and may have no units. Layer 2 takes the query followed by layer 1, and gives the mapped vector.
+CREATE TABLE "ix".space_units (
+    space text, layer smallint, unit integer, bias real NOT NULL, reals real[] NOT NULL, PRIMARY KEY (space, layer, unit)
+) WITH (toast_tuple_target = 8160);
+ALTER TABLE "ix".space_units ALTER reals SET STORAGE EXTERNAL, ENABLE ROW LEVEL SECURITY;
+
+-- A mapped query lies farther from all rows than a row does, so it takes more effort. `settings` has the columns of
+-- `generations` that a search in the space goes by instead.
+CREATE TABLE "ix".space_efforts (space text, generation bigint, settings jsonb NOT NULL, PRIMARY KEY (space, generation));
+
+-- Only the owner may read the last two. A report tells what the trial for a generation found, or under number 0 what
+-- learning counted. The trial's queries have the keys of the rows to find, as text, if learning never saw them.
+CREATE TABLE "ix".space_reports (space text, generation bigint, report jsonb NOT NULL, PRIMARY KEY (space, generation));
+ALTER TABLE "ix".space_reports ENABLE ROW LEVEL SECURITY;
+CREATE TABLE "ix".space_queries (space text, number integer, query real[] NOT NULL, keys text[] NOT NULL, PRIMARY KEY (space, number));
+ALTER TABLE "ix".space_queries ENABLE ROW LEVEL SECURITY;
+
 -- Function bodies name pgvector's type by this domain, which follows ALTER EXTENSION vector SET SCHEMA.
 CREATE DOMAIN "ix".floats AS "public".vector;
 
 ALTER TABLE "ix".units_a ADD weights "ix".floats, ALTER weights SET STORAGE EXTERNAL;
 ALTER TABLE "ix".units_b ADD weights "ix".floats, ALTER weights SET STORAGE EXTERNAL;
+-- No rebuild could bring a space's weights back, so `reals` keeps them in case pgvector is dropped.
+ALTER TABLE "ix".space_units ADD weights "ix".floats GENERATED ALWAYS AS (reals::"ix".floats) STORED, ALTER weights SET STORAGE EXTERNAL;
 
 -- The definition is a function, not a row, so that a dump of the schema alone holds it.
 CREATE OR REPLACE FUNCTION "ix".definition() RETURNS jsonb LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -792,8 +822,7 @@ DECLARE
     sums float8[];
 BEGIN
     IF "ix".dimensions(input) <> g.dimensions THEN
-        RAISE data_exception USING
-            MESSAGE = format('expected a vector of %s dimensions, got %s', g.dimensions, "ix".dimensions(input));
+        RAISE data_exception USING MESSAGE = "ix".wrong_dimensions(g.dimensions, "ix".dimensions(input));
     END IF;
     FOREACH step IN ARRAY g.layers LOOP
         EXIT WHEN number = projection AND NOT weigh;
@@ -944,8 +973,7 @@ DECLARE
     sums float8[];
 BEGIN
     IF "ix".dimensions(input) <> g.dimensions THEN
-        RAISE data_exception USING
-            MESSAGE = format('expected a vector of %s dimensions, got %s', g.dimensions, "ix".dimensions(input));
+        RAISE data_exception USING MESSAGE = "ix".wrong_dimensions(g.dimensions, "ix".dimensions(input));
     END IF;
     FOREACH step IN ARRAY g.layers LOOP
         EXIT WHEN number = projection AND NOT weigh;
@@ -3267,8 +3295,7 @@ BEGIN
     IF fault IS NULL AND has_query AND (request.rerank OR g.slot IS NULL) THEN
         fault := CASE
             WHEN request.vector IS NULL THEN 'rerank needs the query''s vector'
-            WHEN cardinality(request.vector) <> g.dimensions
-                THEN format('expected a vector of %s dimensions, got %s', g.dimensions, cardinality(request.vector))
+            WHEN cardinality(request.vector) <> g.dimensions THEN "ix".wrong_dimensions(g.dimensions, cardinality(request.vector))
         END;
     END IF;
     IF fault IS NOT NULL THEN
@@ -4245,6 +4272,167 @@ END
 $$;
 COMMENT ON FUNCTION "ix".search_many IS 'search for each of several vectors. `query` counts them from 1.';
 
+-- Finding a query space, and running its map as Python's QueryMap does.
+
+-- Only a searcher may call this function, as for the index's own model.
+CREATE POLICY readable_rows ON "ix".space_units FOR SELECT USING ("ix".definition() IS NOT NULL);
+
+-- The end of an error's message, or NULL if the index has no space.
+CREATE OR REPLACE FUNCTION "ix".spaces_named() RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (
+        SELECT '; the query spaces are ' || string_agg(format('"%s" (%s dimensions)', s.name, s.dimensions), ', ' ORDER BY s.name)
+        FROM "ix".spaces AS s);
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".wrong_dimensions(expected integer, got integer) RETURNS text LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN format('expected a vector of %s dimensions, got %s%s', expected, got, "ix".spaces_named());
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".space_for(space text, g "ix".generations) RETURNS "ix".spaces LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    s "ix".spaces;
+BEGIN
+    SELECT * INTO s FROM "ix".spaces WHERE name = space;
+    IF NOT FOUND THEN
+        RAISE invalid_parameter_value USING
+            MESSAGE = format('index %s has no space "%s"%s', '"ix"', space, "ix".spaces_named());
+    ELSIF s.row_dimensions <> g.dimensions THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('space "%s" was learned for rows of %s dimensions, but they now have %s', space, s.row_dimensions, g.dimensions),
+            HINT = 'Learn it again.';
+    END IF;
+    RETURN s;
+END
+$$;
+
+-- `g` with the effort for a space. If no trial has set one, a search reads every cell.
+CREATE OR REPLACE FUNCTION "ix".tuned_for(space text, g "ix".generations) RETURNS "ix".generations LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN jsonb_populate_record(g, coalesce(
+        (SELECT e.settings FROM "ix".space_efforts AS e WHERE e.space = tuned_for.space AND e.generation = g.generation),
+        '{"probes": null, "reaches": null, "slacks": null, "thinning": null, "vector_probes": null, "candidates": 1000}'));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".mapped(query real[], s "ix".spaces) RETURNS real[]
+LANGUAGE plpgsql STABLE STRICT SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    signal "ix".floats;
+    outputs real[];
+BEGIN
+    IF cardinality(query) <> s.dimensions THEN
+        RAISE invalid_parameter_value USING MESSAGE = "ix".wrong_dimensions(s.dimensions, cardinality(query));
+    END IF;
+    signal := CASE WHEN s.normalizes THEN "ix".unit_length(query::"ix".floats) ELSE query::"ix".floats END;
+    outputs := "ix".as_reals(ARRAY(
+        SELECT float8larger(u.bias + "ix".dot(u.weights, signal), 0) FROM "ix".space_units AS u
+        WHERE u.space = s.name AND u.layer = 1 ORDER BY u.unit));
+    IF cardinality(outputs) > 0 THEN
+        signal := "ix".joined(signal, outputs::"ix".floats);
+    END IF;
+    outputs := "ix".as_reals(ARRAY(
+        SELECT u.bias + "ix".dot(u.weights, signal) FROM "ix".space_units AS u WHERE u.space = s.name AND u.layer = 2 ORDER BY u.unit));
+    IF cardinality(outputs) <> s.row_dimensions THEN
+        RAISE object_not_in_prerequisite_state USING MESSAGE = format('the map of space "%s" is damaged', s.name), HINT = 'Learn it again.';
+    END IF;
+    RETURN outputs;
+END
+$$;
+
+-- Searches in a query space. Its examples name rows, not kinds of rows, so these rerank by default, even with labels.
+
+CREATE OR REPLACE FUNCTION "ix".search_space_code(
+    space text, digest text, code varbit, weights varbit, vector real[] DEFAULT NULL, k integer DEFAULT 10,
+    filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT true, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL, generation bigint DEFAULT NULL, quiet boolean DEFAULT false
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".tuned_for(space, "ix".current_generation());
+    hits "ix".hit[];
+    hit "ix".hit;
+BEGIN
+    IF generation <> g.generation OR g.slot IS NULL AND code IS NOT NULL THEN
+        -- An error would abort the caller's transaction.
+        IF quiet AND generation <> g.generation THEN
+            RETURN;
+        END IF;
+        PERFORM "ix".require_codes(g);
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('the query was encoded for generation %s, but %s is current', generation, g.generation),
+            HINT = 'Load the index''s model again, and encode the query with it.';
+    END IF;
+    IF NOT EXISTS (SELECT FROM "ix".spaces AS s WHERE s.name = space AND s.digest = search_space_code.digest) THEN
+        IF quiet THEN
+            RETURN;
+        END IF;
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('space "%s" was replaced or dropped after the query was mapped', space);
+    END IF;
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
+        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    THEN
+        hits := CASE g.slot
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
+    END IF;
+    IF hits IS NULL THEN
+        hits := "ix".answer(
+            ROW(code, weights, NULL, probes, exact, NULLIF(filter, '{}'), "ix".listed_ids(ids), NULL, rerank, candidates,
+                vector::real[]),
+            k, after_id, after_distance, g);
+    END IF;
+    -- For a few rows, this loop is quicker than a query.
+    FOREACH hit IN ARRAY hits LOOP
+        id := hit.id;
+        distance := hit.distance;
+        RETURN NEXT;
+    END LOOP;
+END
+$$;
+COMMENT ON FUNCTION "ix".search_space_code IS 'search_code for a vector that the caller has taken through the map of a query space.';
+
+-- A further argument would change the other forms of search, on which a user's views may depend. This form can stand
+-- beside them because its query has no fixed type: PostgreSQL prefers one of those unless the call names a space.
+CREATE OR REPLACE FUNCTION "ix".search(
+    query anycompatible, k integer DEFAULT 10, filter jsonb DEFAULT NULL, ids "pg_catalog"."int8"[] DEFAULT '[-1:-1]={NULL}',
+    probes integer DEFAULT NULL, rerank boolean DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL,
+    after_id "pg_catalog"."int8" DEFAULT NULL, after_distance float8 DEFAULT NULL, space text DEFAULT NULL
+) RETURNS TABLE (id "pg_catalog"."int8", distance float8)
+LANGUAGE plpgsql STABLE ROWS 10 SET plan_cache_mode = force_generic_plan SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    s "ix".spaces;
+    vector real[];
+    encoded varbit;
+BEGIN
+    IF pg_typeof(query) IN ('float8[]'::regtype, 'numeric[]'::regtype) THEN
+        vector := "ix".as_reals(query::float8[]);
+    ELSIF pg_typeof(query) IN ('text'::regtype, 'varchar'::regtype) THEN
+        vector := "ix".parsed_reals(query::text);
+    ELSE
+        vector := query::real[];
+    END IF;
+    IF space IS NULL THEN
+        RETURN QUERY SELECT * FROM "ix".search(vector, k, filter, ids, probes, rerank, exact, candidates, after_id, after_distance);
+        RETURN;
+    END IF;
+    s := "ix".space_for(space, g);
+    vector := "ix".mapped(vector, s);
+    encoded := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+    RETURN QUERY SELECT * FROM "ix".search_space_code(
+        space, s.digest, substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
+        k, filter, ids, probes, coalesce(rerank, true), exact, candidates, after_id, after_distance);
+END
+$$;
+COMMENT ON FUNCTION "ix".search(anycompatible, integer, jsonb, "pg_catalog"."int8"[], integer, boolean, boolean, integer, "pg_catalog"."int8", float8, text) IS
+    'The k rows that a query of the given space should find, best first.';
+
 -- Reads labels from the user's table, with the caller's rights. No stored definition names the label column, so that it
 -- stays free to change its type or be dropped.
 
@@ -4498,7 +4686,7 @@ BEGIN
             HINT = 'As the index''s owner, run upgrade, which gives predict that type.';
     END IF;
     IF cardinality(vector) <> g.dimensions THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('expected a vector of %s dimensions, got %s', g.dimensions, cardinality(vector));
+        RAISE invalid_parameter_value USING MESSAGE = "ix".wrong_dimensions(g.dimensions, cardinality(vector));
     ELSIF code IS NULL AND vector IS NOT NULL AND g.slot IS NOT NULL THEN
         code := "ix".encoded(vector, true, g);
         weights := substring(code FROM g.n_bits + 1);
@@ -4622,7 +4810,7 @@ BEGIN
         RETURN NULL;
     END IF;
     IF cardinality(vector) <> g.dimensions THEN
-        RAISE invalid_parameter_value USING MESSAGE = format('expected a vector of %s dimensions, got %s', g.dimensions, cardinality(vector));
+        RAISE invalid_parameter_value USING MESSAGE = "ix".wrong_dimensions(g.dimensions, cardinality(vector));
     ELSIF code IS NULL AND vector IS NOT NULL AND g.slot IS NOT NULL THEN
         code := "ix".encoded(vector, true, g);
         weights := substring(code FROM g.n_bits + 1);
@@ -4770,6 +4958,7 @@ JOIN (VALUES
         served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*,
         planned_labels, readable_labels, given_labels, voters_among, nearest_hits, nearest_voters, reranked_voters, voters,
         evidence, predict_code, predict, top_logit_*, strangeness, novelty_code, novelty,
+        wrong_dimensions, spaces_named, space_for, tuned_for, mapped, search_space_code,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
@@ -4778,8 +4967,8 @@ JOIN (VALUES
         copied_#, fitted, copies_of, copied_rows, own_copies, latest_copies, change_with_copies, recopy_*,
         place_vector_*, sum_of_differences, scaled, half_bytes,
         touched, reread_row, change_for, apply_all, attempt_all, only_generation, queue_keys}'),
-    ('TABLE', true, '{generations, codes_*, pending_*, units_*, centres_*, rows}'),
-    ('TABLE', false, '{reports, lapses, filled_ranges}'),
+    ('TABLE', true, '{generations, codes_*, pending_*, units_*, centres_*, rows, spaces, space_units, space_efforts}'),
+    ('TABLE', false, '{reports, lapses, filled_ranges, space_reports, space_queries}'),
     ('VIEW', true, '{intact, codes, nodes_*, copies_*, guarded_copies_*, long_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),
