@@ -1,4 +1,4 @@
--- The conditions of a filter on a field of a jsonb column. They cast nothing that a row holds, so a field that is missing
+-- The conditions of a filter on a field of a JSON column. They cast nothing that a row holds, so a field that is missing
 -- or has another type just does not match. They are made of @>, @? and subscripts: postgres_fdw does not send -> and ->>
 -- to a shard, because their text has a collation.
 
@@ -6,7 +6,7 @@
 CREATE OR REPLACE FUNCTION ix.field_path(column_name text, column_type regtype, dotted text[], listed jsonb) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF column_type <> 'jsonb'::regtype THEN
+    IF column_type <> 'jsonb'::regtype{{ " AND column_type <> 'json'::regtype" if not index.coordinates }} THEN
         RAISE wrong_object_type USING
             MESSAGE = format('the filter names a field of column "%s", which has type %s and not jsonb', column_name, column_type);
     ELSIF listed IS NULL THEN
@@ -73,7 +73,8 @@ CREATE OR REPLACE FUNCTION ix.field_condition(column_name text, path text[], ope
 RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     field text := array_to_string(column_name || path, '.');
-    document text := format('t.%I', column_name);
+    -- The cast is for a column of type json. The planner drops it from one of jsonb.
+    document text := format({{ "'t.%I'" if index.coordinates else "'(t.%I::jsonb)'" }}, column_name);
     -- The field in the spellings of jsonpath, of subscripts, and of -> and ->>.
     item text := '@';
     subscripted text := document;

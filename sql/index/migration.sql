@@ -17,6 +17,8 @@ IF EXISTS (
         WHEN ix.source_table() <> {{ source.described.sql | literal }}::regclass THEN 'table'
         WHEN ix.columns_of('value_of') <> ARRAY[{{ source.value | literal }}::name] THEN 'column'
         WHEN ix.definition() ->> 'labels' IS DISTINCT FROM {{ source.labels | literal if source.labels else "NULL" }} THEN 'label column'
+        WHEN coalesce(ix.definition() -> 'label_path', '[]') <> to_jsonb(ARRAY[{{ index.label_path | map("literal") | join(", ") }}]::text[])
+            THEN 'label column'
         WHEN ix.definition() -> 'pairs' IS DISTINCT FROM {{ "jsonb_build_array(%s)" % (index.pairs | map("literal") | join(", ")) if index.pairs else "NULL" }} THEN 'relation of pairs'
         WHEN ix.definition() ->> 'scope' IS DISTINCT FROM {{ index.scope | literal if index.scope else "NULL" }} THEN 'scope'
         WHEN NOT (included @> asked AND included <@ asked) THEN 'set of included columns'

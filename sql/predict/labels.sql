@@ -1,5 +1,6 @@
 -- Reads labels from the user's table, with the caller's rights. No stored definition names the label column, so that it
 -- stays free to change its type or be dropped.
+{% from "index/field_labels.sql" import field_labels with context %}
 {% set labels = index.label_column(source) %}
 {% set written = [source.described.schema, source.described.name] + source.key_columns + [labels.name if labels else ""] %}
 
@@ -22,6 +23,9 @@ BEGIN
     IF NOT FOUND THEN
         RETURN NULL;
     END IF;
+    {% if index.label_path %}
+    labels.type := 'text'::regtype;
+    {% endif %}
     SELECT t.typcategory = 'A', CASE t.typcategory WHEN 'A' THEN ix.base_type(t.typelem) ELSE labels.type END
     INTO labels.several, labels.type FROM pg_type AS t WHERE t.oid = labels.type;
     SELECT CASE t.typnamespace WHEN 'pg_catalog'::regnamespace THEN t.typcategory ELSE 'S' END = (
@@ -88,11 +92,15 @@ BEGIN
     {% if labels and not index.coordinates %}
     -- Planning the statement would take as long as running it, so it is written out for the usual case.
     IF labels.as_written THEN
-        {% set texts = (of_array if labels.category == "A" else of_scalar) % (labels.name | ident) %}
+        {% set texts = field_labels("t." ~ labels.name | ident) if index.label_path else (of_array if labels.category == "A" else of_scalar) % (labels.name | ident) %}
         RETURN {{ first_voters("(SELECT %s, %s FROM %s AS t)" % (index.key_in(source, "t"), texts, source.table), "hits", "label_type", "blank", "n") }};
     END IF;
     {% endif %}
+    {% if index.label_path %}
+    texts := format({{ field_labels("\0").replace("%", "%%").replace("\0", "t.%I") | literal }}, labels.name);
+    {% else %}
     texts := format(CASE WHEN labels.several THEN '{{ of_array }}' ELSE '{{ of_scalar }}' END, quote_ident(labels.name));
+    {% endif %}
     {% if index.coordinates %}
     EXECUTE format($voters$
         WITH answers AS MATERIALIZED (

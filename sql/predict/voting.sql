@@ -22,7 +22,8 @@ BEGIN
         depth := 3 * depth;
     END LOOP;
     labelled := jsonb_build_object(ix.filter_key(labels.name),
-        CASE WHEN labels.several THEN '{"ne": "{}"}' ELSE '{"is_null": false}' END::jsonb);
+        CASE WHEN labels.several THEN '{"ne": "{}"}' ELSE '{"is_null": false}' END::jsonb
+        {%- if index.label_path %} || jsonb_build_object('path', ARRAY[{{ index.label_path | map("literal") | join(", ") }}]){% endif %});
     -- With ||, the caller's own condition on that column would replace this one.
     filter := CASE WHEN jsonb_typeof(filter) <> 'object' THEN filter
         WHEN filter ? ix.filter_key(labels.name) THEN jsonb_build_object('$and', jsonb_build_array(filter, labelled))

@@ -10,7 +10,10 @@
         {% if source.labels %}
             NULLIF(array_remove(array_remove(
                 {% set column = "t." ~ source.labels | ident %}
-                {% if source.label_sets %}
+                {% if index.label_path %}
+                {% from "index/field_labels.sql" import field_labels with context %}
+                {{ field_labels(column) }},
+                {% elif source.label_sets %}
                 CASE WHEN array_ndims({{ column }}) > 1 THEN ARRAY(SELECT unnest({{ column }}::text[])) ELSE {{ column }}::text[] END,
                 {% else %}
                 ARRAY[{{ column }}::text],

@@ -38,6 +38,10 @@ class NewIndex:
     arguments: Arguments
     if_not_exists: bool = False
     subscribers_ready: bool = False
+    # Whether a row that cannot be encoded stops the build. Otherwise it is left out, as in a rebuild.
+    strict: bool = True
+    # Installing the shared functions takes a lock that other builds wait for, until the transaction ends.
+    installs_shared: bool = True
 
     @classmethod
     def asked(
@@ -109,20 +113,23 @@ def inspect(node: Node, new: NewIndex) -> Operation[Site]:
 
 def make_room(new: NewIndex) -> Operation[None]:
     """Check that the index can be made on this server, and drop what an interrupted `create` has left of it."""
-    if (yield from _is_leftover(new.name)):
+    if (yield from is_leftover(new.name)):
         yield from drop_here(new.name)
     yield from schemas.require_free_name(new.name)
     if not new.subscribers_ready:
         yield Query(schemas.publication_check(new.name))
 
 
-def install(site: Site, coder: Coder | None, shards: Sequence[Site] = ()) -> Operation[Coder | None]:
+def install(
+    site: Site, coder: Coder | None, shards: Sequence[Site] = (), shared: bool = True
+) -> Operation[Coder | None]:
     """Create the index's schema, and register its first generation. A coordinator also gets its `shards`."""
     definition, source = site.definition, site.source
 
     def attempt() -> Operation[Coder | None]:
         yield Query((yield from scripts_for(definition, source)).whole(coder.generation.n_bits if coder else None))
-        yield from schemas.install_shared(if_allowed=True)
+        if shared:
+            yield from schemas.install_shared(if_allowed=True)
         if definition.coordinates:
             yield from coordinator.attach(definition, shards)
         if coder is None:
@@ -154,7 +161,7 @@ def _create(
     plan = None
     if live or (yield from value(sql("schema.isolation"))) == "read committed":
         lesson = yield from lessons.take(sites, training.total(counts).rows)
-        plan = yield from training.plan(sites, counts, number, "a", options.model, options.n_bits, strict=True)
+        plan = yield from training.plan(sites, counts, number, "a", options.model, options.n_bits, new.strict)
         plan = plan and replace(plan, coder=plan.coder.noting({"lesson": lesson.to_json()}))
     elif training.total(counts).rows or recipes.trained(options.model):
         raise Error("An index cannot be built under REPEATABLE READ or SERIALIZABLE: it could miss newer rows.")
@@ -162,12 +169,13 @@ def _create(
     try:
         coders = []
         for site in everywhere:
-            coders.append((yield from site.node.run(install(site, plan.coder if plan else None, sites))))
+            installing = install(site, plan.coder if plan else None, sites, new.installs_shared)
+            coders.append((yield from site.node.run(installing)))
             installed.append(site)
         if plan:
             nodes = [site.node for site in everywhere]
             filled = [coder for coder in coders if coder]
-            yield from assembly.fill_and_serve(plan, nodes, filled, options.workers, live=live, strict=True)
+            yield from assembly.fill_and_serve(plan, nodes, filled, options.workers, live=live, strict=new.strict)
     except GeneratorExit:
         raise
     except BaseException:
@@ -177,7 +185,7 @@ def _create(
         raise
 
 
-def _is_leftover(name: str) -> Operation[bool]:
+def is_leftover(name: str) -> Operation[bool]:
     found = yield from stored.find_schemas(name)
     if not (found and found[0].is_index and found[0].may_maintain) or found[0].is_format_1:
         return False
@@ -188,14 +196,14 @@ def _is_leftover(name: str) -> Operation[bool]:
 def _exists(new: NewIndex) -> Operation[bool]:
     """Whether the index is there. One of that name that would give other answers is an error."""
     found = yield from stored.find_schemas(new.name)
-    if not (found and found[0].is_index) or (yield from _is_leftover(new.name)):
+    if not (found and found[0].is_index) or (yield from is_leftover(new.name)):
         return False
     definition = (yield from stored.read(new.name)).definition
     source, asked = (yield from stored.read_source(definition)), new.arguments
     scope, include = scope_and_include(definition, source)
     comparisons = {
         "column": source.value == (asked.vector or asked.code),
-        "label column": asked.labels in (source.labels, definition.labels),
+        "label column": asked.labels in map(definition.labels_argument, (source.labels, definition.labels)),
         "relation of pairs": _may_name(asked.pairs, definition.pairs),
         "scope": asked.scope in (scope, definition.scope),
         "set of included columns": set(asked.include or ()) in (set(include), set(definition.include)),

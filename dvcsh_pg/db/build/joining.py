@@ -67,7 +67,7 @@ def _like(site: Site) -> NewIndex:
     arguments = Arguments(
         vector=source.value if definition.learned else None,
         code=None if definition.learned else source.value,
-        labels=source.labels,
+        labels=definition.labels_argument(source.labels),
         pairs=definition.pairs,
         key=source.key_columns,
         metric=definition.metric,

@@ -41,7 +41,8 @@ class Source:
 
     @property
     def label_sets(self) -> bool:
-        return self.labels is not None and self.described.column(self.labels).category == "A"
+        column = self.described.column(self.labels) if self.labels else None
+        return bool(column and (column.category == "A" or column.holds_json))
 
     @property
     def numeric_labels(self) -> bool:
@@ -100,6 +101,8 @@ class Definition:
     include: Sequence[str] = ()
     # Their copies in the tables of codes, the scope first. A coordinator has none.
     copies: Sequence[Column] = ()
+    # The keys that lead to the labels, if their column holds JSON.
+    label_path: Sequence[str] = ()
     # The schema and name of the table or view of pairs.
     pairs: str | Sequence[str] | None = None
 
@@ -165,10 +168,14 @@ class Definition:
         """A coordinator's source names none, but its table has the column."""
         return source.described.columns.get(source.labels or self.labels or "")
 
+    def labels_argument(self, column: str | None) -> str | None:
+        """What `create_index` takes as `labels`, if the label column has this name."""
+        return column and ".".join([column, *self.label_path])
+
     def label_type(self, source: Source) -> str:
         """The type in which `predict` gives a label. Text stands in for a user's type, which can then be dropped."""
         column = self.label_column(source)
-        is_built_in = column and column.type_schema == "pg_catalog"
+        is_built_in = column and column.type_schema == "pg_catalog" and not self.label_path
         return ident(("pg_catalog", column.type_name.removeprefix("_") if column and is_built_in else "text"))
 
     def key_in(self, source: Source, row: str) -> str:
@@ -208,6 +215,8 @@ class Definition:
         """All but the types, which can be renamed or moved, and are read from the catalogs."""
         stored = {field.name: getattr(self, field.name) for field in fields(self)}
         del stored["value_type"], stored["copies"]
+        if not self.label_path:
+            del stored["label_path"]
         if self.pairs is None:
             del stored["pairs"]
         parts = [{"name": part.name, "place": part.place} for part in self.key.parts]
@@ -265,8 +274,7 @@ def define(name: str, table: Table, given: Arguments) -> tuple[Definition, Sourc
         )
     value = table.column(given.vector or given.code or "")
     kind = value.kind(CODE_KINDS if given.vector is None else VECTOR_KINDS)
-    if given.labels is not None and table.column(given.labels).type_name in ("json", "jsonb"):
-        raise InputError(f"Column {ident(given.labels)} holds JSON, but labels must be scalars or arrays.")
+    labels, label_path = (None, []) if given.labels is None else _labels_in(table, given.labels)
     if given.vector is None and (given.has_model or given.labels or given.pairs):
         raise InputError("An index of ready codes takes no model and no labels or pairs.")
     n_bits = None if given.n_bits is None else whole_number("n_bits", given.n_bits, 1, MAX_BITS)
@@ -292,7 +300,8 @@ def define(name: str, table: Table, given: Arguments) -> tuple[Definition, Sourc
         value_type=value.type,
         metric=given.metric,
         queue=bool(given.queue),
-        labels=given.labels,
+        labels=labels,
+        label_path=label_path,
         reranks=given.vector is not None and given.labels is None and given.pairs is None,
         n_bits=declared or n_bits,
         recipe=given.recipe,
@@ -303,7 +312,20 @@ def define(name: str, table: Table, given: Arguments) -> tuple[Definition, Sourc
         pairs=given.pairs,
     )
     copied = [given.scope, *include] if given.scope else include
-    return definition, Source(table, [column.name for column in columns], value.name, given.labels, copied)
+    return definition, Source(table, [column.name for column in columns], value.name, labels, copied)
+
+
+def _labels_in(table: Table, given: str) -> tuple[str, list[str]]:
+    """The label column, and the keys after its name that lead to a field. As in a filter, the longest name wins."""
+    parts = given.split(".") if isinstance(given, str) and "\0" not in given else []
+    for end in range(len(parts), 0, -1):
+        column, path = table.columns.get(".".join(parts[:end])), parts[end:]
+        if column and column.holds_json == bool(path):
+            return column.name, path
+    raise InputError(
+        f"Column {ident(table.column(given).name)} holds JSON, but labels must be scalars or arrays.",
+        hint=f'Name a field of it, as in "{given}.topic".',
+    )
 
 
 def scope_and_include(definition: Definition, source: Source) -> tuple[str | None, list[str]]:

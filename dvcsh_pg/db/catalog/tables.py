@@ -42,6 +42,10 @@ class Column(NamedTuple):
         return self.type_schema, self.type_name
 
     @property
+    def holds_json(self) -> bool:
+        return self.type_name in ("json", "jsonb")
+
+    @property
     def declaration(self) -> str:
         """The type without its domains and its length, which could only refuse values."""
         return inert_ident(self.type) + (f" COLLATE {inert_ident(self.collation)}" if self.collation else "")
