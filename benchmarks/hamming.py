@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from arena import TIMING_HEADS, Arena, K, Timing, arena, parser_for, race, show
 from corpus import QUERIES, Corpus
-from pgvector import Bit
+from pgvector.utils import Bit
 
 import dvcsh_pg as dv
 
@@ -20,7 +20,7 @@ ONE_CORE = {"max_parallel_workers_per_gather": 0}
 
 
 def as_bit(code: np.ndarray) -> Bit:
-    return Bit(code.tobytes())
+    return Bit(np.unpackbits(code).astype(bool))
 
 
 def load(place: Arena, table: str, codes: np.ndarray, queries: np.ndarray) -> None:

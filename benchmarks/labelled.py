@@ -14,7 +14,7 @@ import numpy as np
 import psycopg
 from arena import TIMING_HEADS, Arena, K, arena, parser_for, race, show
 from corpus import QUERIES, Corpus
-from pgvector import Bit, HalfVector
+from pgvector.utils import Bit, HalfVector
 
 import dvcsh_pg as dv
 from dvcsh_pg.evaluate import ClassifierRanking

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from imagehash import ImageHash
-from pgvector import Bit
+from pgvector.utils import Bit
 
 import dvcsh_pg as dv
 from dvcsh_pg import bits

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
-import pgvector
 import pyarrow as pa
 import pytest
 from imagehash import ImageHash
+from pgvector.utils import HalfVector, Vector
 
 import dvcsh_pg as dv
 
@@ -103,6 +103,6 @@ def test_doubtful_and_bad_frames_are_refused(db):
 
 
 def test_a_column_of_pgvectors_own_objects_is_the_vector(db):
-    for kind in (pgvector.Vector, pgvector.HalfVector):
+    for kind in (Vector, HalfVector):
         db.ingest(kind.__name__.lower() + "s", pd.DataFrame({"id": range(4), "v": [kind(row) for row in X]}))
         assert rows(db, kind.__name__.lower() + "s") == [(row,) for row in X.tolist()]
