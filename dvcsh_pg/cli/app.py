@@ -9,7 +9,20 @@ from typing import NoReturn
 import typer
 
 from ..errors import Error
-from . import demo, evaluate, images, indexes, loading, models, predicting, searching, server, spaces, syncing
+from . import (
+    comparing,
+    demo,
+    evaluate,
+    images,
+    indexes,
+    loading,
+    models,
+    predicting,
+    searching,
+    server,
+    spaces,
+    syncing,
+)
 from .connection import Dsn, without_passwords
 from .output import note
 
@@ -34,6 +47,7 @@ app.command()(predicting.novelty)
 app.command()(models.train)
 app.command()(models.encode)
 app.command()(evaluate.evaluate)
+app.command()(comparing.compare)
 app.command()(syncing.maintain)
 app.command()(syncing.sync)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(server.psql)

@@ -49,6 +49,12 @@ class Double(Ready):
     oid = postgres.types["float8"].oid
 
 
+class Untyped(Ready):
+    """In the binary form of whatever type the statement casts it to."""
+
+    oid = 0
+
+
 def double(value: float) -> Double:
     return Double(struct.pack(">d", value))
 
