@@ -1,5 +1,6 @@
 """Database fixtures. A test that uses `dsn` runs twice: with and without pgvector in its database."""
 
+import os
 from contextlib import ExitStack
 
 import psycopg
@@ -13,6 +14,9 @@ CLUSTER = pytest.StashKey[Cluster]()
 
 
 def pytest_configure(config):
+    # With a developer's own settings, LangChain would send a trace of each retrieval to LangSmith.
+    for name in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANGCHAIN_"))]:
+        del os.environ[name]
     config.addinivalue_line("markers", "pgvector: run only in a database that has pgvector")
     config.addinivalue_line("markers", "no_pgvector: run only in a database without pgvector")
     config.stash[CLUSTER] = Cluster()

@@ -10,11 +10,15 @@ from ...errors import Error, InputError
 from . import forks
 
 
+def is_asynchronous(target: Any) -> bool:
+    return any(iscoroutinefunction(getattr(target, call, None)) for call in ("commit", "getconn", "raw_connection"))
+
+
 def kind_of(target: Any, *, asynchronous: bool) -> str:
     if isinstance(target, str):
         return "dsn"
     name, prefix = type(target).__name__, "Async" if asynchronous else ""
-    is_async = any(iscoroutinefunction(getattr(target, call, None)) for call in ("commit", "getconn", "raw_connection"))
+    is_async = is_asynchronous(target)
     if is_async and not asynchronous:
         raise InputError(f"An {name} needs connect_async.")
     if is_async == asynchronous:

@@ -37,8 +37,8 @@ class CachedIndex:
     # None for ready codes, and while the index is untrained.
     encoder: Encoder | None
     searches_by_vector: bool = False
-    # The text of each statement so far, by its function and the names of its arguments.
-    statements: dict[tuple[str, ...], str] = field(default_factory=dict)
+    # The text of each statement so far, by its function, its form and the names of its arguments.
+    statements: dict[tuple[Any, ...], str] = field(default_factory=dict)
     # The map of each query space that has been searched so far.
     maps: dict[str, QueryMap] = field(default_factory=dict)
 

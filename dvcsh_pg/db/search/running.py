@@ -1,5 +1,6 @@
 """Runs requests. Each is one statement, and all ranking happens in the database."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,9 @@ from ..client import wire
 from ..client.steps import Atomic, Compute, ConnectionState, Operation, Query, run, with_settings
 from .cache import CachedIndex, MaybeOutdated, ModelCache, with_current
 from .request import Arguments, Hit, Request, listed, packed
+
+# The name of a query that calls `function` with `arguments`, or what renders one from those two.
+Form = str | Callable[..., str]
 
 _ONE = "search.one"
 _as_hit = partial(tuple.__new__, Hit)
@@ -37,7 +41,7 @@ def _search(cache: ModelCache, request: Request, index: CachedIndex) -> Operatio
 
 
 def call(
-    cache: ModelCache, index: CachedIndex, request: Request, function: str, arguments: Arguments, form: str = _ONE
+    cache: ModelCache, index: CachedIndex, request: Request, function: str, arguments: Arguments, form: Form = _ONE
 ) -> Operation[list[Any]]:
     """The rows of one call of `function` by the named query `form`. `arguments` stand for the request's query."""
     options = request.option_arguments(index.definition)
@@ -45,7 +49,7 @@ def call(
     if request.where is not None and isinstance(request.where, Composable):
         query = yield from _statement(index, request, function, arguments, form=form)
     else:
-        shape, values = (function, *arguments), tuple(arguments.values())
+        shape, values = (function, form, *arguments), tuple(arguments.values())
         if not (text := index.statements.get(shape)):
             query = yield from _statement(index, request, function, arguments, form=form)
             text = index.statements[shape] = query.text
@@ -106,7 +110,7 @@ def _statement(
     arguments: Arguments,
     count: int = 0,
     dimensions: int = 0,
-    form: str = _ONE,
+    form: Form = _ONE,
 ) -> Operation[Query]:
     """The statement of one search, or of a batch of `count`."""
     definition = index.definition
@@ -120,13 +124,14 @@ def _statement(
         # To a query that was encoded for another generation, the function then gives no rows.
         given |= {"generation": str(index.version.generation), "quiet": "true"}
     params = tuple(arguments.values())
+    render = partial(definition.sql, form) if isinstance(form, str) else form
     if not count:
-        return Query(prefix + definition.sql(form, function=function, arguments=given), params, not prefix)
+        return Query(prefix + render(function=function, arguments=given), params, not prefix)
     lists = {name: given[name] for name in ("code", "weights") if name in given}
     given |= {name: f"q.{name}" for name in lists}
     if "vector" in given:
         given["vector"] = definition.sql("search.vector_of_batch", vectors=given["vector"], dimensions=dimensions)
-    one = definition.sql(form, function=function, arguments=given)
+    one = render(function=function, arguments=given)
     many = definition.sql("search.many", lists=lists, count=f"${len(params) + 1}", one=one)
     return Query(prefix + many, (*params, wire.integer(count)), not prefix)
 
