@@ -2274,7 +2274,7 @@ BEGIN
 END
 $$;
 
--- The conditions of a filter on a field of a jsonb column. They cast nothing that a row holds, so a field that is missing
+-- The conditions of a filter on a field of a JSON column. They cast nothing that a row holds, so a field that is missing
 -- or has another type just does not match. They are made of @>, @? and subscripts: postgres_fdw does not send -> and ->>
 -- to a shard, because their text has a collation.
 
@@ -2282,7 +2282,7 @@ $$;
 CREATE OR REPLACE FUNCTION "ix".field_path(column_name text, column_type regtype, dotted text[], listed jsonb) RETURNS text[]
 LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    IF column_type <> 'jsonb'::regtype THEN
+    IF column_type <> 'jsonb'::regtype AND column_type <> 'json'::regtype THEN
         RAISE wrong_object_type USING
             MESSAGE = format('the filter names a field of column "%s", which has type %s and not jsonb', column_name, column_type);
     ELSIF listed IS NULL THEN
@@ -2338,7 +2338,8 @@ CREATE OR REPLACE FUNCTION "ix".field_condition(column_name text, path text[], o
 RETURNS text LANGUAGE plpgsql STABLE AS $$
 DECLARE
     field text := array_to_string(column_name || path, '.');
-    document text := format('t.%I', column_name);
+    -- The cast is for a column of type json. The planner drops it from one of jsonb.
+    document text := format('(t.%I::jsonb)', column_name);
     -- The field in the spellings of jsonpath, of subscripts, and of -> and ->>.
     item text := '@';
     subscripted text := document;
@@ -3137,6 +3138,28 @@ $$;
 -- The view `codes` reads through this function, because a view alone would run with its owner's rights. Both are inlined.
 CREATE OR REPLACE FUNCTION "ix".current_codes() RETURNS TABLE (id "pg_catalog"."int8", code varbit) LANGUAGE sql STABLE PARALLEL SAFE AS $$
     SELECT c.id, c.code FROM "ix".require_table(), "ix".all_codes() AS c
+$$;
+
+-- The k nearest of the rows that have no code, by true distance. For a query of the index's dimensions, those are the
+-- rows that wait for a sync. For any other query, they are all rows of its dimensions.
+CREATE OR REPLACE FUNCTION "ix".search_uncoded(vector real[], k integer, filter jsonb) RETURNS "ix".hit[]
+LANGUAGE plpgsql STABLE SET jit = off AS $$
+DECLARE
+    g "ix".generations := "ix".current_generation();
+    request "ix".request;
+BEGIN
+    IF cardinality(vector) IS DISTINCT FROM g.dimensions THEN
+        g.dimensions := cardinality(vector);
+    ELSIF g.settled THEN
+        RETURN '{}';
+    ELSIF g.slot IS NOT NULL THEN
+        request.ids := ARRAY(SELECT p.id FROM "ix".pending_a AS p WHERE g.slot = 'a' UNION ALL SELECT p.id FROM "ix".pending_b AS p WHERE g.slot = 'b');
+    END IF;
+    request.vector := vector;
+    request.filter := filter;
+    request.rerank := true;
+    RETURN CASE WHEN cardinality(request.ids) = 0 THEN '{}' ELSE "ix".scan(request, k, NULL, g) END;
+END
 $$;
 
 -- Pages after the first.
@@ -4941,7 +4964,7 @@ JOIN (VALUES
         length_of, stretch, negative_half_dot, turned_width, frame_*, planned_frame_*, may_estimate, estimates, needs_more, estimate_near_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
         reranked, whole_distance, scan, candidate_count, first_hits, page,
-        answer, exact_answer,
+        answer, exact_answer, search_uncoded,
         listed_ids, is_plain_request, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
         given_type, is_usual, filtered_rows, is_indexed, filter_statements,
         keys_of, comparison, filter_pattern, filter_column, filter_columns, flattened, array_condition, column_conditions,
