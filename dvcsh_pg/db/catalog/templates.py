@@ -1,7 +1,7 @@
 """Renders the files of the top-level `sql` folder. Its README says how they are written."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, MutableMapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -94,15 +94,22 @@ def _array(values: Iterable[Any]) -> str:
     return "{" + ", ".join(map(str, values)) + "}"
 
 
+class _Environment(jinja2.Environment):
+    def make_globals(self, d: MutableMapping[str, Any] | None) -> MutableMapping[str, Any]:
+        """Every rendering copies these. Jinja's own ChainMap makes that half of the cost of a short statement."""
+        return {**self.globals, **(d or {})}
+
+
 @cache
 def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
+    environment = _Environment(
         loader=jinja2.FunctionLoader(_source),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        cache_size=-1,
     )
     environment.filters.update(
         ident=inert_ident, quoted=ident, literal=literal, own=_own, own_name=_own_name, array=_array

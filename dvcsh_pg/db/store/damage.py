@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import lru_cache
 
 from ...errors import Error
 from ..catalog.definition import Definition, Source, names_of
@@ -48,10 +49,9 @@ def altered_objects(definition: Definition, source: Source) -> Operation[list[st
     # Only a rebuild adds the functions that need pgvector, so an index may lack them although it is installed.
     in_use = yield from value(definition.sql("schema.pgvector_in_use"))
     scripts = (yield from scripts_for(definition, source)) if in_use else Scripts(definition, source, None)
-    renewable = _names_in(scripts.functions() + scripts.codes_view(None), definition)
-    gone = _names_in(scripts.whole(), definition) - present
-    if gone - renewable:
-        return [f"The index has lost {_some(gone - renewable)}. {MAKE_AGAIN}"]
+    gone = _names_made_by(scripts) - present
+    if gone and (beyond_renewal := gone - _names_in(scripts.functions() + scripts.codes_view(None), definition)):
+        return [f"The index has lost {_some(beyond_renewal)}. {MAKE_AGAIN}"]
     columns = [*Places.of(definition).columns, *definition.copy_columns]
     with damage_explained(definition.name):
         for slot in SLOTS:
@@ -61,6 +61,12 @@ def altered_objects(definition: Definition, source: Source) -> Operation[list[st
     if additions := (yield Query(definition.sql("status.additions"))):
         return [f"The index's tables may refuse rows. Run the following, and then sync: {_script(additions)}"]
     return []
+
+
+@lru_cache(64)
+def _names_made_by(scripts: Scripts) -> Counter[str]:
+    """Rendering the DDL takes longer than all else in the status of a small index."""
+    return _names_in(scripts.whole(), scripts.definition)
 
 
 def _names_in(ddl: str, definition: Definition) -> Counter[str]:

@@ -24,6 +24,10 @@ class Scripts:
     source: Source
     pgvector: str | None
 
+    def __hash__(self) -> int:
+        """The fields hold lists, which have no hash. Equality still compares them all."""
+        return hash(self.definition.name)
+
     def whole(self, n_bits: int | None = None) -> str:
         """Everything, for a new index. `n_bits` is the width of its first codes, if a build is under way."""
         coordinates = self.definition.coordinates
