@@ -2,9 +2,12 @@
 {% set scoped = "narrowing.copy_1" if index.scope else "false" %}
 
 -- The best `n` of the matching rows in `cells`, or in all cells if that is NULL, and the number of those rows.
+{% if index.scope %}
+-- Before PostgreSQL 17, the planner would read the whole scope of a small table rather than look up each cell in it.
+{% endif %}
 CREATE OR REPLACE FUNCTION ix.read_narrowed_x(
     code varbit, weights varbit, radius integer, narrowing ix.narrowing, cells integer[], n bigint, OUT hits ix.hit[], OUT matches bigint
-) LANGUAGE plpgsql STABLE AS $$
+) LANGUAGE plpgsql STABLE{{ " SET cpu_index_tuple_cost = 0.1" if index.scope }} AS $$
 #variable_conflict use_variable
 DECLARE
 {% include "search/weights.sql" %}

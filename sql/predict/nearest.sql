@@ -9,7 +9,8 @@ DECLARE
     rerank boolean;
     exact boolean := false;
     candidates integer;
-    after_id leave_out%TYPE;
+    {# A type's name would not follow a move of its schema, but PostgreSQL 14 has no %TYPE for a composite variable. #}
+    after_id {{ key if index.key.composite else "leave_out%TYPE" }};
     after_distance float8;
     hits ix.hit[];
 BEGIN

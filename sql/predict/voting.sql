@@ -10,6 +10,9 @@ DECLARE
     hits ix.hit[];
     voters ix.voter[];
     labelled jsonb;
+    {% if index.coordinates %}
+    is_comparable boolean;
+    {% endif %}
 BEGIN
     -- A scan of the table costs the same at any depth, so it goes straight to the labelled rows.
     WHILE g.slot IS NOT NULL AND depth <= {{ votes.DEEPEST }} LOOP
@@ -21,8 +24,12 @@ BEGIN
         reach := depth;
         depth := 3 * depth;
     END LOOP;
+    {% if index.coordinates %}
+    -- PostgreSQL 14 would send the empty array as text[], which a shard cannot compare with an array of its own type.
+    is_comparable := current_setting('server_version_num')::integer >= 150000 OR NOT (ix.filter_column(ix.filter_key(labels.name))).stands_in;
+    {% endif %}
     labelled := jsonb_build_object(ix.filter_key(labels.name),
-        CASE WHEN labels.several THEN '{"ne": "{}"}' ELSE '{"is_null": false}' END::jsonb
+        CASE WHEN labels.several{{ " AND is_comparable" if index.coordinates }} THEN '{"ne": "{}"}' ELSE '{"is_null": false}' END::jsonb
         {%- if index.label_path %} || jsonb_build_object('path', ARRAY[{{ index.label_path | map("literal") | join(", ") }}]){% endif %});
     -- With ||, the caller's own condition on that column would replace this one.
     filter := CASE WHEN jsonb_typeof(filter) <> 'object' THEN filter

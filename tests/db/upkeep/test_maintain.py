@@ -1,6 +1,9 @@
 import asyncio
+import time
+from functools import cache
 
 import numpy as np
+import oracle
 import pytest
 from live_table import before_state, generations
 from pooler import pgbouncer
@@ -11,6 +14,7 @@ from dvcsh_pg.db.build import recipes, training
 from dvcsh_pg.db.upkeep import judgement, rules
 from dvcsh_pg.errors import RebuildRejected
 
+pytestmark = pytest.mark.usefixtures("brief_training", "brief_calibration")
 once = pytest.mark.no_pgvector
 
 
@@ -23,9 +27,18 @@ def digest(db):
     return db.execute("SELECT model ->> 'digest' FROM ix.generations WHERE state = 'current'")
 
 
+@cache
 def given_model():
     labels = np.arange(300) % 6
     return dv.DVCSH(n_bits=32, n_hidden=16, random_state=0).fit(rows_of(labels), labels)
+
+
+def await_statistics(db):
+    """PostgreSQL 14 sends a session's counts at most twice a second, and shows them up to half a second later."""
+    if db.execute("SELECT current_setting('server_version_num')::int < 150000")[0][0]:
+        for _ in range(2):
+            time.sleep(0.6)
+            db.execute("SELECT")
 
 
 def rows_read(db):
@@ -34,8 +47,10 @@ def rows_read(db):
         "SELECT sum(pg_stat_get_tuples_returned(oid) + pg_stat_get_xact_tuples_returned(oid)) FROM pg_class "
         "WHERE relname ~ '^(tickets|codes_)'"
     )
+    await_statistics(db)
     [(before,)] = db.execute(count)
     assert not db.index("ix").maintain()
+    await_statistics(db)
     return db.execute(count)[0][0] - before
 
 
@@ -167,6 +182,7 @@ def test_a_large_table_is_judged_by_a_sample(db, tickets):
 def test_a_few_labels_in_a_large_table_are_counted_only_after_writes(db, tickets):
     index = tickets.add(120).add(12_000, labelled=False).index(model=given_model())
     db.execute("UPDATE tickets SET label = 6 + id % 6 WHERE id BETWEEN 5000 AND 5035")
+    await_statistics(db)
     [advice] = index.maintain().advice
     assert "6 classes that the model hardly knows, on 36 rows" in advice and index.status().advice == [advice]
     assert rows_read(db) < 10_000 and index.maintain().advice == [advice]
@@ -256,17 +272,19 @@ def test_it_tells_of_damage_as_status_does(db, tickets):
 
 
 @pytest.mark.pgvector
-def test_it_rebuilds_once_pgvector_is_dropped(tickets, session, superuser_dsn):
+def test_it_rebuilds_once_pgvector_is_dropped(db, tickets, session, superuser_dsn):
+    if oracle.pgvector_version(db) < (0, 7):
+        pytest.skip("This pgvector is too old to hold the weights.")
     index = tickets.add(200).index(model="itq", n_bits=16)
     session(to=superuser_dsn).execute("DROP EXTENSION vector CASCADE")
     done = index.maintain()
     assert done.actions and not done.advice and index.verify().ok
 
 
-def test_it_syncs_and_repairs(db, tickets, with_pgvector):
+def test_it_syncs_and_repairs(db, tickets):
     index = tickets.add(3000).index(model=given_model())
     db.execute("UPDATE tickets SET embedding[1] = 0 WHERE id < 3")
-    settles(index, *[] if with_pgvector else ["sync"])
+    settles(index, *[] if oracle.pgvector_version(db) >= (0, 7) else ["sync"])
     db.execute("TRUNCATE ix.codes_a")
     settles(index, "sync")
 
