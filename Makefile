@@ -1,20 +1,29 @@
 PYTHON ?= python3
 BIN := .venv/bin
+WORKERS ?= 2
+
+# The tests of a file share their fixtures, so each file stays with one worker. The workers fill the cores, and threads
+# of BLAS would only contend for them.
+ONE_THREAD := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1
+IN_PARALLEL := --numprocesses $(WORKERS) --dist loadfile
 
 # The core tests use every library that we declare. These others are long, and mostly exercise our own SQL.
 NOT_CORE := tests/test_docs.py tests/db/live tests/db/shards \
 	$(filter-out %/test_exact_search.py %/test_filters.py, $(wildcard tests/db/search/test_*.py))
 
-.PHONY: demo test test-lowest test-tools lint
+.PHONY: demo test test-long test-lowest test-tools lint
 
 demo: .venv/package.installed
 	$(BIN)/dvcsh demo
 
 test: .venv/dev.installed
-	$(BIN)/pytest $(ARGS)
+	$(ONE_THREAD) $(BIN)/pytest $(IN_PARALLEL) -m 'not long and not tools' $(ARGS)
+
+test-long: .venv/dev.installed
+	$(ONE_THREAD) $(BIN)/pytest $(IN_PARALLEL) -m 'long and not tools' $(ARGS)
 
 test-lowest: .venv-lowest/dev.installed
-	.venv-lowest/bin/pytest $(NOT_CORE:%=--ignore=%) $(ARGS)
+	$(ONE_THREAD) .venv-lowest/bin/pytest $(IN_PARALLEL) $(NOT_CORE:%=--ignore=%) $(ARGS)
 
 test-tools: .venv/dev-tools.installed
 	$(BIN)/pytest -m tools $(ARGS)

@@ -6,6 +6,7 @@ from contextlib import ExitStack
 import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from selection import further_runs, is_ruled_out, wants_pgvector
 from servers import Cluster
 
 import dvcsh_pg as dv
@@ -17,8 +18,6 @@ def pytest_configure(config):
     # With a developer's own settings, LangChain would send a trace of each retrieval to LangSmith.
     for name in [name for name in os.environ if name.startswith(("LANGSMITH_", "LANGCHAIN_"))]:
         del os.environ[name]
-    config.addinivalue_line("markers", "pgvector: run only in a database that has pgvector")
-    config.addinivalue_line("markers", "no_pgvector: run only in a database without pgvector")
     config.stash[CLUSTER] = Cluster()
     config.add_cleanup(config.stash[CLUSTER].close)
 
@@ -28,19 +27,15 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("with_pgvector", [True, False], ids=["pgvector", "plain"])
 
 
-@pytest.hookimpl(trylast=True)
+@pytest.hookimpl(wrapper=True)
 def pytest_collection_modifyitems(config, items):
-    """Drop the runs that a marker or the server rules out. This follows -k and -m, so as to start no idle server."""
-
-    def can_run(item):
-        if "with_pgvector" not in getattr(item, "fixturenames", ()):
-            return True
-        if not item.callspec.params["with_pgvector"]:
-            return not item.get_closest_marker("pgvector")
-        return not item.get_closest_marker("no_pgvector") and config.stash[CLUSTER].has_pgvector
-
+    """Drop the runs that a marker or the server rules out. The server is asked after -k and -m, so none starts idly."""
+    items[:] = [item for item in items if not is_ruled_out(item)]
+    for item in further_runs(items):
+        item.add_marker("long")
+    yield
     try:
-        items[:] = filter(can_run, items)
+        items[:] = [item for item in items if not wants_pgvector(item) or config.stash[CLUSTER].has_pgvector]
     except (dv.Error, psycopg.Error) as error:
         raise pytest.UsageError(f"The tests have no database: {error}") from error
 
@@ -100,6 +95,13 @@ def db(dsn):
 
 @pytest.fixture
 def brief_training(monkeypatch):
-    """The default learner takes a fraction of its steps, for tests that train many models on easy rows."""
-    monkeypatch.setattr("dvcsh_pg.learn.ranking._STEPS", 10)
-    monkeypatch.setattr("dvcsh_pg.learn.classifier._STEPS", 200)
+    """The default learner takes a fraction of its steps, for tests that do not judge what it learns."""
+    monkeypatch.setattr("dvcsh_pg.learn.ranking._STEPS", 3)
+    monkeypatch.setattr("dvcsh_pg.learn.classifier._STEPS", 40)
+
+
+@pytest.fixture
+def brief_calibration(monkeypatch):
+    """A build tries only a few predictions, for tests that do not judge `predict` or `novelty`."""
+    monkeypatch.setattr("dvcsh_pg.db.build.calibrating._FEWEST_ROWS", 4)
+    monkeypatch.setattr("dvcsh_pg.db.build.calibrating._TRIED_SHARE", 0)

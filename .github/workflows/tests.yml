@@ -23,7 +23,7 @@ jobs:
           python-version: ${{ matrix.python }}
       # With an engine, the tests start PostgreSQL through testcontainers.
       - run: docker info
-      - run: make lint test
+      - run: make lint test test-long
 
   lowest:
     runs-on: ubuntu-latest
