@@ -3,6 +3,7 @@
 import os
 import secrets
 import tempfile
+import time
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -28,6 +29,11 @@ def unique_name():
     return f"dvcsh_test_{secrets.token_hex(6)}"
 
 
+def quick_strategy(connection):
+    """For CREATE DATABASE. Copying files is several times as fast as logging every page, the default since 15."""
+    return "STRATEGY FILE_COPY" if connection.info.server_version >= 150000 else ""
+
+
 class Cluster:
     """Starts its server on first use. `close` removes all that it made."""
 
@@ -45,7 +51,8 @@ class Cluster:
         if not os.environ.get("DVCSH_POSTGRES") and docker_answers():
             from testcontainers.postgres import PostgresContainer
 
-            container = PostgresContainer("pgvector/pgvector:pg18", driver=None)
+            command = "postgres" + "".join(f" -c {name}=off" for name in NOT_DURABLE)
+            container = PostgresContainer("pgvector/pgvector:pg18", driver=None).with_command(command)
             return self._cleanup.enter_context(container).get_connection_url()
         folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dvcsh-tests-"))
         return self._cleanup.enter_context(Server(folder, settings=NOT_DURABLE)).dsn
@@ -77,12 +84,14 @@ class Cluster:
     @contextmanager
     def database(self, template):
         name = unique_name()
-        # Copying files is several times as fast as logging every page, which became the default in 15.
-        strategy = "STRATEGY FILE_COPY" if self.admin.info.server_version >= 150000 else ""
-        self.admin.execute(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING 'UTF8' {strategy}")
+        self.admin.execute(f"CREATE DATABASE {name} TEMPLATE {template} ENCODING 'UTF8' {quick_strategy(self.admin)}")
         try:
             yield name
         finally:
+            # DROP DATABASE sleeps a tenth of a second if it finds a session that is still on its way out.
+            ending = "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s"
+            while self.admin.execute(f"{ending} AND backend_type = 'client backend'", [name]).fetchall():
+                time.sleep(0.002)
             self.admin.execute(f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
 
     @cached_property

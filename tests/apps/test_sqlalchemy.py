@@ -15,6 +15,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 import dvcsh_pg as dv
 from dvcsh_pg.sqlalchemy import Code, SearchIndex, alembic_options
 
+pytestmark = pytest.mark.usefixtures("brief_training")
 X = np.random.default_rng(0).normal(size=(300, 12)).astype(np.float32)
 DRIVERS = ["psycopg", "psycopg_async", "asyncpg"]
 
@@ -212,7 +213,7 @@ def test_codes_and_composite_keys(db, driver):
 
 
 @pytest.mark.no_pgvector
-def test_predictions_give_what_the_client_gives(db, brief_training):
+def test_predictions_give_what_the_client_gives(db):
     db.ingest("items", X, labels=X[:, :3].argmax(axis=1), columns={"shop": np.arange(len(X)) % 2})
     index = db.create_index("labelled", table="items", vector="embedding", labels="label", n_bits=16)
     items, query = SearchIndex(index.name, Item), X[0] + X[1]

@@ -14,6 +14,7 @@ from oracle import pgvector_version
 
 import dvcsh_pg as dv
 
+pytestmark = pytest.mark.usefixtures("brief_training")
 TABLE = "CREATE TABLE t (id bigint PRIMARY KEY, v real[], w real[], label text)"
 ROWS = "INSERT INTO t SELECT n, ARRAY[1, n, n % 3], NULL, n % 2 FROM generate_series(1, 30) AS n"
 ARGUMENTS = {"table": "t", "vector": "v", "labels": "label"}
@@ -125,6 +126,7 @@ def test_alembic(db, dsn):
     "schema", ["CREATE SCHEMA ix AUTHORIZATION {}", "CREATE SCHEMA ix; GRANT ALL ON SCHEMA ix TO {}"]
 )
 @pytest.mark.parametrize("way", ["create_index", "script"])
+@pytest.mark.no_pgvector
 def test_a_schema_made_beforehand_for_a_role_that_cannot_create_one(superuser_dsn, make_role, schema, way):
     (role, role_dsn), (reader, reader_dsn) = make_role(), make_role()
     owns = "AUTHORIZATION" in schema

@@ -15,6 +15,7 @@ import dvcsh_pg as dv
 from dvcsh_pg.db.workers import Workers
 from dvcsh_pg.files import load_parts
 
+pytestmark = pytest.mark.usefixtures("brief_calibration")
 X, Y = oracle.labelled_vectors(6000)
 
 
@@ -31,7 +32,7 @@ def client():
 
 @pytest.fixture(scope="module")
 def model():
-    return dv.DVCSH(n_bits=64, random_state=0).fit(X[:500], Y[:500])
+    return dv.DVCSH(n_bits=64, n_hidden=16, random_state=0).fit(X[:500], Y[:500])
 
 
 def codes_of(db, name):

@@ -101,6 +101,7 @@ def test_rebuilds_pass_a_dump_that_holds_every_table(db, index, session, hasty):
     assert generations(db) == ["current"]
 
 
+@pytest.mark.tools
 def test_behind_a_pooler_the_later_of_two_builds_wins(db, items, index, dsn, monkeypatch):
     with pgbouncer(dsn) as pooled, dv.connect(pooled) as first, dv.connect(pooled) as second:
         for seed, state in ((1, "ready"), (3, "current")):

@@ -204,6 +204,7 @@ def test_a_session_that_reads_only_whole_xml_documents(db):
     check_copies(db, index, "note")
 
 
+@pytest.mark.no_pgvector
 def test_arguments(db):
     items = priced(db, create=f"CREATE TYPE pair AS (a int); {TABLE[:-1]}, doc json, tags text[], pairs pair[])")
     for wrong, message in (

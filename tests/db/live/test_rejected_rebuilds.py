@@ -13,7 +13,7 @@ from dvcsh_pg.cli import main
 from dvcsh_pg.db.build import assembly
 from dvcsh_pg.layers import Layer
 
-pytestmark = [pytest.mark.no_pgvector, pytest.mark.usefixtures("brief_training")]
+pytestmark = [pytest.mark.no_pgvector, pytest.mark.usefixtures("brief_training", "brief_calibration")]
 
 X, y = labelled_vectors(1200, spread=0.9)
 

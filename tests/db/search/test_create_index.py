@@ -8,6 +8,7 @@ from search_checks import keys
 import dvcsh_pg as dv
 from dvcsh_pg.layers import Layer
 
+pytestmark = pytest.mark.usefixtures("brief_training")
 X = oracle.labelled_vectors(60, 4)[0].astype(np.float16).astype(np.float32)
 OBJECTS = """
     SELECT nspname::text FROM pg_namespace WHERE nspname !~ '^pg_' UNION ALL SELECT relname FROM pg_class
@@ -120,11 +121,13 @@ def test_a_table_with_no_vectors_gets_an_untrained_index(site, change):
 
 
 @pytest.mark.parametrize("key", ["", "NOT NULL", "UNIQUE"])
+@pytest.mark.no_pgvector
 def test_a_table_with_no_usable_key(site, key):
     table = make_table(site, key=key)
     check_refused(site.db, f"{table}.* has no usable key", table=table, vector="v")
 
 
+@pytest.mark.no_pgvector
 def test_the_name_of_an_index_stays_taken(site):
     learned = site.labelled
     check_refused(site.db, "already taken by an index", learned.name, table=make_table(site), vector="v")
@@ -132,6 +135,7 @@ def test_the_name_of_an_index_stays_taken(site):
 
 
 @pytest.mark.parametrize(("value", "cause"), [("'0g'", "key 2 .*hexadecimal"), ("'0ff'", "key 2 .*8 bits, got 12")])
+@pytest.mark.no_pgvector
 def test_a_bad_code_is_named_by_its_key(site, value, cause):
     table = site.new_name()
     site.db.execute(f"CREATE TABLE {table} (id serial PRIMARY KEY, hash text)")
@@ -139,6 +143,7 @@ def test_a_bad_code_is_named_by_its_key(site, value, cause):
     check_refused(site.db, cause, table=table, code="hash")
 
 
+@pytest.mark.no_pgvector
 def test_codes_wider_than_the_limit(site):
     table = site.new_name()
     site.db.execute(f"CREATE TABLE {table} (id serial PRIMARY KEY, hash varbit)")

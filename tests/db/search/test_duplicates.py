@@ -123,6 +123,7 @@ def test_the_callers_connection_stays_usable_between_pairs(site, autocommit):
         assert connection.execute("SELECT name FROM pg_cursors WHERE name <> ''").fetchall() == []
 
 
+@pytest.mark.no_pgvector
 def test_keys_of_several_columns(site):
     table = site.new_name()
     site.db.execute(f"CREATE TABLE {table} (shelf text, place int, code bit(4), PRIMARY KEY (shelf, place))")

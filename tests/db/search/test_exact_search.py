@@ -162,6 +162,7 @@ def test_bigint_codes_keep_all_64_bits(site):
         index.refuses("64 bits", "knn", query, 4)
 
 
+@pytest.mark.no_pgvector
 def test_hex_codes_keep_leading_zeros_in_either_case(site):
     index = own_codes(site, "text", ["00f", "00F", "f00", "000", "010"])
     for query in ("00f", "00F", "000000001111"):
@@ -172,6 +173,7 @@ def test_hex_codes_keep_leading_zeros_in_either_case(site):
     index.refuses("hex", "knn", "00g", 5)
 
 
+@pytest.mark.no_pgvector
 def test_bytea_codes(site):
     index = own_codes(site, "bytea", [r"\x0001", r"\x8001", r"\xffff"])
     expected = [(1, 0), (2, 1), (3, 15)]
@@ -182,6 +184,7 @@ def test_bytea_codes(site):
 
 
 @pytest.mark.parametrize("column_type", ["bigint", "bytea", "text", "bit(64)"])
+@pytest.mark.no_pgvector
 def test_text_means_the_same_code_in_python_and_sql(site, column_type):
     numbers = [0x1234567890123456, 1234567890123456, 0x1234567890123E45, 0xB000000000000001, 7]
     form = {"bytea": "\\x{:016x}", "text": "{:016x}", "bit(64)": "{:064b}"}.get(column_type)
@@ -201,6 +204,7 @@ def test_text_means_the_same_code_in_python_and_sql(site, column_type):
         index.refuses("hex or decimal", "knn", "1234567890123456", 1)
 
 
+@pytest.mark.no_pgvector
 def test_ties_between_text_keys_break_by_code_point(site):
     table, ids = site.new_name(), ["b", "B", "a", "é", "Z", "_", "10", "9"]
     site.db.ingest(table, codes=np.zeros((8, 1), np.uint8), ids=ids)

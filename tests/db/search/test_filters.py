@@ -125,6 +125,7 @@ def shop(site):
     ],
     ids=str,
 )
+@pytest.mark.no_pgvector
 def test_operators_and_column_types(shop, where, expected):
     assert keys(shop.knn(ZERO, 10, where=where)) == expected
 
@@ -148,6 +149,7 @@ def test_operators_and_column_types(shop, where, expected):
     ],
     ids=str,
 )
+@pytest.mark.no_pgvector
 def test_python_and_numpy_values(shop, where):
     assert keys(shop.index.knn(ZERO, where=where)) == [2]
 
@@ -173,6 +175,7 @@ def test_python_and_numpy_values(shop, where):
     ],
     ids=str,
 )
+@pytest.mark.no_pgvector
 def test_a_wrong_filter_is_an_error(shop, where, cause):
     shop.refuses(cause, "knn", ZERO, 10, where=where)
     shop.refuses(cause, "within", ZERO, 0, where=where)
@@ -203,15 +206,18 @@ def test_a_wrong_filter_is_an_error_in_every_search(learned):
         {"ids": ["one"]},
     ],
 )
+@pytest.mark.no_pgvector
 def test_bad_python_values_are_errors(shop, narrowing):
     with pytest.raises(dv.InputError):
         shop.index.knn(ZERO, **narrowing)
 
 
+@pytest.mark.no_pgvector
 def test_a_null_among_the_ids_is_an_error(shop):
     shop.refuses("null", "knn", ZERO, 10, ids=[1, None])
 
 
+@pytest.mark.no_pgvector
 def test_names_and_values_stay_text(site):
     table = site.new_name()
     site.db.ingest(table, codes=np.zeros((len(AWKWARD), 1), np.uint8), columns=dict.fromkeys(AWKWARD, AWKWARD))
@@ -224,6 +230,7 @@ def test_names_and_values_stay_text(site):
         index.refuses("does not have", "knn", ZERO, 20, where={text + "x": 1})
 
 
+@pytest.mark.no_pgvector
 def test_awkward_keys_stay_text(site):
     table, ids = site.new_name(), [*AWKWARD, "NULL", "", " "]
     site.db.ingest(table, codes=np.zeros((len(ids), 1), np.uint8), ids=ids)

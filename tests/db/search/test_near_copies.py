@@ -2,6 +2,8 @@ import numpy as np
 import oracle
 import pytest
 
+pytestmark = pytest.mark.usefixtures("brief_calibration")
+
 
 @pytest.mark.no_pgvector
 @pytest.mark.parametrize("metric", ["cosine", "l2"])
@@ -18,6 +20,7 @@ def test_near_copies_in_the_table_do_not_make_the_defaults_too_low(db, metric):
     assert np.mean(found) >= 9
 
 
+@pytest.mark.no_pgvector
 def test_with_labels_near_copies_do_not_make_the_defaults_too_high(db):
     rng = np.random.default_rng(0)
     X, y = oracle.labelled_vectors(3000, spread=1.5)

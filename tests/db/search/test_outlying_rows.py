@@ -6,6 +6,7 @@ import pytest
 
 import dvcsh_pg as dv
 
+pytestmark = pytest.mark.usefixtures("brief_calibration")
 X, y = oracle.labelled_vectors(2200, 24, classes=20, spread=0.9)
 ROWS, LABELS, QUERIES, QUERY_LABELS = X[:2000], y[:2000], X[2000:], y[2000:]
 

@@ -7,6 +7,7 @@ from oracle import hamming, ranked
 
 from dvcsh_pg.db.layouts import tree
 
+pytestmark = pytest.mark.usefixtures("brief_calibration")
 LEVELS = {1: 64, 2: 5, 3: 3}
 
 

@@ -8,7 +8,7 @@ from oracle import hamming, ranked, true_distances
 import dvcsh_pg as dv
 from dvcsh_pg.db.layouts import tree
 
-pytestmark = pytest.mark.pgvector
+pytestmark = [pytest.mark.pgvector, pytest.mark.usefixtures("brief_calibration")]
 
 ROWS = 4000
 

@@ -168,7 +168,9 @@ def test_bad_options_are_refused(learned, name, value):
     learned.refuses(cause, "neighbors", 0, **{name: value})
 
 
+@pytest.mark.usefixtures("brief_training")
 @pytest.mark.parametrize("method", dv.METHODS)
+@pytest.mark.pgvector
 def test_every_method_can_back_an_index(site, method):
     X, y = oracle.labelled_vectors(150, classes=3)
     index = site.of_vectors(X, y, labels="label", model=method, n_bits=12)

@@ -15,6 +15,8 @@ from spread import QUERIES, deal_vectors, sharded_index
 import dvcsh_pg as dv
 from dvcsh_pg.db.search.filters import filter_json
 
+pytestmark = pytest.mark.usefixtures("brief_calibration")
+
 
 def test_filters_match_what_postgresql_matches(nodes, shards):
     with ExitStack() as stack:

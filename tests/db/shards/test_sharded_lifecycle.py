@@ -14,6 +14,7 @@ from spread import LOTS, QUERIES, ROWS, X, Y, deal_vectors, sharded_index
 
 import dvcsh_pg as dv
 
+pytestmark = pytest.mark.usefixtures("brief_calibration")
 MODEL = dv.METHODS["lsh"](n_bits=32, random_state=0).fit(X).encoder_
 
 
@@ -91,7 +92,7 @@ def test_a_rebuild_changes_no_schema_and_a_schema_alone_can_be_rebuilt(nodes, he
     assert [schema_of(node) for node in nodes[:3]] == before
 
     copy = f"{nodes[0].database}_2"
-    nodes[0].run(f"CREATE DATABASE {copy} OWNER owner", user="postgres")
+    nodes[0].run(f"CREATE DATABASE {copy} OWNER owner TEMPLATE template0", user="postgres")
     # The dump holds passwords, and another test looks for those in this server's log.
     unlogged = make_conninfo(nodes[0].dsn("postgres"), dbname=copy, options="-c log_statement=none")
     psql = [nodes[0].server.bin / "psql", "-qX", "-v", "ON_ERROR_STOP=1", unlogged]

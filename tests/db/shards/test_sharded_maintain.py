@@ -1,7 +1,10 @@
 import numpy as np
+import pytest
 from spread import LOTS, ROWS, X, Y, sharded_index
 
 import dvcsh_pg as dv
+
+pytestmark = pytest.mark.usefixtures("brief_calibration")
 
 
 def kinds(results):

@@ -10,6 +10,8 @@ from spread import LOTS, QUERIES, ROWS, X, Y, deal_vectors, sharded_index, store
 
 import dvcsh_pg as dv
 
+pytestmark = pytest.mark.usefixtures("brief_calibration")
+
 
 def test_searches_equal_the_oracle(head, shards):
     deal_vectors(shards)

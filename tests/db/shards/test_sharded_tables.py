@@ -14,6 +14,7 @@ from spread import QUERIES, ROWS, X, deal_vectors, sharded_index
 import dvcsh_pg as dv
 from dvcsh_pg.db.shards.coordinator import with_given_hosts
 
+pytestmark = pytest.mark.usefixtures("brief_calibration")
 CODES = oracle.clustered_codes(300, 64)
 CODES[:40] = CODES[0]
 DAY = datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)
@@ -156,7 +157,7 @@ def test_a_restored_coordinator_gives_the_same_answers(nodes, head, shards):
     index = head.create_index("ix", table="files", code="hash", shards=[shard.dsn() for shard in shards[:2]])
     before, programs, copy = index.neighbors(50, where={"id": {"gt": 4}}), nodes[0].server.bin, f"{nodes[0].database}_2"
     dump = subprocess.check_output([programs / "pg_dump", nodes[0].dsn("postgres")])
-    nodes[0].run(f"CREATE DATABASE {copy} OWNER owner", user="postgres")
+    nodes[0].run(f"CREATE DATABASE {copy} OWNER owner TEMPLATE template0", user="postgres")
     # The dump holds passwords, and another test looks for those in this server's log.
     unlogged = make_conninfo(nodes[0].dsn("postgres"), dbname=copy, options="-c log_statement=none")
     subprocess.run([programs / "psql", "-qX", "-v", "ON_ERROR_STOP=1", unlogged], input=dump, check=True)

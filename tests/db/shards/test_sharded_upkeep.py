@@ -18,6 +18,8 @@ from dvcsh_pg.db.build import assembly
 from dvcsh_pg.db.build.filling import Filling
 from dvcsh_pg.db.client.steps import Sleep
 
+pytestmark = pytest.mark.usefixtures("brief_calibration")
+
 
 def assert_exact(index, shards, keep=True):
     ids, codes = stored_codes(shards)
@@ -100,7 +102,7 @@ def test_a_rebuild_cut_off_after_the_switch_is_finished_later(head, shards, monk
     assert head.execute("SELECT state FROM ix.generations") == [("current",)]
 
 
-def test_a_rejected_rebuild_reaches_no_shard(head, shards, monkeypatch, brief_training):
+def test_a_rejected_rebuild_reaches_no_shard(head, shards, monkeypatch):
     deal_vectors(shards)
     index = sharded_index(head, shards, model=dv.DVCSH(32, normalize=False, n_hidden=16, random_state=0))
     misled_training(monkeypatch)

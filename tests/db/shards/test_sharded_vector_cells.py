@@ -5,6 +5,8 @@ import oracle
 import pytest
 from spread import LOTS, QUERIES, ROWS, X, deal_vectors, sharded_index, stored_codes
 
+pytestmark = pytest.mark.usefixtures("brief_calibration")
+
 
 def recall(index, keep, **options):
     best = (
