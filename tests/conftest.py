@@ -95,7 +95,14 @@ def db(dsn):
 
 @pytest.fixture
 def brief_training(monkeypatch):
-    """The default learner takes a fraction of its steps, for tests that do not judge what it learns."""
+    """The default learner takes a fraction of its steps, for tests that train many models on easy rows."""
+    monkeypatch.setattr("dvcsh_pg.learn.ranking._STEPS", 10)
+    monkeypatch.setattr("dvcsh_pg.learn.classifier._STEPS", 200)
+
+
+@pytest.fixture
+def token_training(monkeypatch):
+    """It takes hardly any, for tests that need a model and do not judge it."""
     monkeypatch.setattr("dvcsh_pg.learn.ranking._STEPS", 3)
     monkeypatch.setattr("dvcsh_pg.learn.classifier._STEPS", 40)
 

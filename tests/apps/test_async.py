@@ -12,7 +12,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 import dvcsh_pg as dv
 from dvcsh_pg.db.client.async_connections import MAX_OWN_OPERATIONS
 
-pytestmark = [pytest.mark.no_pgvector, pytest.mark.usefixtures("brief_training")]
+pytestmark = [pytest.mark.no_pgvector, pytest.mark.usefixtures("token_training")]
 
 X = np.random.default_rng(0).normal(size=(200, 12)).astype(np.float32)
 KINDS = ["dsn", "connection", "pool", "engine"]

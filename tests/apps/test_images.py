@@ -12,7 +12,7 @@ import dvcsh_pg as dv
 from dvcsh_pg.cli import main
 from dvcsh_pg.images import Collection, index_folder, page, pictures
 
-pytestmark = [pytest.mark.no_pgvector, pytest.mark.usefixtures("brief_training")]
+pytestmark = [pytest.mark.no_pgvector, pytest.mark.usefixtures("token_training")]
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 import dvcsh_pg as dv
 from dvcsh_pg.sqlalchemy import Code, SearchIndex, alembic_options
 
-pytestmark = pytest.mark.usefixtures("brief_training")
+pytestmark = pytest.mark.usefixtures("token_training")
 X = np.random.default_rng(0).normal(size=(300, 12)).astype(np.float32)
 DRIVERS = ["psycopg", "psycopg_async", "asyncpg"]
 

@@ -15,7 +15,7 @@ import dvcsh_pg as dv
 from dvcsh_pg.cli import main, syncing
 from dvcsh_pg.db.embedded import Server
 
-pytestmark = pytest.mark.usefixtures("brief_training")
+pytestmark = pytest.mark.usefixtures("token_training")
 once = pytest.mark.no_pgvector
 COMMAND = [sys.executable, "-c", "from dvcsh_pg.cli import main; main()"]
 LABELS = np.arange(120) % 3

@@ -14,7 +14,7 @@ from oracle import pgvector_version
 
 import dvcsh_pg as dv
 
-pytestmark = pytest.mark.usefixtures("brief_training")
+pytestmark = pytest.mark.usefixtures("token_training")
 TABLE = "CREATE TABLE t (id bigint PRIMARY KEY, v real[], w real[], label text)"
 ROWS = "INSERT INTO t SELECT n, ARRAY[1, n, n % 3], NULL, n % 2 FROM generate_series(1, 30) AS n"
 ARGUMENTS = {"table": "t", "vector": "v", "labels": "label"}

@@ -12,7 +12,7 @@ from psycopg import sql
 
 import dvcsh_pg as dv
 
-pytestmark = pytest.mark.usefixtures("brief_training")
+pytestmark = pytest.mark.usefixtures("token_training")
 once = pytest.mark.no_pgvector
 ROWS = 400
 # Class 6 is in no table.

@@ -10,7 +10,7 @@ from schema_checks import check_objects
 
 from dvcsh_pg.db.catalog import templates
 
-pytestmark = pytest.mark.usefixtures("brief_training")
+pytestmark = pytest.mark.usefixtures("token_training")
 EXPECTED = Path(__file__).parent / "expected" / "index.sql"
 KINDS = [
     ("(id bigint PRIMARY KEY, v real[], label int)", {"vector": "v", "labels": "label"}),

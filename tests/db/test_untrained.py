@@ -13,7 +13,7 @@ from psycopg import sql
 import dvcsh_pg as dv
 from dvcsh_pg.sqlalchemy import SearchIndex
 
-pytestmark = pytest.mark.usefixtures("brief_training")
+pytestmark = pytest.mark.usefixtures("token_training")
 # Every column type holds these values exactly.
 X, Y = oracle.labelled_vectors(130, 8, classes=4)
 X = X.astype(np.float16).astype(np.float32)

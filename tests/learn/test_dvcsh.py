@@ -128,7 +128,7 @@ def test_the_seed_alone_decides_the_codes():
     assert not np.array_equal(small(random_state=1).fit_transform(rows, labels), codes)
 
 
-def test_scikit_learn_conventions(brief_training):
+def test_scikit_learn_conventions(token_training):
     check_estimator(dv.DVCSH(8, n_hidden=8), on_skip=None)
     assert TASK.score(TASK.fit(make_pipeline(StandardScaler(), small()))).map > 0.85
 

@@ -29,7 +29,7 @@ def test_label_numbers_that_collide(db):
 
 @pytest.mark.no_pgvector
 @pytest.mark.parametrize("tenant", ["NULL::int", "id", "id % 2"])
-def test_scopes_that_give_the_trial_little(db, brief_training, tenant):
+def test_scopes_that_give_the_trial_little(db, token_training, tenant):
     X, y = labelled_vectors(400)
     db.ingest("items", X, ids=range(400), labels=y)
     db.execute(f"ALTER TABLE items ADD tenant int; UPDATE items SET tenant = {tenant}")

@@ -19,7 +19,7 @@ from dvcsh_pg.db.catalog.definition import FORMAT_VERSION
 from dvcsh_pg.db.catalog.templates import SQL_FOLDER, ident
 from dvcsh_pg.db.embedded import Server
 
-pytestmark = pytest.mark.usefixtures("brief_training")
+pytestmark = pytest.mark.usefixtures("token_training")
 WAITING = "SELECT count(*) FROM pg_locks WHERE NOT granted"
 
 

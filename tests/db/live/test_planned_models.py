@@ -9,7 +9,7 @@ import pytest
 
 import dvcsh_pg as dv
 
-pytestmark = [pytest.mark.pgvector, pytest.mark.usefixtures("brief_training")]
+pytestmark = [pytest.mark.pgvector, pytest.mark.usefixtures("token_training")]
 X, LABELS = oracle.labelled_vectors(200)
 
 

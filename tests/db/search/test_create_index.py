@@ -8,7 +8,7 @@ from search_checks import keys
 import dvcsh_pg as dv
 from dvcsh_pg.layers import Layer
 
-pytestmark = pytest.mark.usefixtures("brief_training")
+pytestmark = pytest.mark.usefixtures("token_training")
 X = oracle.labelled_vectors(60, 4)[0].astype(np.float16).astype(np.float32)
 OBJECTS = """
     SELECT nspname::text FROM pg_namespace WHERE nspname !~ '^pg_' UNION ALL SELECT relname FROM pg_class

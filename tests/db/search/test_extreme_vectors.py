@@ -6,7 +6,7 @@ import pytest
 
 import dvcsh_pg as dv
 
-pytestmark = pytest.mark.usefixtures("brief_training", "brief_calibration")
+pytestmark = pytest.mark.usefixtures("token_training", "brief_calibration")
 SCALES = np.repeat([1, 1e20, 1e-25, 1e-21, 1e30, 1e-36], 5)[:, None]
 X = (oracle.labelled_vectors(len(SCALES))[0] * SCALES).astype(np.float32)
 MODEL = dv.DVCSH(n_bits=32, random_state=0).fit(oracle.labelled_vectors(200)[0])

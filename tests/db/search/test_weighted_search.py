@@ -168,7 +168,7 @@ def test_bad_options_are_refused(learned, name, value):
     learned.refuses(cause, "neighbors", 0, **{name: value})
 
 
-@pytest.mark.usefixtures("brief_training")
+@pytest.mark.usefixtures("token_training")
 @pytest.mark.parametrize("method", dv.METHODS)
 @pytest.mark.pgvector
 def test_every_method_can_back_an_index(site, method):

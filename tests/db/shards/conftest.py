@@ -59,7 +59,7 @@ def make_template(server, pgvector, coordinates):
 
 
 @pytest.fixture
-def nodes(shard_servers, brief_training):
+def nodes(shard_servers, token_training):
     """A coordinator and three shards, each a new database. The last shard has no pgvector."""
     name = f"db_{secrets.token_hex(4)}"
     nodes = [Node(server.start(), name) for server in shard_servers]

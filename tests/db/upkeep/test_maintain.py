@@ -14,7 +14,7 @@ from dvcsh_pg.db.build import recipes, training
 from dvcsh_pg.db.upkeep import judgement, rules
 from dvcsh_pg.errors import RebuildRejected
 
-pytestmark = pytest.mark.usefixtures("brief_training", "brief_calibration")
+pytestmark = pytest.mark.usefixtures("token_training", "brief_calibration")
 once = pytest.mark.no_pgvector
 
 
