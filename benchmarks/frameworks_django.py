@@ -45,7 +45,7 @@ def timed(index: dv.Index, rows: SearchQuerySet, queries: list[Any], where: Any,
     keys = [[hit.id for hit in index.search(query, K, where=where)] for query in queries]
     runners: dict[str, Callable[[int], Any]] = {
         "plain": lambda n: index.search(queries[n], K, where=where),
-        "fetch": lambda n: list(rows.filter(condition, pk__in=keys[n]) if where else rows.filter(pk__in=keys[n])),
+        "fetch": lambda n: list(rows.filter(pk__in=keys[n])),
         "search": lambda n: list((rows.filter(condition) if where else rows).search(index.name, queries[n], K)),
     }
     timings = race(runners, range(len(queries)))

@@ -40,9 +40,6 @@ class CreateSearchIndexOp(MigrateOperation):
         """
         operations.invoke(cls(name, table, pgvector_schema, **options))
 
-    def reverse(self) -> "DropSearchIndexOp":
-        return DropSearchIndexOp(self.name)
-
 
 @Operations.register_operation("drop_search_index")
 class DropSearchIndexOp(MigrateOperation):

@@ -1,14 +1,16 @@
 """Runs the client on Django's own connections, and so inside Django's transactions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import psycopg
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 
 from ..db.catalog.tables import TableName
 from ..db.client.connections import Callers, Connections, Loan
 from ..db.database import Database
-from ..errors import InputError
+from ..errors import Error, InputError
 
 
 class Aliased(Connections):
@@ -22,7 +24,10 @@ class Aliased(Connections):
         wrapper = connections[self._alias]
         wrapper.validate_no_broken_transaction()
         wrapper.close_if_health_check_failed()
-        wrapper.ensure_connection()
+        try:
+            wrapper.ensure_connection()
+        except OperationalError as error:
+            raise error.__cause__ or error from None  # psycopg's, as from any other connection of the client's
         if not isinstance(native := wrapper.connection, psycopg.Connection):
             raise InputError(f"Database {self._alias!r} is not PostgreSQL on psycopg 3.")
 
@@ -40,6 +45,18 @@ class Aliased(Connections):
         if "prepare_threshold" not in wrapper.settings_dict["OPTIONS"]:
             session.prepare_anyway()
         return session, give_back
+
+
+@contextmanager
+def djangos_errors(connection: Any) -> Iterator[None]:
+    """A timeout or a lost connection raises what it would in any other query, since applications handle that."""
+    try:
+        yield
+    except Error as error:
+        if not isinstance(error.__cause__, psycopg.OperationalError):
+            raise
+        with connection.wrap_database_errors:
+            raise error.__cause__ from None
 
 
 def connect(using: str = DEFAULT_DB_ALIAS) -> Database:

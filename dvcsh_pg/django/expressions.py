@@ -12,6 +12,7 @@ from django.db import models
 from django.db.models.sql.where import AND, WhereNode
 
 from ..errors import InputError
+from .connections import djangos_errors
 from .searching import Found, Search
 
 # Up to this many hits, looking through them for each row takes less time than planning a map of them.
@@ -39,20 +40,21 @@ class _OfSearch(models.Expression):
                     "A search's distance can be used only in the query that holds the search.",
                     hint="Evaluate the search first, and use the distances of its rows.",
                 )
-            runs[self.search] = self.search.run(compiler, [part for part in beside if not _needs_hits(part)])
+            with djangos_errors(compiler.connection):
+                runs[self.search] = self.search.run(compiler, [part for part in beside if not _needs_hits(part)])
         return runs[self.search]
 
 
 class IsHit(_OfSearch):
     output_field = models.BooleanField()
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[str]]:
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[()]]:
         found = self._found(compiler)
         if not found.distances:
             raise EmptyResultSet
         if len(found.columns) == 1:
-            return f"{found.columns[0]} = ANY ({found.arrays})", []
-        return f"({', '.join(found.columns)}) IN (SELECT * FROM unnest({found.arrays}))", []
+            return f"{found.columns[0]} = ANY ({found.arrays})", ()
+        return f"({', '.join(found.columns)}) IN (SELECT * FROM unnest({found.arrays}))", ()
 
 
 class Rank(_OfSearch):
@@ -60,19 +62,19 @@ class Rank(_OfSearch):
 
     output_field = _WHOLE
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[str]]:
-        return _place(self._found(compiler)), []
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[()]]:
+        return _place(self._found(compiler)), ()
 
 
 class Distance(_OfSearch):
     def _resolve_output_field(self) -> Any:
         return _WHOLE if self.search.method in ("knn", "within") else _REAL
 
-    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, list[str]]:
+    def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[()]]:
         found = self._found(compiler)
         kind, text = ("integer", "%d") if isinstance(self.output_field, models.IntegerField) else ("float8", "%r")
         distances = ",".join([text % distance for distance in found.distances])
-        return f"('{{{distances}}}'::{kind}[])[{_place(found)}]", []
+        return f"('{{{distances}}}'::{kind}[])[{_place(found)}]", ()
 
 
 def _place(found: Found) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 from ...errors import InputError
@@ -83,6 +84,7 @@ def declared_table(
     return DeclaredTable(0, *name, "p" if partitioned else "r", "p", True, False, False, found, unique, [])
 
 
+@cache
 def base_type(declared: str) -> str:
     """A type without its length and its brackets."""
     return re.sub(r"\s*(\(.*?\)|\[\d*\])", "", declared).lower()

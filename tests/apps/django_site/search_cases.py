@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError, call_command
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.db.models import Avg, Count, Exists, F, Max, OuterRef, Q, Window
 from django.db.models.functions import RowNumber
 from django.db.models.lookups import Exact
@@ -231,6 +231,8 @@ class WithCommits(TransactionTestCase):
     @tag("any_vector")
     def test_a_lost_connection_is_replaced(self):
         list(search())
-        with self.assertRaises(dv.Error):
-            connect().execute("SELECT pg_terminate_backend(pg_backend_pid())")
+        with connection.get_new_connection(connection.get_connection_params()) as other:
+            other.execute("SELECT pg_terminate_backend(%s, 5000)", [connection.connection.info.backend_pid])
+        with self.assertRaises(OperationalError):
+            list(search())
         assert list(search()) == []
