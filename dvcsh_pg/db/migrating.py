@@ -1,11 +1,13 @@
 """The SQL that a framework's migrations run or print. It can be written with or without a database."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from ..errors import InputError
 from .catalog import stored
 from .catalog.declared import DeclaredTable
+from .catalog.definition import names_of
 from .catalog.tables import Pgvector, TableName, find_table, readings
 from .catalog.templates import checked_name, script, sql
 from .client.handle import Blocking, Runner
@@ -57,18 +59,34 @@ def drop_sql(name: str, *, if_exists: bool = False) -> str:
     return schemas.removal(checked_name("an index", name), checked=True, if_exists=if_exists)
 
 
+def indexes_on_sql(*quoted_tables: str) -> str:
+    """A query for the name of each index on these tables, and the columns that it cannot do without."""
+    return sql("catalog.indexes_on", tables=quoted_tables)
+
+
 def indexes_with_pairs_in(table: TableName) -> Operation[list[str]]:
     """The caller's indexes that learn from this table. They know it only by its name."""
-    found, names = (yield from find_table(table)), []
+    found, owned = (yield from find_table(table)), (yield from _owned_definitions())
+    return [name for name, own in owned.items() if found and own.get("pairs") == [found.schema, found.name]]
+
+
+def untraining_sql(quoted_tables: Sequence[str]) -> Operation[list[str]]:
+    """Statements that leave the caller's indexes on these tables as a migration made them, which is with no rows."""
+    names = [name for name, _ in (yield Query(indexes_on_sql(*quoted_tables)))]
+    owned, statements = (yield from _owned_definitions()) if names else {}, []
+    for name in names:
+        # A shard's model is its coordinator's.
+        if name in owned and owned[name]["shard"] is None:
+            objects = yield Query(script("index/objects", **names_of(name)))
+            statements.append(f"TRUNCATE {', '.join(table for kind, table, *_ in objects if kind == 'TABLE')};")
+    return statements
+
+
+def _owned_definitions() -> Operation[dict[str, dict[str, Any]]]:
+    """As they are stored. A damaged index is left out, and so is one of an older format."""
+    definitions = {}
     for schema in (yield from stored.find_schemas()):
-        if found and schema.is_index and schema.may_maintain:
+        if schema.is_index and schema.may_maintain and not schema.is_format_1:
             with suppress(stored.DamagedError):
-                _, definition = yield from atomic(stored.read_format(schema))
-                if definition.get("pairs") == [found.schema, found.name]:
-                    names.append(schema.name)
-    return names
-
-
-def indexes_on_sql(quoted_table: str) -> str:
-    """A query for the name of each index on a table, and the columns that it cannot do without."""
-    return sql("catalog.indexes_on", table=quoted_table)
+                _, definitions[schema.name] = yield from atomic(stored.read_format(schema))
+    return definitions

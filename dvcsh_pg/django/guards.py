@@ -4,17 +4,14 @@ Django drops tables and columns with CASCADE, which would leave a part of the in
 itself refuses a new type for a column that the index reads, but names only one of our functions.
 """
 
-from functools import cache
 from typing import Any
-
-import psycopg
 
 from ..db.migrating import indexes_on_sql, indexes_with_pairs_in
 from ..errors import Error
 from .connections import Aliased, unquoted
 
 
-class _Guard:
+class GuardsIndexes:
     """Mixed into the backend's schema editor."""
 
     collect_sql: bool
@@ -57,13 +54,3 @@ def _refuse(indexes: list[str], change: str) -> None:
             hint="Put DropSearchIndex before this operation, with the arguments of its CreateSearchIndex. If you still "
             "need the index, put CreateSearchIndex after it. Drop an index that no migration made with its drop().",
         )
-
-
-@cache
-def _guarded(editor: type) -> type:
-    return editor if issubclass(editor, _Guard) else type(editor.__name__, (_Guard, editor), {})
-
-
-def guard_migrations(connection: Any, **_: Any) -> None:
-    if connection.vendor == "postgresql" and connection.Database is psycopg:
-        connection.SchemaEditorClass = _guarded(connection.SchemaEditorClass)

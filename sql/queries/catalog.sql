@@ -133,14 +133,15 @@ FROM used AS value JOIN pg_class AS c ON c.oid = value.attrelid JOIN pg_namespac
 WHERE value.name = 'value_of'
 
 -- name: indexes_on
--- The indexes on the table whose quoted name is `table`, each with the columns that it cannot do without. It takes no
+-- The indexes on the `tables`, whose names are quoted, each with the columns that it cannot do without. It takes no
 -- parameter, so that any driver can send it.
 SELECT n.nspname::text, array_agg(DISTINCT a.attname::text)
 FROM pg_depend AS d
 JOIN pg_proc AS p ON d.classid = 'pg_proc'::regclass AND p.oid = d.objid
 JOIN pg_namespace AS n ON n.oid = p.pronamespace
 JOIN pg_attribute AS a ON a.attrelid = d.refobjid AND a.attnum = d.refobjsubid
-WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = to_regclass({{ table | literal }})
+WHERE d.refclassid = 'pg_class'::regclass
+  AND d.refobjid = ANY (ARRAY(SELECT to_regclass(unnest(ARRAY[{{ tables | map("literal") | join(", ") }}]::text[]))::oid))
   AND p.proname ~ '^(key_of|value_of|copied_[0-9]+)$'
   AND EXISTS (SELECT FROM pg_proc AS mark WHERE mark.pronamespace = n.oid AND mark.proname = 'checked_code')
 GROUP BY 1 ORDER BY 1

@@ -223,10 +223,25 @@ class WithCommits(TransactionTestCase):
                 matching = Product.objects.filter(condition)
                 assert keys(search(matching, exact=True, candidates=len(X))) == oracle(matching)
         call_command("flush", interactive=False)
-        assert list(search()) == []
+        assert list(search()) == [] and not index.status().trained
         fill()
+        assert keys(search()) == oracle(Product.objects.all())
         maintain()
         assert search()[0].pk == 7 and index.verify().ok
+
+    @tag("any_vector")
+    def test_a_query_space(self):
+        fill()
+        maintain()
+        db, index = connect(), connect().index(INDEX)
+        db.execute("CREATE VIEW clicks AS SELECT (vec::real[])[:5] AS query, id FROM shop_product")
+        index.learn_space("short", examples="clicks")
+        db.execute("DROP VIEW clicks")
+        for condition, where in ((Q(), None), (Q(shop=2), {"shop_id": 2})):
+            found = Product.objects.filter(condition).search(INDEX, QUERY[:5], space="short")
+            assert [(each.pk, each.distance) for each in found] == index.search(QUERY[:5], space="short", where=where)
+        found = Product.objects.filter(shop__name="shop 2").search(INDEX, QUERY[:5], space="short")
+        assert [each.shop_id for each in found] == [2] * 10
 
     @tag("any_vector")
     def test_a_lost_connection_is_replaced(self):
