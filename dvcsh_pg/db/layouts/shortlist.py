@@ -14,7 +14,9 @@ class Shortlist:
     def __init__(self, queries: int, size: int) -> None:
         self._queries, self._size = queries, size
         self._cutoffs = np.full(queries, np.inf, np.float32)
+        # The first part is sorted, and `_ranks` has the place of each of its entries among those of its query.
         self._parts: list[list[Any]] = []
+        self._ranks = np.zeros(0, np.intp)
 
     def add(self, distances: Floats, *values: Any) -> None:
         """Each of `values` has the shape of `distances`, or of one row of it."""
@@ -38,15 +40,16 @@ class Shortlist:
 
     def tables(self) -> list[Any]:
         """The distances and each further value, nearest first: shape (queries, size), padded with infinity."""
-        rank = self._prune()
+        if len(self._parts) > 1:
+            self._prune()
         query, *columns = self._parts[0]
         tables = [np.zeros((self._queries, self._size), column.dtype) for column in columns]
         tables[0][:] = np.inf
         for table, column in zip(tables, columns, strict=True):
-            table[query, rank] = column
+            table[query, self._ranks] = column
         return tables
 
-    def _prune(self) -> Ints:
+    def _prune(self) -> None:
         columns = [np.concatenate(pieces) for pieces in zip(*self._parts, strict=True)]
         order = np.argsort(columns[1])
         order = order[np.argsort(columns[0][order].astype(np.int16), kind="stable")]
@@ -54,5 +57,5 @@ class Shortlist:
         rank = np.arange(len(order)) - np.searchsorted(query, np.arange(self._queries))[query]
         last = rank == self._size - 1
         self._cutoffs[query[last]] = columns[1][order[last]]
-        self._parts = [[column[order[rank < self._size]] for column in columns]]
-        return rank[rank < self._size]
+        kept, self._ranks = order[rank < self._size], rank[rank < self._size]
+        self._parts = [[column[kept] for column in columns]]

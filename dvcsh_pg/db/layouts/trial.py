@@ -152,7 +152,7 @@ class Trial:
         distances, _, _, keys, _ = self._by_code.tables()
         found = set(keys[labelled, : self._most_reranked][np.isfinite(distances)[labelled, : self._most_reranked]])
         if not self._reranks:
-            near, routes = self._near_entries()
+            near, routes = self._near_entries
             found.update(near.keys[labelled][effort.findable(routes, near, _K)[labelled]])
         if self._narrowed:
             found |= self._narrowed[0].findable_keys(labelled, self._most_reranked)
@@ -192,7 +192,7 @@ class Trial:
 
         results = {"": (best, first(real & routes.read(chosen[0]), _K))}
         if not self._reranks:
-            near, near_routes = self._near_entries()
+            near, near_routes = self._near_entries
             for route, found in effort.options(near_routes, near, _K, self._tree.levels, routes.cost(chosen[0])):
                 if effort.is_enough(near, found, best, first(real, _K), labels, self._yardstick.limit):
                     chosen[0], results[""] = route, (near, found)
@@ -265,6 +265,7 @@ class Trial:
         order = reading_order(self._tree, self._codes, leaves)
         return Routes(self._codes, order, self._cell_sizes, cells, codes.view(np.uint8).reshape(*cells.shape, -1))
 
+    @cached_property
     def _near_entries(self) -> tuple[Entries, Routes]:
         """The best rows in each of a query's nearest cells."""
         tables = [table.reshape(len(self._codes), -1) for table in self._by_cell.tables()]
