@@ -26,7 +26,7 @@ def run(dsn, monkeypatch, capsys):
 
 
 @pytest.mark.no_pgvector
-def test_catalogue(run):
+def test_catalogue(run, brief_training):
     heading, *lines = run("catalogue.py")
     assert len(lines) == 5
     for name, tenant, price in (line.split(", ") for line in lines):

@@ -53,6 +53,7 @@ def test_every_kind_of_image_reads_as_a_viewer_shows_it():
         assert np.abs(np.asarray(picture, int) - np.asarray(upright)[..., None]).mean() < 2
 
 
+@pytest.mark.long
 def test_a_new_folder_of_photos_is_learned(db, folder, collection, capfd):
     first = collection.index.status().generation
     (folder / "lines").mkdir()
@@ -151,6 +152,7 @@ def test_the_page_serves_only_indexed_files_and_only_to_loopback(collection, fol
     assert client.get("/similar?path=nowhere").status_code == 400
 
 
+@pytest.mark.long
 def test_a_collection_follows_a_fresh_start(db, collection, folder):
     assert collection.search(folder / "round/2.png")[0].path == "round/2.png"
     for seed in range(4):
@@ -160,6 +162,7 @@ def test_a_collection_follows_a_fresh_start(db, collection, folder):
     assert collection.extractor.state == collection.settings.state
 
 
+@pytest.mark.long
 def test_a_collection_follows_an_index_that_was_made_again(db, collection, folder):
     collection.search(folder / "round/2.png")
     db.index("images_idx").drop()
@@ -172,6 +175,7 @@ def test_a_collection_follows_an_index_that_was_made_again(db, collection, folde
     assert collection.search(folder / "oval/2.png") == Collection(db).search(folder / "oval/2.png")
 
 
+@pytest.mark.long
 def test_a_fresh_start_in_the_middle_of_a_search(db, collection, folder, monkeypatch):
     vectors = collection.extractor.vectors
 

@@ -75,6 +75,7 @@ def index(db):
     return db.create_index("items %s :x {}", table="items", vector="embedding", model=model())
 
 
+@pytest.mark.partly_long(runs=1)
 def test_searches_give_what_the_client_gives_under_every_driver(db, index):
     items = SearchIndex(index.name, Item)
     code = index.model.transform(X[:1])[0]
@@ -123,6 +124,7 @@ def test_a_condition_narrows_before_the_limit_and_hits_join_to_models(db, index)
 
 @pytest.mark.no_pgvector
 @pytest.mark.parametrize("driver", DRIVERS)
+@pytest.mark.partly_long(runs=1)
 def test_a_statement_outlives_rebuilds_and_keeps_its_transaction(db, index, driver):
     items = SearchIndex(index.name, Item)
     hits = items.search(X[0], 5, rerank=False)

@@ -15,7 +15,7 @@ import dvcsh_pg as dv
 from dvcsh_pg.cli import main, syncing
 from dvcsh_pg.db.embedded import Server
 
-pytestmark = pytest.mark.usefixtures("token_training")
+pytestmark = pytest.mark.usefixtures("brief_training")
 once = pytest.mark.no_pgvector
 COMMAND = [sys.executable, "-c", "from dvcsh_pg.cli import main; main()"]
 LABELS = np.arange(120) % 3
@@ -120,6 +120,7 @@ def test_an_index_takes_the_only_vector_or_bit_column(dvcsh, db, monkeypatch):
     assert dvcsh("index create other --table t --method lsh --bits 16 --json")["method"] == "lsh"
 
 
+@pytest.mark.partly_long(runs=1)
 def test_from_a_file_to_results(dvcsh, indexed, db):
     assert "120 codes of 16 bits" in indexed
     assert "of the 10 nearest vectors" in indexed
@@ -234,6 +235,7 @@ def test_psql_gets_the_password_from_its_environment(dvcsh, dsn, tmp_path, monke
     assert arguments.endswith("-At -c SELECT 1")
 
 
+@pytest.mark.long
 def test_a_worker_outlives_a_restart_and_stops_on_a_signal(dvcsh, tmp_path):
     def add_row_and_wait(dsn):
         with dv.connect(dsn) as db:

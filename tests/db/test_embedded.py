@@ -118,6 +118,7 @@ def test_the_last_to_leave_stops_the_server(path):
     assert not answers(second.dsn)
 
 
+@pytest.mark.long
 def test_processes_that_start_at_once_share_one_server(tmp_path):
     with other_process(tmp_path) as first, other_process(tmp_path) as second:
         dsn = first.stdout.readline().strip()
@@ -128,6 +129,7 @@ def test_processes_that_start_at_once_share_one_server(tmp_path):
     assert not answers(dsn)
 
 
+@pytest.mark.long
 def test_a_killed_server_comes_back_with_what_was_committed(path):
     with Server(path) as server:
         execute(server.dsn, "CREATE TABLE committed AS SELECT generate_series(1, 1000)")
@@ -151,6 +153,7 @@ def test_a_stale_pid_that_names_a_live_process_does_not_block_a_start(path):
         assert bystander.poll() is None
 
 
+@pytest.mark.long
 def test_the_server_of_a_killed_program_stops_by_itself(path):
     with other_process(path) as program:
         dsn = program.stdout.readline().strip()
@@ -161,12 +164,14 @@ def test_the_server_of_a_killed_program_stops_by_itself(path):
         assert value(server.dsn, "TABLE orphaned") == 7
 
 
+@pytest.mark.long
 def test_a_copy_of_the_folder_is_a_server_of_its_own(path, tmp_path):
     with Server(shutil.copytree(path, tmp_path / "copy")) as copy, Server(path) as original:
         execute(copy.dsn, "CREATE TABLE only_in_copy ()")
         assert value(original.dsn, "SELECT to_regclass('only_in_copy')") is None
 
 
+@pytest.mark.long
 def test_variables_meant_for_other_servers_are_ignored(tmp_path, monkeypatch):
     elsewhere = str(tmp_path / "elsewhere")
     for name, setting in {

@@ -29,6 +29,7 @@ def nearest(db):
     return db.index("ix").search([1, 4, 1], 1)[0].id
 
 
+@pytest.mark.partly_long(runs=1)
 def test_the_script_makes_what_create_index_makes_whatever_the_table_holds(cluster, db, dsn):
     db.execute(TABLE)
     db.install()
@@ -55,6 +56,7 @@ def test_the_script_makes_what_create_index_makes_whatever_the_table_holds(clust
     assert index.status().trained and schema_dump(cluster, dsn) == created
 
 
+@pytest.mark.partly_long(runs=1)
 def test_the_script_holds_no_placeholder_of_flyway_whatever_the_names(db):
     odd = "${a} $statements$ $index$ 'b' %s\n\\q"
     db.execute(
@@ -90,6 +92,7 @@ def test_if_not_exists_from_several_sessions_at_once(db, dsn, way, has_rows):
 
 
 @pytest.mark.parametrize("rows", ["SELECT", ROWS], ids=["empty", "full"])
+@pytest.mark.partly_long
 def test_a_migrations_transaction_commits_or_rolls_back_the_index(db, dsn, rows):
     # Django's connection: it binds parameters in the client, and leaves autocommit for the length of a migration.
     with psycopg.connect(dsn, cursor_factory=psycopg.ClientCursor, prepare_threshold=None) as connection:
@@ -127,6 +130,7 @@ def test_alembic(db, dsn):
 )
 @pytest.mark.parametrize("way", ["create_index", "script"])
 @pytest.mark.no_pgvector
+@pytest.mark.partly_long
 def test_a_schema_made_beforehand_for_a_role_that_cannot_create_one(superuser_dsn, make_role, schema, way):
     (role, role_dsn), (reader, reader_dsn) = make_role(), make_role()
     owns = "AUTHORIZATION" in schema

@@ -75,6 +75,7 @@ def test_python_asyncio_and_sql_agree(db, dsn):
 
 
 @pytest.mark.parametrize("options", [{}, {"labels": None, "model": "itq", "n_bits": 16}], ids=["labels", "none"])
+@pytest.mark.partly_long(runs=1)
 def test_novelty_is_the_share_of_rows_that_look_more_familiar(db, options):
     index = indexed(db, **options)
     shares = np.array([index.novelty(query) for query in QUERIES])
@@ -87,6 +88,7 @@ def test_novelty_is_the_share_of_rows_that_look_more_familiar(db, options):
 
 
 @once
+@pytest.mark.long
 def test_probabilities_come_true_where_classes_overlap_also_with_a_kept_model(db):
     vectors, labels = oracle.labelled_vectors(4400, classes=6, spread=2.2)
     db.ingest("items", vectors[:4000], labels=labels[:4000])
@@ -152,6 +154,7 @@ def test_an_array_of_labels_may_have_several_dimensions(db):
     assert accuracy(index) > 0.9
 
 
+@pytest.mark.partly_long(runs=1)
 def test_the_only_labelled_row_is_found_however_far_it_is(db):
     index = indexed(db)
     farthest = index.search(X[0], ROWS, exact=True)[-1].id
@@ -178,6 +181,7 @@ def test_values_that_stand_for_no_label_are_not_named(db):
     assert accuracy(index) > 0.9
 
 
+@pytest.mark.partly_long(runs=1)
 def test_predict_follows_changes_to_the_table(db):
     index = indexed(db)
     guesses = index.predict(X[0])
@@ -200,6 +204,7 @@ def test_predict_follows_changes_to_the_table(db):
 
 
 @pytest.mark.parametrize("scope", [None, "shop"])
+@pytest.mark.partly_long(runs=1)
 def test_a_role_is_told_only_labels_that_it_can_read(db, make_role, scope):
     index, (role, dsn) = indexed(db, Y + 10 * (np.arange(ROWS) % 2), scope=scope), make_role()
     assert accuracy(index, TRUTH + 10, where={"shop": 1}) > 0.9
@@ -227,6 +232,7 @@ def test_a_scope_named_like_an_operator_is_calibrated(db):
     assert index.novelty(STRANGERS[0], where={"$$not": 1}) > 0.9
 
 
+@pytest.mark.partly_long(runs=1)
 def test_untrained_and_tiny_tables(db):
     db.execute("CREATE TABLE items (id integer PRIMARY KEY, embedding real[], label text)")
     index = db.create_index("ix", table="items", vector="embedding", labels="label", n_bits=16)

@@ -52,6 +52,7 @@ def check(hits, query, k, *, whole, metric="cosine", keep=True):
 
 
 @EITHER
+@pytest.mark.partly_long
 def test_each_metric_and_column_type(db, labels):
     version, whole = oracle.pgvector_version(db), bool(labels)
     cases = [("cosine", "real[]"), ("l2", "float8[]"), ("ip", "vector(8)" if version else "real[]")]
@@ -73,6 +74,7 @@ def test_each_metric_and_column_type(db, labels):
 
 
 @EITHER
+@pytest.mark.partly_long
 def test_filters_and_pages(db, labels):
     index, whole = untrained(db, labels), bool(labels)
     fill(db)
@@ -97,6 +99,7 @@ def test_filters_and_pages(db, labels):
 
 
 @EITHER
+@pytest.mark.partly_long
 def test_a_page_carries_on_when_the_row_before_it_is_deleted(db, labels):
     index = untrained(db, labels)
     fill(db)
@@ -119,6 +122,7 @@ def test_whole_distances_are_near_those_of_random_bits(db):
     assert np.median([before[key] / after[key] for key in before]) == pytest.approx(1, abs=0.3)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_key_of_several_columns(db):
     db.execute("CREATE TABLE t (shop text, n int, v real[], label int, PRIMARY KEY (shop, n))")
     index = db.create_index("ix", table="t", vector="v", labels="label")
@@ -132,6 +136,7 @@ def test_a_key_of_several_columns(db):
     assert keys(index.search_many(Q[:1], ids=[("a", 2)])[0]) == [("a", 2)]
 
 
+@pytest.mark.partly_long(runs=1)
 def test_bad_rows_are_left_out_and_bad_queries_refused(db):
     index = untrained(db, None, "float8[]")
     bad = [None, "{}", "{1,2}", "{1,2,3,4,5,6,7,NaN}", "{1,2,3,4,5,6,7,NULL}", "{1,2,3,4,5,6,7,1e300}"]
@@ -154,6 +159,7 @@ def test_bad_rows_are_left_out_and_bad_queries_refused(db):
     assert (index.status().rows, index.status().refused) == (120, 6)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_granted_role_finds_only_the_rows_that_it_may_read(db, make_role):
     index, (role, role_dsn) = untrained(db, "label"), make_role()
     fill(db)
@@ -171,6 +177,7 @@ def test_a_granted_role_finds_only_the_rows_that_it_may_read(db, make_role):
         assert sorted(keys(handle.search(Q[0], 200))) == KEYS[Y == 1].tolist()
 
 
+@pytest.mark.partly_long(runs=1)
 def test_what_needs_a_model_says_that_there_is_none_yet(db):
     index, code = untrained(db, "label", n_bits=8), "00001111"
     calls = [
@@ -195,6 +202,7 @@ def test_what_needs_a_model_says_that_there_is_none_yet(db):
 
 
 @EITHER
+@pytest.mark.partly_long(runs=1)
 def test_every_client_follows_the_first_training_and_keeps_its_kind_of_distance(db, dsn, labels):
     index, whole = untrained(db, labels), bool(labels)
     engine = sa.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(dsn), poolclass=sa.NullPool)
@@ -241,6 +249,7 @@ CODE_FORMS = {
 
 @pytest.mark.no_pgvector
 @pytest.mark.parametrize("by_script", [False, True])
+@pytest.mark.partly_long(runs=1)
 def test_ready_codes_work_from_the_first_row(db, by_script):
     for number, (column, form) in enumerate(CODE_FORMS.items()):
         name, query = f"ix{number}", form(CODES[0])
@@ -267,6 +276,7 @@ def test_ready_codes_work_from_the_first_row(db, by_script):
             assert len(db.execute(f"SELECT * FROM {name}.codes")) == len(CODES)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_trained_model_works_from_the_first_row(db):
     model = dv.METHODS["lsh"](n_bits=32, random_state=0).fit(X)
     index = untrained(db, "label", model=model)
@@ -278,6 +288,7 @@ def test_a_trained_model_works_from_the_first_row(db):
     assert index.knn(codes[5], 1)[0].distance == 0
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_refused_row_has_no_neighbors_before_or_after_training(db):
     db.execute("CREATE TABLE odd (id int PRIMARY KEY, embedding float8[])")
     index = db.create_index("odd_idx", table="odd", vector="embedding", n_bits=16)

@@ -39,6 +39,7 @@ def codes_of(db, name):
     return db.execute(f"SELECT id::text, code::text FROM {name}.codes ORDER BY 1")
 
 
+@pytest.mark.partly_long(runs=1)
 def test_workers_write_what_one_process_writes(db, client, model):
     db.ingest("items", X, columns={"shop": [f"it's\t{row % 7}" for row in range(len(X))]})
     db.execute("ALTER TABLE items ALTER shop SET NOT NULL, ADD UNIQUE (shop, id)")
@@ -61,6 +62,7 @@ def test_a_task_that_runs_again_writes_no_row_twice(db, client, model, monkeypat
 
 
 @pytest.mark.no_pgvector
+@pytest.mark.long
 def test_a_killed_worker_loses_nothing(db, dsn, client, model, monkeypatch):
     db.ingest("items", X)
     pids, run = list(client.run(os.getpid).values()), Workers.map
@@ -85,6 +87,7 @@ def test_a_killed_worker_loses_nothing(db, dsn, client, model, monkeypatch):
 
 
 @pytest.mark.no_pgvector
+@pytest.mark.long
 def test_a_local_cluster_names_a_bad_row_and_leaves_nothing(db, model):
     db.ingest("items", X)
     # Only the workers' pass is sure to read every row.
@@ -121,6 +124,7 @@ def parts(tmp_path):
     return tmp_path
 
 
+@pytest.mark.partly_long(runs=1)
 def test_parts_load_once_though_their_tasks_run_again(db, client, model, parts, monkeypatch):
     assert load_parts(db, "items", parts, workers=client) == 400
     index = db.create_index("ix", table="items", vector="embedding", model=model)

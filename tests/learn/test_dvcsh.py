@@ -51,6 +51,7 @@ def some_pairs():
     ],
     ids=["few", "wrong", "sets", "pairs", "must-links"],
 )
+@pytest.mark.partly_long(runs=2)
 def test_poor_supervision_beats_none(known, itq):
     assert TASK.score(small().fit(ROWS, **known)).map > itq.map + 0.05
 

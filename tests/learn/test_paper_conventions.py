@@ -33,6 +33,7 @@ def test_scikit_learn_checks(method):
         (sparse.csr_array(X[:60]), [{label, label // 2} for label in y[:60]], 8),
     ],
 )
+@pytest.mark.partly_long
 def test_odd_data(method, rows, labels, n_bits, tmp_path):
     model = dv.METHODS[method](n_bits, random_state=0).fit(rows, labels)
     model.save(tmp_path / "model.npz")

@@ -42,6 +42,7 @@ def roles(db, make_role):
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.partly_long(runs=5)
 def test_writes_go_on_and_the_advice_mends(db, items, index, administrator, roles, damage):
     assert len(index.search(vector(1))) == 10
     with administrator.transaction():
@@ -60,6 +61,7 @@ def test_writes_go_on_and_the_advice_mends(db, items, index, administrator, role
 
 
 @pytest.mark.parametrize("rerank", [False, True])
+@pytest.mark.partly_long(runs=1)
 def test_searches_scan_the_table_once_pgvector_is_dropped(db, index, administrator, rerank):
     if index.status().encoding != "database":
         pytest.skip("This pgvector is too old to hold the weights.")
@@ -70,6 +72,7 @@ def test_searches_scan_the_table_once_pgvector_is_dropped(db, index, administrat
 
 
 @pytest.mark.parametrize("make", [oracle.clustered_codes, oracle.uniform_codes])
+@pytest.mark.partly_long(runs=1)
 def test_ready_codes_are_searched_and_written_once_pgvector_is_dropped(db, administrator, make):
     rows = make(600, 64)
     db.ingest("hashes", codes=np.packbits(rows[1:], axis=1), ids=range(1, 600), columns={"lot": [1] * 599})
@@ -86,6 +89,7 @@ def test_ready_codes_are_searched_and_written_once_pgvector_is_dropped(db, admin
 
 
 @pytest.mark.parametrize("afterwards", ["SELECT", "CREATE EXTENSION vector"])
+@pytest.mark.partly_long(runs=1)
 def test_an_upgrade_does_not_hide_that_the_weights_went_with_pgvector(db, index, administrator, afterwards):
     if index.status().encoding != "database":
         pytest.skip("This pgvector is too old to hold the weights.")
@@ -99,6 +103,7 @@ def test_an_upgrade_does_not_hide_that_the_weights_went_with_pgvector(db, index,
 
 
 @pytest.mark.parametrize("queue", [False, True], ids=["at once", "queued"])
+@pytest.mark.long
 def test_any_one_object_can_go(db, items, administrator, queue):
     items.index(queue=queue)
     theirs = dv.connect(administrator)
@@ -136,6 +141,7 @@ def test_reassigning_all_that_a_role_owns(db, index, administrator, roles, make_
         administrator.execute(f"REASSIGN OWNED BY {heir} TO {roles['owner']}")
 
 
+@pytest.mark.long
 def test_extensions_move_and_types_are_renamed(db, administrator):
     administrator.execute("CREATE EXTENSION citext; CREATE SCHEMA extras; GRANT USAGE ON SCHEMA extras TO PUBLIC")
     db.execute("CREATE TYPE shop AS ENUM ('north')")
@@ -193,6 +199,7 @@ def test_a_load_outlives_a_constraint(db):
 
 
 @pytest.mark.parametrize("queue", [False, True], ids=["at once", "queued"])
+@pytest.mark.partly_long(runs=1)
 def test_the_longest_keys_fail_no_write(db, session, queue):
     db.execute("CREATE TABLE items (id text PRIMARY KEY, v real[])")
     db.execute(f"INSERT INTO items SELECT i, {VECTOR} FROM generate_series(1, 30) AS i")
@@ -208,6 +215,7 @@ def test_the_longest_keys_fail_no_write(db, session, queue):
 
 
 @pytest.mark.parametrize("state", ["at once", "queued", "pgvector dropped", "schema renamed", "keys already queued"])
+@pytest.mark.partly_long(runs=1)
 def test_a_bulk_load_takes_few_transaction_ids(db, items, administrator, state):
     items.index(queue=state == "queued")
     setup = {

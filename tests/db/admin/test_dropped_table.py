@@ -32,6 +32,7 @@ def searches(index):
 
 @pytest.mark.pgvector
 @pytest.mark.parametrize("dropping", ["DROP TABLE items", "ALTER TABLE items DROP v", "ALTER TABLE items DROP id"])
+@pytest.mark.partly_long(runs=1)
 def test_every_call_names_the_cause(db, items, session, make_role, dropping):
     if oracle.pgvector_version(db) < (0, 7):
         pytest.skip("this pgvector cannot encode")
@@ -73,6 +74,7 @@ def test_every_call_names_the_cause(db, items, session, make_role, dropping):
         "DROP FUNCTION ix.hamming",
     ],
 )
+@pytest.mark.partly_long(runs=1)
 def test_a_search_says_that_its_index_is_damaged(db, index, dropping):
     index.search(vector(1))
     db.execute(f"{dropping} CASCADE")
@@ -90,6 +92,7 @@ def test_a_search_says_that_its_index_is_damaged(db, index, dropping):
         ("DROP TABLE ix.pending_a", ["sync", "verify", "maintain", "rebuild"], "create it again"),
     ],
 )
+@pytest.mark.partly_long(runs=1)
 def test_upkeep_says_that_its_index_is_damaged(db, items, dropping, methods, remedy):
     index = items.index(scope="tenant")
     db.execute(f"{dropping} CASCADE")

@@ -34,6 +34,7 @@ def bit_rows(answer):
 
 @pytest.mark.no_pgvector
 @pytest.mark.parametrize(("clusters", "then"), [(70, "parts"), (20, "cells")])
+@pytest.mark.partly_long(runs=1)
 def test_a_restricted_role_searches_ready_codes_without_their_centres(db, searcher, clusters, then):
     rows, lots = oracle.clustered_codes(2000, 64, clusters=clusters), np.arange(2000) % 2
     rows[:600:2] = rows[0]
@@ -63,6 +64,7 @@ def test_a_restricted_role_searches_ready_codes_without_their_centres(db, search
 
 
 @pytest.mark.parametrize("labels", [None, "label"])
+@pytest.mark.partly_long(runs=1)
 def test_no_centre_is_near_a_row_that_has_many_copies(db, searcher, labels):
     rng = np.random.default_rng(0)
     X, y = oracle.labelled_vectors(3000, spread=1.5)

@@ -20,6 +20,7 @@ def hasty(impatient, monkeypatch):
 
 
 @pytest.mark.parametrize("queue", [False, True], ids=["at once", "queued"])
+@pytest.mark.partly_long(runs=1)
 def test_serializable_writers_of_distinct_keys_never_fail(db, items, session, monkeypatch, queue):
     index, writers, keys = items.index(queue=queue), [session("SERIALIZABLE") for _ in range(3)], iter(range(100, 999))
 
@@ -50,6 +51,7 @@ def test_serializable_writers_of_distinct_keys_never_fail(db, items, session, mo
     check(db, index, "SELECT id::text, v FROM items WHERE cardinality(v) = 8")
 
 
+@pytest.mark.long
 def test_snapshots_outlast_one_two_and_three_rebuilds(db, index, session, hasty):
     snapshots = []
     for seed in (1, 2, 3):
@@ -86,6 +88,7 @@ def test_a_snapshot_outlasts_the_first_training(db, items, session, hasty):
     check(db, index)
 
 
+@pytest.mark.long
 def test_rebuilds_pass_a_dump_that_holds_every_table(db, index, session, hasty):
     dump = session("REPEATABLE_READ")
     tables = [name for (name,) in db.execute("SELECT 'ix.' || tablename FROM pg_tables WHERE schemaname = 'ix'")]

@@ -26,6 +26,7 @@ def index(db, key):
     return db.create_index("ix", table="items", vector="v", model=model())
 
 
+@pytest.mark.partly_long(runs=1)
 def test_locks_and_memory(db, index, key, administrator):
     upsert = f"ON CONFLICT ({key}) DO UPDATE SET v = excluded.v"
     statements = {
@@ -60,6 +61,7 @@ def test_a_new_owner_adds_partitions(db, index, administrator, make_role, sessio
     check(db, index)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_searches_scan_while_one_partition_has_its_triggers_disabled(db, index):
     rows = len(index.search(vector(1), 1000))
     db.execute(f"ALTER TABLE day_9 DISABLE TRIGGER USER; INSERT INTO items VALUES (91, {VECTOR}, 91)")

@@ -113,6 +113,7 @@ def test_a_publication_that_would_take_our_tables_is_refused_beforehand(pair):
 
 
 @pytest.mark.parametrize("seed", ["schema", "everything"])
+@pytest.mark.long
 def test_a_seeded_subscriber_mirrors_the_index_and_takes_over(pair, seed):
     index = pair.items.index(queue=seed == "everything")
     pair.seed(*["--schema-only"] * (seed == "schema"))
@@ -140,6 +141,7 @@ def test_a_seeded_subscriber_mirrors_the_index_and_takes_over(pair, seed):
     check(pair.subscriber, mirror)
 
 
+@pytest.mark.long
 def test_the_steps_of_the_refusal_work_and_so_does_dropping(pair):
     pair.seed("--schema-only")
     pair.subscribe()
@@ -181,6 +183,7 @@ def test_a_subscriber_of_the_table_alone_keeps_its_own_index(pair):
     assert any("ENABLE ALWAYS" in line for line in advice(index))
 
 
+@pytest.mark.long
 def test_a_standbys_old_snapshot_outlives_its_slot(servers, pair, tmp_path):
     db, index = pair.publisher, pair.items.index(queue=True)
     db.execute("CREATE TABLE files AS SELECT i AS id, md5(i::text) AS hash FROM generate_series(1, 200) AS i")

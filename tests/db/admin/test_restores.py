@@ -63,6 +63,7 @@ def test_a_load_works_on_a_schema_alone(db, dump, restore, empty_database):
 
 
 @pytest.mark.parametrize("options", ["", "--disable-triggers", "-j4", "every order"])
+@pytest.mark.partly_long(runs=1)
 def test_data_goes_on_top_of_a_schema(db, items, dump, restore, run, empty_database, session, tmp_path, options):
     # pg_dump sorts tables by their schema's name, and the user's is in public.
     indexes = [
@@ -86,6 +87,7 @@ def test_data_goes_on_top_of_a_schema(db, items, dump, restore, run, empty_datab
         check(copy, copy.index(index.name), schema=index.name)
 
 
+@pytest.mark.long
 def test_data_of_another_width_gets_its_view_from_a_sync(db, index, dump, restore, empty_database, session):
     copy, target = empty_database()
     restore(dump("--schema-only"), target)
@@ -95,6 +97,7 @@ def test_data_of_another_width_gets_its_view_from_a_sync(db, index, dump, restor
     follow_advice(copy, session(to=target))
 
 
+@pytest.mark.long
 def test_data_goes_into_a_trained_index(db, items, index, dump, run, restore, empty_database):
     index.rebuild(model=model(1))
     path, (copy, target) = dump(), empty_database()
@@ -109,6 +112,7 @@ def test_data_goes_into_a_trained_index(db, items, index, dump, run, restore, em
 
 
 @pytest.mark.parametrize("left_out", ["items", "ix.*", "ix.codes_*", "ix.units_*"])
+@pytest.mark.partly_long(runs=1)
 def test_a_dump_without_some_data(db, items, dump, restore, empty_database, session, left_out):
     items.index(queue=left_out == "ix.codes_*")
     items.insert(61, 62)
@@ -128,6 +132,7 @@ def test_a_dump_without_some_data(db, items, dump, restore, empty_database, sess
 
 
 @pytest.mark.parametrize("head", ["UPDATE items SET v = NULL WHERE id < 30", "DELETE FROM items WHERE id < 30"])
+@pytest.mark.partly_long(runs=1)
 def test_new_rows_do_not_hide_that_a_dump_had_no_codes(db, index, dump, restore, empty_database, head):
     copy, target = empty_database()
     restore(dump("--exclude-table-data=ix.codes_*"), target)
@@ -146,6 +151,7 @@ def test_a_table_that_is_reloaded_without_its_triggers(db, index, dump, restore,
     follow_advice(db, administrator)
 
 
+@pytest.mark.long
 def test_a_rebuild_shows_in_no_schema_and_spoils_no_dump(
     db, items, index, dump, restore, run, empty_database, superuser_dsn, session, monkeypatch
 ):

@@ -99,6 +99,7 @@ def test_an_inheritance_child(db, items, index):
     assert advice(index) == []
 
 
+@pytest.mark.long
 def test_a_crash_empties_an_unlogged_table(tmp_path):
     with Server(tmp_path, settings={**NOT_DURABLE, "synchronous_commit": True}) as server:
         with dv.connect(server.dsn) as db:

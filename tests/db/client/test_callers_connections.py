@@ -16,7 +16,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 import dvcsh_pg as dv
 from dvcsh_pg.sqlalchemy import SearchIndex
 
-pytestmark = [pytest.mark.no_pgvector, pytest.mark.usefixtures("token_training")]
+pytestmark = [pytest.mark.no_pgvector, pytest.mark.usefixtures("token_training"), pytest.mark.partly_long]
 X = np.random.default_rng(0).normal(size=(60, 8))
 
 

@@ -19,7 +19,11 @@ from dvcsh_pg.db.client.steps import Compute, run
 from dvcsh_pg.db.search import duplicates
 from dvcsh_pg.sqlalchemy import SearchIndex
 
-pytestmark = [pytest.mark.no_pgvector, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
+pytestmark = [
+    pytest.mark.no_pgvector,
+    pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning"),
+    pytest.mark.partly_long,
+]
 BACKEND = "SELECT pg_backend_pid()"
 
 
@@ -46,6 +50,7 @@ def refuses(client, call):
 
 
 @pytest.mark.parametrize("kind", ["dsn", "engine"])
+@pytest.mark.partly_long(runs=1)
 def test_children_get_their_own_answers(client, index, kind):
     db = client.connect(client.target(kind))
     index, backend = client(db.index("ix")), client(db.execute(BACKEND))
@@ -92,6 +97,7 @@ def test_a_pool_may_be_opened_and_an_engine_disposed_of_after_the_fork(client, i
 
 
 @pytest.mark.parametrize("kind", ["dsn", "connection", "pool", "engine"])
+@pytest.mark.partly_long(runs=2)
 def test_a_half_read_stream_stays_the_parents(client, index, kind, monkeypatch):
     monkeypatch.setattr(duplicates, "_FETCH_ROWS", 1)
     streams = [client.index(client.target(kind)).duplicates(1)]
@@ -162,6 +168,7 @@ print(db.execute("SELECT 1"))
 """
 
 
+@pytest.mark.long
 def test_an_embedded_server_lasts_until_the_last_of_a_family_has_left(tmp_path):
     done = subprocess.run([sys.executable, "-c", DAEMON, tmp_path], capture_output=True, text=True, timeout=120)
     assert (done.stdout, done.stderr) == ("True\n[(1,)]\n", "")

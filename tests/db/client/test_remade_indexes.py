@@ -7,7 +7,7 @@ from hash_table import code, make_index, nearest
 
 import dvcsh_pg as dv
 
-pytestmark = [pytest.mark.no_pgvector, pytest.mark.usefixtures("token_training")]
+pytestmark = [pytest.mark.no_pgvector, pytest.mark.usefixtures("token_training"), pytest.mark.partly_long(runs=1)]
 # The type of id, the key's columns, and the key of row i.
 KEYS = [
     ("int", "id", int),

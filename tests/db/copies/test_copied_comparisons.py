@@ -28,10 +28,12 @@ def compare(connection, columns, **copying):
 
 
 @pytest.mark.parametrize("half", [0, 1])
+@pytest.mark.partly_long(runs=1)
 def test_included_columns(connection, half):
     compare(connection, list(COLUMNS)[half::2], include=list(COLUMNS)[half::2])
 
 
 @pytest.mark.parametrize("column", SCOPES)
+@pytest.mark.partly_long(runs=2)
 def test_a_scope(connection, column):
     compare(connection, [column], scope=column)

@@ -6,6 +6,7 @@ from copied_table import TABLE, found, matching, priced
 
 import dvcsh_pg as dv
 
+pytestmark = pytest.mark.partly_long(runs=1)
 SECRET = 777_123
 RELATIONS = "SELECT oid::regclass::text FROM pg_class WHERE relnamespace = 'ix'::regnamespace AND relkind IN ('r', 'v')"
 # It is so cheap that the planner calls it as early as it can.

@@ -14,6 +14,7 @@ NOISE = "(SELECT string_agg(md5(n::text), '') FROM generate_series(1, {}) AS n)"
 
 
 @pytest.mark.parametrize("queue", [False, True])
+@pytest.mark.partly_long(runs=1)
 def test_a_random_history(db, queue):
     items, rng = priced(db), random.Random(0)
     index = items.index(queue=queue, **COPYING)
@@ -40,6 +41,7 @@ def test_a_random_history(db, queue):
 
 
 @pytest.mark.parametrize("isolation", ["READ_COMMITTED", "SERIALIZABLE"])
+@pytest.mark.partly_long(runs=1)
 def test_an_update_of_a_copy_neither_encodes_nor_hides_the_row(db, session, isolation):
     index = priced(db).index(queue=True, **COPYING)
     with session(isolation) as writer:
@@ -48,6 +50,7 @@ def test_an_update_of_a_copy_neither_encodes_nor_hides_the_row(db, session, isol
     assert found(index, {"tenant": "new", "price": 77}) == list(range(1, 21))
 
 
+@pytest.mark.partly_long(runs=1)
 def test_an_update_of_a_copy_while_a_worker_has_the_row(db, session):
     index = priced(db).index(queue=True, **COPYING)
     db.execute(f"UPDATE items SET v = {VECTOR} WHERE id = 1")
@@ -58,6 +61,7 @@ def test_an_update_of_a_copy_while_a_worker_has_the_row(db, session):
     check_copies(db, index)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_writes_during_a_rebuild_and_by_ingest(db, monkeypatch):
     index = priced(db).index(**COPYING)
     before_state(monkeypatch, "ready", lambda: db.execute("UPDATE items SET price = 70 WHERE id < 9"))
@@ -69,6 +73,7 @@ def test_writes_during_a_rebuild_and_by_ingest(db, monkeypatch):
     check_copies(db, index)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_trigger_of_the_users_that_changes_the_row_again(db):
     index = priced(db).index(**COPYING)
     db.execute("""
@@ -85,6 +90,7 @@ def test_a_trigger_of_the_users_that_changes_the_row_again(db):
 
 
 @pytest.mark.parametrize("queue", [False, True])
+@pytest.mark.partly_long(runs=1)
 def test_values_too_long_to_copy(db, queue):
     items = Items(
         db, create=f"CREATE TABLE items (id text PRIMARY KEY, v real[] DEFAULT {VECTOR}, tenant text, tags int8[])"
@@ -104,6 +110,7 @@ def test_values_too_long_to_copy(db, queue):
     assert index.verify().ok and index.status().rows == 101
 
 
+@pytest.mark.partly_long(runs=1)
 def test_verify_finds_and_mends_a_wrong_copy(db):
     index = priced(db).index(**COPYING)
     db.execute("ALTER TABLE items DISABLE TRIGGER USER; UPDATE items SET price = NULL WHERE id = 3")
@@ -113,6 +120,7 @@ def test_verify_finds_and_mends_a_wrong_copy(db):
     check_copies(db, index)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_renaming_and_dropping_a_copied_column(db):
     index = priced(db).index(**COPYING)
     db.execute("ALTER TABLE items RENAME price TO cost; ALTER TABLE items ADD price int DEFAULT 3")
@@ -138,6 +146,7 @@ def test_renaming_and_dropping_a_copied_column(db):
 
 
 @pytest.mark.parametrize("kind", ["STORED", "VIRTUAL"])
+@pytest.mark.partly_long(runs=1)
 def test_a_generated_column(db, session, kind):
     version = session().info.server_version
     if kind == "VIRTUAL" and version < 180_000:
@@ -154,6 +163,7 @@ def test_a_generated_column(db, session, kind):
         check_copies(db, index, "twice")
 
 
+@pytest.mark.partly_long(runs=1)
 def test_partitions(db):
     items = priced(
         db,
@@ -184,6 +194,7 @@ def test_a_restore_renumbers_the_columns(db, run, superuser_dsn, tmp_path):
     assert found(index, {"tenant": "t1", "price": 77}) == [1, 4]
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_domains_constraints_stay_with_the_table(db):
     db.execute("CREATE DOMAIN short AS varchar(5) NOT NULL")
     index = priced(db, create=TABLE.replace("tenant text", "tenant short")).index(**COPYING)
@@ -196,6 +207,7 @@ def test_a_domains_constraints_stay_with_the_table(db):
     assert db.execute(f"SELECT count(*) FROM ix.pending_{current_slot(db)}") == [(0,)]
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_session_that_reads_only_whole_xml_documents(db):
     items = priced(db, create=f"{TABLE[:-1]}, note xml DEFAULT 'a<b/>')")
     db.execute("SET xmloption = document")

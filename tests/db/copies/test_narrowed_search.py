@@ -194,6 +194,7 @@ def test_row_level_security_beside_the_scope(shop):
 
 
 @pytest.mark.parametrize("make", [oracle.uniform_codes, oracle.clustered_codes])
+@pytest.mark.partly_long
 def test_ready_codes_and_those_that_came_later(db, make):
     codes = np.vstack([make(3000, 64), oracle.uniform_codes(60, 64, seed=5)])
     insert = """

@@ -8,6 +8,7 @@ import dvcsh_pg as dv
 
 
 @pytest.mark.no_pgvector
+@pytest.mark.long
 def test_label_numbers_that_collide(db):
     X, y = labelled_vectors(3300, classes=30, spread=1.6)
     tenants, labels = y % 6, y // 6
@@ -29,6 +30,7 @@ def test_label_numbers_that_collide(db):
 
 @pytest.mark.no_pgvector
 @pytest.mark.parametrize("tenant", ["NULL::int", "id", "id % 2"])
+@pytest.mark.partly_long(runs=1)
 def test_scopes_that_give_the_trial_little(db, token_training, tenant):
     X, y = labelled_vectors(400)
     db.ingest("items", X, ids=range(400), labels=y)

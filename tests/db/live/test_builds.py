@@ -34,6 +34,7 @@ def test_builds_under_writes_miss_no_row(db, items, session, background):
     assert other.model.n_bits == 40 and generations(db) == ["current"]
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_rebuild_waits_for_an_open_writer(db, items, index, session, background):
     writer = session("READ_COMMITTED")
     items.insert(61, 65, writer)
@@ -47,6 +48,7 @@ def test_a_rebuild_waits_for_an_open_writer(db, items, index, session, backgroun
     check(db, index)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_an_idle_reader_holds_up_no_rebuild_and_follows_it(db, index, session, impatient):
     reader = session("READ_COMMITTED")
     theirs = dv.connect(reader).index("ix")
@@ -63,6 +65,7 @@ def test_an_idle_reader_holds_up_no_rebuild_and_follows_it(db, index, session, i
     assert generations(db) == ["current"]
 
 
+@pytest.mark.partly_long(runs=1)
 def test_an_old_snapshot_keeps_its_answers_and_its_writes_count(db, index, session, impatient):
     old = session("REPEATABLE_READ")
     old.execute("SELECT 1")
@@ -78,6 +81,7 @@ def test_an_old_snapshot_keeps_its_answers_and_its_writes_count(db, index, sessi
     assert generations(db) == ["current"]
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_snapshot_that_ends_in_time_needs_no_sync(db, index, session, background):
     old = session("REPEATABLE_READ")
     old.execute("SELECT 1")
@@ -90,6 +94,7 @@ def test_a_snapshot_that_ends_in_time_needs_no_sync(db, index, session, backgrou
 
 
 @pytest.mark.parametrize("state", ["ready", "current"])
+@pytest.mark.partly_long(runs=1)
 def test_killed_builds_are_finished_by_a_rerun(db, items, session, monkeypatch, state):
     def killed(build):
         builder = session()
@@ -153,6 +158,7 @@ def test_a_client_follows_a_namesake_index(db, items, index):
 
 
 @pytest.mark.no_pgvector
+@pytest.mark.long
 def test_waiting_for_a_lock_stalls_no_writer_and_ends(db, items, session, background, impatient):
     blocker, writer = session("READ_COMMITTED"), session()
     writer.execute("SET lock_timeout = '2s'")
@@ -175,6 +181,7 @@ def test_waiting_for_a_lock_stalls_no_writer_and_ends(db, items, session, backgr
 
 @pytest.mark.no_pgvector
 @pytest.mark.parametrize("ready_codes", [False, True])
+@pytest.mark.partly_long(runs=1)
 def test_a_large_build_gives_its_slot_the_indexes_back(db, items, session, monkeypatch, ready_codes):
     monkeypatch.setattr(slot_indexes, "_LARGE_BUILD_ROWS", 10)
     db.execute("ALTER TABLE items ADD hash bigint; UPDATE items SET hash = hashint8extended(id, 0)")

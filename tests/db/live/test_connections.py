@@ -31,6 +31,7 @@ def whole_life(db):
     index.drop()
 
 
+@pytest.mark.partly_long(runs=1)
 def test_the_callers_transaction_stays_theirs(db, items, session):
     connection = session("READ_COMMITTED")
     connection.row_factory = dict_row
@@ -56,6 +57,7 @@ def test_the_callers_transaction_stays_theirs(db, items, session):
     check(db, db.index("ix"))
 
 
+@pytest.mark.partly_long(runs=1)
 def test_read_only_and_without_a_search_path(index, session):
     connection = session("SERIALIZABLE")
     connection.read_only = True
@@ -89,6 +91,7 @@ def test_pgbouncer_in_transaction_mode(dsn):
         whole_life(db)
 
 
+@pytest.mark.long
 def test_a_hot_standby(tmp_path):
     settings = {**NOT_DURABLE, "synchronous_commit": True}
     with Server(tmp_path / "primary", settings=settings) as primary, dv.connect(primary.dsn) as db:

@@ -22,6 +22,7 @@ SELECT regexp_replace(line, '_[0-9]{3,}', '_N', 'g') FROM (
 
 
 @pytest.mark.parametrize("parallel", [False, True], ids=["script", "parallel"])
+@pytest.mark.partly_long(runs=1)
 def test_a_restored_index_answers_and_follows(db, cluster, dsn, superuser_dsn, make_role, run, tmp_path, parallel):
     items = Items(db, create="CREATE TABLE items (gone int, id int PRIMARY KEY, v real[], tenant text NOT NULL)")
     db.execute("CREATE UNIQUE INDEX ON items (tenant, id)")

@@ -84,6 +84,7 @@ def test_a_frozen_model_gives_its_codes(path):
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("index-*.sql.gz")), ids=lambda path: path.name)
+@pytest.mark.partly_long(runs=2)
 def test_a_frozen_index_gets_a_fresh_ones_schema_even_if_pgvector_came_later(db, dsn, monkeypatch, path):
     restore(dsn, gzip.decompress(path.read_bytes()).decode())
     assert db.upgrade() == db.upgrade() == ["ix"]
@@ -111,6 +112,7 @@ def test_an_older_or_newer_format_is_refused(db, thaw):
 
 
 @each(*(name for name in KINDS if name != "unfinished"))
+@pytest.mark.partly_long(runs=6)
 def test_each_kind_answers_as_before_and_is_like_a_fresh_one(db, thaw, make_role, monkeypatch, name):
     kind, searcher = KINDS[name], make_role()[0] if KINDS[name].granted else SEARCHER
     before = thaw(name, searcher)
@@ -190,6 +192,7 @@ def test_status_notices_labels_that_are_replaced_after_the_upgrade(db, thaw, nam
 
 
 @each("labelled", "unlabelled")
+@pytest.mark.partly_long(runs=1)
 def test_pgvector_may_have_moved(db, thaw, superuser_dsn, name):
     before = thaw(name)
     restore(
@@ -252,6 +255,7 @@ DAMAGES = {
 
 @each("cells")
 @pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.partly_long(runs=2)
 def test_a_damaged_index_holds_up_no_other_and_can_be_dropped(db, dsn, thaw, name, damage):
     other = frozen()["hex"]["dump"].replace("items", "others").replace("SCHEMA ix", "SCHEMA iy")
     for old, new in (("ix.", "iy."), ('"ix"', '"iy"'), ("dvcsh.", "spare."), ("SCHEMA dvcsh", "SCHEMA spare")):
@@ -297,6 +301,7 @@ def test_a_second_upgrade_waits_for_the_first(db, thaw, session, superuser_dsn, 
 
 @each("cells", "partitioned")
 @pytest.mark.parametrize("rights", ["owner", "trigger", "always"])
+@pytest.mark.partly_long(runs=2)
 def test_writers_wait_and_none_is_missed(db, thaw, session, superuser_dsn, make_role, background, name, rights):
     thaw(name)
     writer, writers_dsn = make_role()
@@ -338,6 +343,7 @@ def test_writers_wait_and_none_is_missed(db, thaw, session, superuser_dsn, make_
 
 @each("cells")
 @pytest.mark.parametrize("searches_first", [False, True])
+@pytest.mark.partly_long(runs=1)
 def test_no_write_fails_or_stays_queued_under_load(db, dsn, thaw, session, background, name, searches_first):
     thaw(name)
     stop, rounds = Event(), []
@@ -376,6 +382,7 @@ def test_an_index_whose_pgvector_was_dropped_asks_for_a_rebuild(db, thaw, superu
     assert index.verify().ok and not index.status().advice
 
 
+@pytest.mark.long
 def test_a_publisher_and_its_subscriber_are_upgraded_in_turn(tmp_path):
     settings = {**NOT_DURABLE, "wal_level": "logical", "wal_retrieve_retry_interval": "50ms"}
     with Server(tmp_path, settings=settings) as server:

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.long
 SCRIPT = """
 import resource, sys
 import numpy as np, pytest

@@ -43,6 +43,7 @@ def tenant(db, index, make_role, session):
     return connection
 
 
+@pytest.mark.partly_long(runs=1)
 def test_grant_gives_search_alone_whatever_the_default_privileges(db, items, make_role, session):
     (app, dsn), (other, _) = make_role(), make_role()
     for kind in ("TABLES", "FUNCTIONS", "SEQUENCES", "SCHEMAS", "TYPES"):
@@ -97,6 +98,7 @@ def test_a_reused_key_does_not_show_the_earlier_code(db, index, tenant):
     assert not tenant.execute("SELECT 1 FROM ix.codes_a WHERE id = 1").fetchall()
 
 
+@pytest.mark.partly_long(runs=1)
 def test_forced_security_fails_no_write_and_binds_the_owner(db, index, tenant, session):
     db.execute("ALTER TABLE items FORCE ROW LEVEL SECURITY")
     tenant.execute(f"INSERT INTO items VALUES (99, {VECTOR}, 't0'); UPDATE items SET v = {VECTOR}, id = -id")

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_state_machine_as_test
@@ -13,6 +14,7 @@ KEYS = st.integers(1, 8)
 VALUES = st.one_of(st.integers(0, 99).map(vector), st.sampled_from([None, [1.0]]))
 
 
+@pytest.mark.partly_long(runs=1)
 def test_an_index_behaves_like_a_dictionary(db, items, index):
     at_once = index.status().encoding == "database"
 
@@ -82,6 +84,7 @@ def test_an_index_behaves_like_a_dictionary(db, items, index):
     run_state_machine_as_test(History, settings=quick)
 
 
+@pytest.mark.long
 def test_stress():
     script = Path(__file__).parents[3] / "benchmarks" / "stress.py"
     subprocess.run([sys.executable, script, "--operations", "2000"], check=True, timeout=300)

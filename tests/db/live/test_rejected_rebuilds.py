@@ -44,6 +44,7 @@ def blind(encoder):
     ("labels", "options", "measure"),
     [(y, {}, "label precision"), (None, {"metric": "l2"}, "recall"), (y, {"scope": "shop"}, "label precision")],
 )
+@pytest.mark.partly_long(runs=1)
 def test_a_bad_training_changes_nothing_unless_forced(db, monkeypatch, labels, options, measure):
     index = indexed(db, labels=labels, columns={"shop": np.arange(len(X)) % 4}, **options)
     before, hits = index.status(), index.search(X[0])
@@ -57,6 +58,7 @@ def test_a_bad_training_changes_nothing_unless_forced(db, monkeypatch, labels, o
     assert goes_live(index, force=True)
 
 
+@pytest.mark.long
 def test_asyncio(db, dsn, monkeypatch):
     indexed(db)
     misled_training(monkeypatch)
@@ -80,6 +82,7 @@ def test_the_command(db, dsn, monkeypatch, capfd):
         assert (stop.value.code, "--force" in capfd.readouterr().err) == (status, bool(status))
 
 
+@pytest.mark.long
 def test_a_loss_that_was_asked_for_is_only_logged(db, caplog):
     index = indexed(db, labels=None, model=small(n_bits=256))
     assert goes_live(index, n_bits=6) and "worse" in caplog.text
@@ -88,6 +91,7 @@ def test_a_loss_that_was_asked_for_is_only_logged(db, caplog):
     assert goes_live(index, model="lsh", n_bits=16) and "worse" in caplog.text
 
 
+@pytest.mark.long
 def test_fewer_bits_do_not_excuse_a_bad_training(db, monkeypatch):
     index = indexed(db)
     misled_training(monkeypatch)
@@ -96,6 +100,7 @@ def test_fewer_bits_do_not_excuse_a_bad_training(db, monkeypatch):
 
 
 @pytest.mark.parametrize("labels", [y, None])
+@pytest.mark.long
 def test_a_given_model_may_be_somewhat_worse(db, labels):
     index = indexed(db, labels=labels)
     assert goes_live(index, model=small(1).fit(X[:40], None if labels is None else y[:40]))
@@ -108,6 +113,7 @@ def test_a_given_model_may_be_somewhat_worse(db, labels):
     assert goes_live(index)
 
 
+@pytest.mark.long
 def test_a_model_that_gives_up_the_labels_is_judged_by_them_too(db):
     """The labels lie in dimensions that hardly count in a distance."""
     noise = np.random.default_rng(0).normal(size=X.shape)
@@ -117,6 +123,7 @@ def test_a_model_that_gives_up_the_labels_is_judged_by_them_too(db):
         index.rebuild(model="itq")
 
 
+@pytest.mark.long
 def test_a_serving_model_gains_nothing_by_remembering_rows(db):
     """These labels can only be learned by heart. With new keys, other rows are held back."""
     rng = np.random.default_rng(0)
@@ -125,6 +132,7 @@ def test_a_serving_model_gains_nothing_by_remembering_rows(db):
     assert goes_live(index)
 
 
+@pytest.mark.long
 def test_a_loss_that_shows_only_on_new_rows(db, monkeypatch):
     """A model that is right on all its training rows, and on no other."""
     index = indexed(db, np.hstack([X, np.random.default_rng(0).normal(size=(len(X), 900))]))
@@ -148,6 +156,7 @@ def test_a_loss_that_shows_only_on_new_rows(db, monkeypatch):
         "DELETE FROM ix.centres_a",
     ],
 )
+@pytest.mark.partly_long(runs=1)
 def test_a_changed_table_or_a_damaged_index_is_rebuilt(db, change):
     index = indexed(db, X[:500], y[:500])
     before = index.status().generation
@@ -156,6 +165,7 @@ def test_a_changed_table_or_a_damaged_index_is_rebuilt(db, change):
     assert index.status().generation > before and index.verify().ok
 
 
+@pytest.mark.long
 def test_the_first_labels_are_taken_up(db):
     index = indexed(db, labels=[0] + [None] * (len(X) - 1))
     db.execute("UPDATE items SET label = (embedding[1] > 0)::int")
@@ -163,6 +173,7 @@ def test_the_first_labels_are_taken_up(db):
 
 
 @pytest.mark.parametrize("rows", [25, 150])
+@pytest.mark.long
 def test_noise_rejects_no_rebuild_of_a_tiny_table(db, rows):
     index = indexed(db, *labelled_vectors(rows, spread=2))
     for _ in range(4):

@@ -31,6 +31,7 @@ ALTER TABLE items ATTACH PARTITION high FOR VALUES FROM (30) TO (100)"""
 
 
 @pytest.mark.parametrize("kind", KEYS)
+@pytest.mark.partly_long
 def test_keys(db, kind, superuser_dsn, session, monkeypatch):
     monkeypatch.setattr(rows, "_MAX_BATCH_ROWS", 7)
     columns, values = KEYS[kind]
@@ -53,6 +54,7 @@ def test_keys(db, kind, superuser_dsn, session, monkeypatch):
     assert first not in [hit.id for hit in index.neighbors(first, 40)]
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_unique_column_is_a_key_and_one_too_long_is_refused(db, items):
     db.execute("UPDATE items SET tenant = id; CREATE UNIQUE INDEX ON items (tenant)")
     with pytest.raises(dv.InputError, match="not a usable key"):
@@ -66,6 +68,7 @@ def test_a_unique_column_is_a_key_and_one_too_long_is_refused(db, items):
 
 
 @pytest.mark.parametrize("name", ["Mixed Case", """a"b'c\\ $body$ %s {{x}}.$1\n--""", "é" * 31 + "x", "value"])
+@pytest.mark.partly_long(runs=2)
 def test_names(db, name):
     column = name[:-1] + "_"
     n, c = ident(name), ident(column)
@@ -80,6 +83,7 @@ def test_names(db, name):
     assert db.indexes() == []
 
 
+@pytest.mark.partly_long(runs=1)
 def test_renames(db, items, index):
     db.execute("""
         CREATE SCHEMA elsewhere; ALTER TABLE items SET SCHEMA elsewhere; ALTER TABLE elsewhere.items RENAME TO "New";
@@ -132,6 +136,7 @@ def test_two_roles_each_own_an_index(db, make_role, session, superuser_dsn):
     check(db, mine)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_dropped_columns_and_tables(db, items):
     index = items.index(labels="tenant")
     db.execute("ALTER TABLE items DROP tenant CASCADE")
@@ -145,6 +150,7 @@ def test_dropped_columns_and_tables(db, items):
     assert not db.execute("SELECT 1 FROM pg_namespace WHERE nspname = 'ix'")
 
 
+@pytest.mark.partly_long(runs=1)
 def test_drop_and_uninstall_remove_only_what_is_ours(db, items):
     objects = "SELECT (SELECT count(*) FROM pg_depend), (SELECT count(*) FROM pg_namespace)"
     before = db.execute(objects)

@@ -44,6 +44,7 @@ def test_editing_another_column_encodes_nothing(db, index):
     assert db.execute(codes) == before
 
 
+@pytest.mark.partly_long(runs=1)
 def test_writers_need_no_right_to_the_index(db, items, index, make_role, session, superuser_dsn):
     name, dsn = make_role()
     db.execute(f"GRANT INSERT, TRUNCATE ON items TO {name}")
@@ -56,6 +57,7 @@ def test_writers_need_no_right_to_the_index(db, items, index, make_role, session
 
 
 @pytest.mark.parametrize("forced", [False, True])
+@pytest.mark.partly_long
 def test_user_triggers_that_rewrite_rows(db, items, index, forced):
     db.execute(f"""
         CREATE FUNCTION early() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN NEW.v := {VECTOR}; RETURN NEW; END';
@@ -114,6 +116,7 @@ def test_several_workers_share_the_queue(db, items, index, background, monkeypat
     check(db, index)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_killed_worker_loses_nothing_and_blocks_nobody(db, items, session):
     index = items.index(queue=True)
     db.execute(f"UPDATE items SET v = {VECTOR} WHERE id <= 10")
@@ -127,6 +130,7 @@ def test_a_killed_worker_loses_nothing_and_blocks_nobody(db, items, session):
     check(db, index)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_verify_finds_and_repairs(db, items, index):
     db.execute("ALTER TABLE items DISABLE TRIGGER USER")
     db.execute("UPDATE items SET v = ARRAY(SELECT -x FROM unnest(v) AS x) WHERE id = 1; DELETE FROM items WHERE id = 2")
@@ -155,6 +159,7 @@ def test_a_snapshot_older_than_a_repair_leaves_no_orphan(db, index, session, imp
 
 
 @pytest.mark.no_pgvector
+@pytest.mark.long
 def test_growth_keeps_the_index_right_and_calls_for_a_rebuild(db, items, index):
     assert index.status().advice == []
     items.insert(61, 6000)
@@ -166,6 +171,7 @@ def test_growth_keeps_the_index_right_and_calls_for_a_rebuild(db, items, index):
     assert after.cells > 5 * before.cells and not after.needs_rebuild
 
 
+@pytest.mark.partly_long(runs=1)
 def test_drift_calls_for_a_rebuild(db):
     items = Items(db)
     db.execute("UPDATE items SET v = array_fill(id % 2 * 2 - 1, ARRAY[8])")

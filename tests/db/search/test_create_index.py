@@ -113,6 +113,7 @@ def test_bad_arguments(site, arguments, cause):
 
 
 @pytest.mark.parametrize("change", ["DELETE FROM {}", "UPDATE {} SET v = NULL"])
+@pytest.mark.partly_long
 def test_a_table_with_no_vectors_gets_an_untrained_index(site, change):
     table = make_table(site)
     site.db.execute(change.format(table))
@@ -152,6 +153,7 @@ def test_codes_wider_than_the_limit(site):
 
 
 @pytest.mark.parametrize("rows", [1, 2, 9])
+@pytest.mark.partly_long
 def test_tiny_tables(site, rows):
     index = site.of_vectors(X[:rows], np.arange(rows) % 2, labels="label")
     assert sorted(keys(index.search(X[0], 10))) == list(range(rows))

@@ -29,6 +29,7 @@ def with_near_copies(rows):
     ],
     ids=["uniform", "clustered", "constant bits", "narrow", "wide", "all pairs", "one row"],
 )
+@pytest.mark.partly_long
 def test_pairs_and_groups_match_brute_force(site, rows, radii):
     rows = with_near_copies(rows.copy())
     index = site.of_codes(rows).index
@@ -42,6 +43,7 @@ def test_pairs_and_groups_match_brute_force(site, rows, radii):
 
 @pytest.mark.no_pgvector
 @pytest.mark.parametrize("radius", [0, 3, 12])
+@pytest.mark.partly_long(runs=1)
 def test_pairs_among_some_rows_and_between_two_sets(site, radius):
     rows = with_near_copies(oracle.clustered_codes(500, 64))
     lot = np.random.default_rng(1).permutation(500)

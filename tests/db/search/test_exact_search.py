@@ -24,6 +24,7 @@ def check_queries(index, radii, count=4):
 
 @seeded
 @given(key=st.integers(0, 400), flips=st.integers(0, 32), k=st.integers(1, 300), radius=st.integers(0, 24))
+@pytest.mark.partly_long
 def test_any_query_matches_brute_force(hashes, key, flips, k, radius):
     query = oracle.flipped(hashes.rows[key], flips, np.random.default_rng(key))
     distances = hamming(query, hashes.rows)
@@ -36,6 +37,7 @@ def test_learned_codes_are_searched_exactly_too(learned):
     check_queries(learned, (0, 5, 20))
 
 
+@pytest.mark.partly_long(runs=1)
 def test_many_rows_that_share_few_codes(site):
     index = site.of_codes(oracle.clustered_codes(20_000, 64, clusters=10, noise=0))
     query, expected = bit_text(index.rows[0]), ranked(hamming(index.rows[0], index.rows))
@@ -45,11 +47,13 @@ def test_many_rows_that_share_few_codes(site):
 
 
 @pytest.mark.parametrize("k", [0, 1001, 10_000])
+@pytest.mark.partly_long
 def test_k_from_none_to_more_than_the_table(hashes, k):
     assert hashes.knn(bit_text(hashes.rows[0]), k) == ranked(hamming(hashes.rows[0], hashes.rows), k)
 
 
 @pytest.mark.parametrize("layout", ["cells", "parts"])
+@pytest.mark.partly_long
 def test_a_radius_is_inclusive_and_has_no_cap(site, layout):
     rng = np.random.default_rng(0)
     rows = (oracle.clustered_codes if layout == "cells" else oracle.uniform_codes)(6001, 64)
@@ -67,11 +71,13 @@ def test_a_radius_is_inclusive_and_has_no_cap(site, layout):
 
 @pytest.mark.parametrize("n_bits", [1, 12, 48, 65, 576, 4096])
 @pytest.mark.parametrize("make", [oracle.uniform_codes, oracle.clustered_codes])
+@pytest.mark.partly_long
 def test_widths(site, make, n_bits):
     check_queries(site.of_codes(make(1500 if n_bits < 1000 else 200, n_bits)), (0, 3, n_bits // 8), count=3)
 
 
 @pytest.mark.parametrize("skew", ["constant half", "constant alternate bits", "mostly zeros"])
+@pytest.mark.partly_long
 def test_skewed_hashes(site, skew):
     rows = oracle.uniform_codes(5000, 64)
     if skew == "mostly zeros":
@@ -82,6 +88,7 @@ def test_skewed_hashes(site, skew):
 
 
 @pytest.mark.parametrize("n_bits", [64, 256])
+@pytest.mark.partly_long(runs=1)
 def test_differences_spread_evenly_over_the_parts(site, n_bits):
     """The hardest rows for multi-index hashing, in a table so large that look-ups beat a scan."""
     rows = oracle.uniform_codes(20_000, n_bits)
@@ -185,6 +192,7 @@ def test_bytea_codes(site):
 
 @pytest.mark.parametrize("column_type", ["bigint", "bytea", "text", "bit(64)"])
 @pytest.mark.no_pgvector
+@pytest.mark.partly_long
 def test_text_means_the_same_code_in_python_and_sql(site, column_type):
     numbers = [0x1234567890123456, 1234567890123456, 0x1234567890123E45, 0xB000000000000001, 7]
     form = {"bytea": "\\x{:016x}", "text": "{:016x}", "bit(64)": "{:064b}"}.get(column_type)

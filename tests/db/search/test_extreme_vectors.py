@@ -32,6 +32,7 @@ def assert_true_distances(hits, query, rows, metric):
 
 @pytest.mark.parametrize("metric", ["cosine", "l2", "ip"])
 @pytest.mark.parametrize("column_type", ["real[]", "float8[]", "vector(16)", "halfvec(16)"])
+@pytest.mark.partly_long
 def test_extreme_rows_and_queries_get_their_true_distances(site, column_type, metric):
     if "vec" in column_type and not site.can_encode:
         return
@@ -46,6 +47,7 @@ def test_extreme_rows_and_queries_get_their_true_distances(site, column_type, me
 
 
 @pytest.mark.parametrize("metric", ["cosine", "l2", "ip"])
+@pytest.mark.partly_long
 def test_float8_values_too_small_for_real(site, metric):
     rows = X[:12].astype(float)
     rows[:, :3] = 1e-60, -1e-200, 5e-324
@@ -71,6 +73,7 @@ def test_rows_can_be_added_to_a_table_with_tiny_values(site):
 @pytest.mark.pgvector
 @pytest.mark.parametrize("labelled", [False, True])
 @pytest.mark.parametrize("normalize", [False, True])
+@pytest.mark.partly_long
 def test_sql_encodes_and_weighs_extreme_rows_as_numpy_does(site, labelled, normalize):
     if not site.can_encode:
         return
@@ -85,6 +88,7 @@ def test_sql_encodes_and_weighs_extreme_rows_as_numpy_does(site, labelled, norma
 @pytest.mark.parametrize("scale", [1e20, 1e-25])
 @pytest.mark.parametrize("metric", ["cosine", "l2", "ip"])
 @pytest.mark.pgvector
+@pytest.mark.partly_long(runs=2)
 def test_an_index_trained_on_extreme_rows_finds_the_nearest(site, metric, scale):
     rows = oracle.labelled_vectors(300)[0] * np.float32(scale)
     index = site.of_vectors(rows, metric=metric, n_bits=64)

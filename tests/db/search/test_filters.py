@@ -35,6 +35,7 @@ ranges = st.tuples(st.integers(0, 1000), st.sampled_from([0, 1, 9, 40, 900, 1100
 
 @seeded
 @given(key=st.integers(0, 400), span=ranges, k=st.integers(1, 60), radius=st.integers(0, 30))
+@pytest.mark.partly_long
 def test_filtered_exact_searches_match_brute_force(hashes, key, span, k, radius):
     low, size = span
     where, keep = {"lot": {"ge": low, "lt": low + size}}, (hashes.lot >= low) & (hashes.lot < low + size)
@@ -47,6 +48,7 @@ def test_filtered_exact_searches_match_brute_force(hashes, key, span, k, radius)
 
 @seeded
 @given(row=st.integers(0, 99), span=ranges, k=st.integers(1, 60), rerank=st.booleans())
+@pytest.mark.partly_long
 def test_filtered_weighted_searches_fill_k(learned, row, span, k, rerank):
     low, size = span
     where, keep = {"lot": {"ge": low, "lt": low + size}}, (learned.lot >= low) & (learned.lot < low + size)

@@ -2,7 +2,7 @@ import numpy as np
 import oracle
 import pytest
 
-pytestmark = pytest.mark.usefixtures("brief_calibration")
+pytestmark = [pytest.mark.usefixtures("brief_calibration"), pytest.mark.long]
 
 
 @pytest.mark.no_pgvector

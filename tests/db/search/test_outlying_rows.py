@@ -28,6 +28,7 @@ def quality_and_status(site, rows, metric, labelled):
     [("l2", ["one huge", "huge", "vast", "spikes"]), ("ip", ["one huge", "huge"]), ("cosine", ["spikes"])],
 )
 @pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.long
 def test_outliers_cost_neither_quality_nor_effort(site, brief_training, metric, spoilers, labelled):
     if not site.can_encode:
         return

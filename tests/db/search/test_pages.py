@@ -13,6 +13,7 @@ from search_checks import all_pages, keys, weighted_distances
 import dvcsh_pg as dv
 
 
+@pytest.mark.partly_long
 def test_exact_pages_add_up_to_the_whole_answer(hashes):
     query, distances = bit_text(hashes.rows[0]), hamming(hashes.rows[0], hashes.rows)
     assert all_pages(partial(hashes.knn, query, 900), 4000) == ranked(distances)
@@ -27,12 +28,14 @@ def test_exact_weighted_pages_are_in_order(learned):
 
 
 @pytest.mark.parametrize("options", [{}, {"probes": 1}, {"rerank": True}, {"where": {"lot": {"lt": 1500}}}], ids=str)
+@pytest.mark.partly_long
 def test_approximate_pages_have_no_gap_or_repeat(learned, options):
     expected = np.flatnonzero(learned.lot < (1500 if "where" in options else 3000)).tolist()
     assert sorted(keys(all_pages(partial(learned.index.search, learned.Q[0], 450, **options), 3000))) == expected
 
 
 @pytest.mark.parametrize("probes", [None, 1])
+@pytest.mark.partly_long
 def test_small_pages_repeat_nothing_and_miss_no_near_row(learned, probes):
     query = learned.Q[2]
     found = keys(all_pages(partial(learned.search, query, 10, probes=probes), 150))
@@ -73,6 +76,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("options", [{"rerank": True}, {"candidates": 30}, {"probes": 1}], ids=str)
+@pytest.mark.partly_long
 def test_a_page_carries_on_when_the_cursors_row_changes(site, options, change):
     learned, skipping = site.labelled, 0
     with psycopg.connect(site.db.dsn) as connection, dv.connect(connection) as db:

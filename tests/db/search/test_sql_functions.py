@@ -86,6 +86,7 @@ def check_encoding(site, model):
 @pytest.mark.pgvector
 @pytest.mark.parametrize("rank", [0, 1, 2])
 @pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.partly_long
 def test_sql_encodes_and_weighs_as_numpy_does(site, activation, rank):
     normal = np.random.default_rng(rank).normal
     weights, bias = (normal(size=(6,) * rank), normal(size=6)) if rank else (None, None)
@@ -104,6 +105,7 @@ def test_sql_encodes_and_weighs_as_numpy_does(site, activation, rank):
 @pytest.mark.parametrize(
     ("classes", "bias"), [(None, 0), ("sigmoid", 0), ("shifted_exp", 0), ("shifted_exp", -60), ("shifted_exp", 60)]
 )
+@pytest.mark.partly_long
 def test_sql_runs_the_default_learners_shapes_as_numpy_does(site, first, unit, classes, bias):
     normal = np.random.default_rng(0).normal
     layers = [
@@ -121,6 +123,7 @@ def test_sql_runs_the_default_learners_shapes_as_numpy_does(site, first, unit, c
 
 
 @pytest.mark.parametrize("weight_scale", [0, 3, 9])
+@pytest.mark.partly_long
 def test_sql_weighs_without_a_guide(site, weight_scale):
     check_encoding(site, dv.Encoder(13, [Layer((0,))], 1, weight_scale=weight_scale))
 

@@ -21,6 +21,7 @@ def shape(index):
     return index.db.execute(f"SELECT levels, cells FROM {index.name}.generations WHERE state = 'current'")[0]
 
 
+@pytest.mark.partly_long(runs=2)
 def test_exact_search_also_finds_rows_that_came_later_and_lie_far_from_every_cell(site, levels):
     rng = np.random.default_rng(0)
     built = oracle.clustered_codes(5000, 70)
@@ -40,6 +41,7 @@ def test_exact_search_also_finds_rows_that_came_later_and_lie_far_from_every_cel
         assert index.within(text, row % 25) == ranked(distances, radius=row % 25)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_a_stored_row_finds_itself_and_enough_probes_read_everything(site, levels):
     X, y = oracle.labelled_vectors(5200, spread=1.5)
     built = site.of_vectors(X[:5000], y[:5000], labels="label", model="itq", n_bits=16)
@@ -53,6 +55,7 @@ def test_a_stored_row_finds_itself_and_enough_probes_read_everything(site, level
 
 
 @pytest.mark.parametrize("n_bits", [5, 64, 200])
+@pytest.mark.partly_long
 def test_nearest_leaves_match_a_plain_descent(levels, n_bits):
     rows = oracle.clustered_codes(3000, n_bits, noise=0.15)
     fitted = tree.Tree.fit(np.packbits(rows, axis=1), 90)
@@ -65,6 +68,7 @@ def test_nearest_leaves_match_a_plain_descent(levels, n_bits):
             assert tree.node_of(found[found != tree.NO_NODE]).tolist() == nodes
 
 
+@pytest.mark.partly_long(runs=1)
 def test_the_plain_search_finds_what_the_general_one_does(site, levels):
     X, y = oracle.labelled_vectors(5100)
     index = site.of_vectors(X[:5000], y[:5000], labels="label", model="itq", n_bits=64).index

@@ -50,6 +50,7 @@ def insert(built, X, first_key):
     ("metric", "fanout", "scale", "offset"),
     [("cosine", 64, 1, 0), ("cosine", 3, 1e-20, 0), ("l2", 5, 1e6, 1e9), ("ip", 5, 1, 0)],
 )
+@pytest.mark.partly_long(runs=1)
 def test_the_default_finds_the_true_neighbours(site, monkeypatch, metric, fanout, scale, offset):
     monkeypatch.setattr(tree, "_MAX_FANOUT", fanout)
     X = vectors() * np.float32(scale) + np.float32(offset)
@@ -69,6 +70,7 @@ def test_the_default_finds_the_true_neighbours(site, monkeypatch, metric, fanout
 
 
 @pytest.mark.parametrize("metric", ["cosine", "l2"])
+@pytest.mark.partly_long(runs=1)
 def test_a_stored_row_finds_itself_and_its_near_copies(site, monkeypatch, metric):
     monkeypatch.setattr(tree, "_MAX_FANOUT", 5)
     rng = np.random.default_rng(1)
@@ -86,6 +88,7 @@ def test_a_stored_row_finds_itself_and_its_near_copies(site, monkeypatch, metric
 
 
 @pytest.mark.parametrize("metric", ["cosine", "l2"])
+@pytest.mark.long
 def test_a_tight_group_far_from_every_centre_gets_more_candidates(site, metric):
     X = vectors(ROWS + 500)
     X[ROWS:] += 8 * X.std()
@@ -109,6 +112,7 @@ def test_a_tight_group_far_from_every_centre_gets_more_candidates(site, metric):
     assert index.search_many(X[:200]) == index.search_many(X[:200], candidates=usual)
 
 
+@pytest.mark.long
 def test_vectors_that_drift_call_for_a_rebuild(site):
     X = vectors(ROWS + 900)
     X[ROWS] *= 1e6
@@ -123,6 +127,7 @@ def test_vectors_that_drift_call_for_a_rebuild(site):
 
 
 @pytest.mark.parametrize(("metric", "apart"), [("l2", 300), ("cosine", 100)])
+@pytest.mark.long
 def test_the_default_grows_until_it_serves_two_tight_groups_far_apart(site, metric, apart):
     X = vectors(2040)
     X += apart * X.std() * np.resize([1, -1], (len(X), 1))
@@ -134,6 +139,7 @@ def test_the_default_grows_until_it_serves_two_tight_groups_far_apart(site, metr
     assert [hits[0].id for hits in index.search_many(X[keys], 1)] == keys
 
 
+@pytest.mark.long
 def test_a_small_tight_group_far_from_the_other_rows_is_ranked_by_its_leaves(site):
     X = vectors(12_000)
     X[-450:] += 40 * X.std()
@@ -143,6 +149,7 @@ def test_a_small_tight_group_far_from_the_other_rows_is_ranked_by_its_leaves(sit
     assert recall(index, X[keys], X, metric="l2") >= 0.95
 
 
+@pytest.mark.long
 def test_a_stored_row_finds_itself_under_a_filter_on_an_included_column(site):
     X = vectors()
     X[ROWS:] = 3 * np.random.default_rng(1).normal(size=X[ROWS:].shape)
@@ -171,6 +178,7 @@ def test_exact_search_reads_the_models_codes(site, monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"include": ["lot"]}, {"scope": "lot"}, {"queue": True}])
+@pytest.mark.partly_long(runs=1)
 def test_filters_pages_writes_and_rebuilds(site, options):
     X, lots = vectors(), np.arange(ROWS) % 20
     X, queries = X[:ROWS], X[ROWS : ROWS + 60]

@@ -17,6 +17,7 @@ import dvcsh_pg as dv
 
 @seeded
 @given(row=st.integers(0, 99), k=st.integers(0, 200))
+@pytest.mark.partly_long
 def test_exact_search_matches_brute_force(learned, row, k):
     query = learned.Q[row]
     assert learned.search(query, k, exact=True, rerank=False) == ranked(weighted_distances(learned, query), k)
@@ -24,6 +25,7 @@ def test_exact_search_matches_brute_force(learned, row, k):
 
 @seeded
 @given(row=st.integers(0, 99), k=st.integers(0, 400), probes=st.none() | st.integers(1, 9))
+@pytest.mark.partly_long
 def test_any_search_gives_k_rows_in_order_with_their_distances(learned, row, k, probes):
     hits = learned.search(learned.Q[row], k, probes=probes, rerank=False)
     assert len(hits) == k
@@ -55,6 +57,7 @@ def test_a_stored_row_is_at_distance_zero_from_its_own_vector(learned):
     ("kind", "k", "queries"),
     [("unlabelled", 1, 600), ("unlabelled", 10, 300), ("unlabelled", 100, 30), ("labelled", 100, 30)],
 )
+@pytest.mark.partly_long
 def test_the_default_finds_95_percent_of_what_exact_finds(site, kind, k, queries):
     learned = getattr(site, kind)
     found, best = (learned.index.search_many(learned.Q[:queries], k, exact=exact) for exact in (False, True))
@@ -63,6 +66,7 @@ def test_the_default_finds_95_percent_of_what_exact_finds(site, kind, k, queries
 
 @pytest.mark.no_pgvector
 @pytest.mark.parametrize("metric", ["cosine", "l2"])
+@pytest.mark.partly_long(runs=1)
 def test_with_labels_the_default_keeps_the_precision_and_the_distances_of_exact(site, metric):
     X, y = oracle.labelled_vectors(9000, spread=0.9)
     index = site.of_vectors(X[:8000], y[:8000], labels="label", n_bits=64, metric=metric).index
@@ -75,6 +79,7 @@ def test_with_labels_the_default_keeps_the_precision_and_the_distances_of_exact(
 
 
 @pytest.mark.no_pgvector
+@pytest.mark.long
 def test_status_reports_the_probes_and_the_kind_of_similarity(site):
     X, y = oracle.labelled_vectors(3100, spread=0.9)
     index = site.of_vectors(X[:3000], y[:3000], labels="label", n_bits=64).index
@@ -102,6 +107,7 @@ def test_rerank_orders_the_best_candidates(learned):
 
 
 @pytest.mark.parametrize("metric", ["cosine", "l2", "ip"])
+@pytest.mark.partly_long
 def test_metrics(site, metric):
     X = oracle.labelled_vectors(1050)[0] * np.random.default_rng(0).uniform(0.5, 2, (1050, 1)).astype(np.float32)
     index, found = site.of_vectors(X[:1000], metric=metric, n_bits=128), []
@@ -134,6 +140,7 @@ def test_neighbors_is_a_search_for_the_rows_vector_without_the_row(learned, rera
 @pytest.mark.parametrize(
     "options", [{}, {"rerank": True}, {"exact": True}, {"probes": 2}, {"where": {"label": 3}}, {"ids": [5, 6, 7]}]
 )
+@pytest.mark.partly_long
 def test_search_many_equals_a_loop(learned, options):
     queries = learned.Q[[0, 1, 2, 1]]
     assert learned.index.search_many(queries, 5, **options) == [learned.search(q, 5, **options) for q in queries]
@@ -171,6 +178,7 @@ def test_bad_options_are_refused(learned, name, value):
 @pytest.mark.usefixtures("token_training")
 @pytest.mark.parametrize("method", dv.METHODS)
 @pytest.mark.pgvector
+@pytest.mark.partly_long(runs=3)
 def test_every_method_can_back_an_index(site, method):
     X, y = oracle.labelled_vectors(150, classes=3)
     index = site.of_vectors(X, y, labels="label", model=method, n_bits=12)

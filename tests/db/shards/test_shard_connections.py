@@ -5,7 +5,7 @@ from pooler import pgbouncer
 from psycopg.conninfo import make_conninfo
 from spread import QUERIES, ROWS, deal_vectors
 
-pytestmark = pytest.mark.usefixtures("brief_calibration")
+pytestmark = [pytest.mark.usefixtures("brief_calibration"), pytest.mark.long]
 OPTIONS = {"table": "items", "vector": "embedding", "labels": "label", "n_bits": 32}
 
 

@@ -33,6 +33,7 @@ def test_filters_match_what_postgresql_matches(nodes, shards):
             filter_cases.check(connections, lambda where: [hit.id for hit in index.knn(ZERO, where=where)], *case)
 
 
+@pytest.mark.long
 def test_thousands_of_composite_keys(head, shards):
     X, _ = oracle.labelled_vectors(2400)
     for place, shard in enumerate(shards[:2]):
@@ -49,6 +50,7 @@ def test_thousands_of_composite_keys(head, shards):
     assert index.knn(code, 30, ids=ids) == index.knn(code, 30, where={"id": {"ge": 100}})
 
 
+@pytest.mark.long
 def test_a_scope_on_shards(head, shards):
     deal_vectors(shards)
     index = sharded_index(head, shards[:2], scope="lot", include="label")
@@ -60,6 +62,7 @@ def test_a_scope_on_shards(head, shards):
     assert len(index.search(QUERIES[0], 100, where={"lot": 20})) == 30 and index.verify().ok
 
 
+@pytest.mark.long
 def test_random_filters_are_tested_on_the_shards(nodes, head, shards):
     for place, shard in enumerate(shards[:2]):
         with psycopg.connect(shard.dsn(), autocommit=True) as connection:

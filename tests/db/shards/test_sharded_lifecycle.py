@@ -39,6 +39,7 @@ def assert_true_nearest(hits, query, keep=True, first=0):
 
 
 @pytest.mark.parametrize("column", ["real[]", "vector"])
+@pytest.mark.partly_long(runs=1)
 def test_an_index_of_empty_tables_scans_until_it_is_trained(head, shards, column):
     if column == "vector" and not oracle.pgvector_version(head):
         pytest.skip("needs pgvector")
@@ -64,6 +65,7 @@ def test_an_index_of_empty_tables_scans_until_it_is_trained(head, shards, column
 
 
 @pytest.mark.parametrize("column", ["bit(64)", "varbit"])
+@pytest.mark.long
 def test_ready_codes_work_from_the_first_row(head, shards, column):
     codes = oracle.uniform_codes(200, 64)
     for shard in shards:
@@ -81,6 +83,7 @@ def test_ready_codes_work_from_the_first_row(head, shards, column):
         index.rebuild()
 
 
+@pytest.mark.long
 def test_a_rebuild_changes_no_schema_and_a_schema_alone_can_be_rebuilt(nodes, head, shards):
     deal_vectors(shards[:2], parts=2)
     index = sharded_index(head, shards[:2], model=MODEL, n_bits=32)
@@ -136,6 +139,7 @@ def test_a_shard_that_is_out_of_step_gives_no_wrong_answer(head, shards):
         index.search(QUERIES[0])
 
 
+@pytest.mark.long
 def test_a_search_does_not_deadlock_with_a_truncate(head, shards):
     deal_vectors(shards[:2], parts=2)
     index = sharded_index(head, shards[:2], model=MODEL, n_bits=32)

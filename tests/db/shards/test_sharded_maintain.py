@@ -4,7 +4,7 @@ from spread import LOTS, ROWS, X, Y, sharded_index
 
 import dvcsh_pg as dv
 
-pytestmark = pytest.mark.usefixtures("brief_calibration")
+pytestmark = [pytest.mark.usefixtures("brief_calibration"), pytest.mark.long]
 
 
 def kinds(results):

@@ -27,6 +27,7 @@ def test_predict_and_novelty_ask_the_shards(head, shards, nodes):
         assert min(guess.label for query in queries[:5] for guess in theirs.index("ix").predict(query, 20)) >= 100
 
 
+@pytest.mark.long
 def test_the_shards_find_the_only_row_whose_array_holds_a_label(head, shards):
     deal_vectors(shards)
     for shard in shards:

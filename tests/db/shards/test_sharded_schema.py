@@ -7,7 +7,7 @@ from spread import deal_vectors, sharded_index
 import dvcsh_pg as dv
 from dvcsh_pg.cli import main
 
-pytestmark = pytest.mark.usefixtures("brief_calibration")
+pytestmark = [pytest.mark.usefixtures("brief_calibration"), pytest.mark.long]
 
 
 def test_every_object_is_listed_on_each_server(head, shards, capfd):

@@ -54,6 +54,7 @@ def test_searches_equal_the_oracle(head, shards):
         index.search(QUERIES[0], where={"price": 1})
 
 
+@pytest.mark.long
 def test_default_search_is_as_precise_as_on_one_server(head, shards):
     deal_vectors(shards)
     index = sharded_index(head, shards)
@@ -68,6 +69,7 @@ def test_default_search_is_as_precise_as_on_one_server(head, shards):
 
 
 @pytest.mark.parametrize("make", [oracle.uniform_codes, oracle.clustered_codes])
+@pytest.mark.partly_long(runs=1)
 def test_ready_codes_with_a_key_of_two_columns(head, shards, make):
     codes = make(900, 64)
     codes[:90] = codes[0]
@@ -93,6 +95,7 @@ def test_ready_codes_with_a_key_of_two_columns(head, shards, make):
     assert index.neighbors(keys[0], 3) == oracle.ranked(oracle.hamming(codes[0], codes)[1:], 3, ids=keys[1:])
 
 
+@pytest.mark.long
 def test_shards_are_asked_together_for_at_most_k_rows(nodes, head, shards):
     deal_vectors(shards)
     code, weights = sharded_index(head, shards).model.query(QUERIES[0])

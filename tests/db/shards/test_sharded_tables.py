@@ -46,6 +46,7 @@ def deal_codes(shards, key_type, keys, column="bit(64)", cast="c::bit(64)"):
     ],
     ids=["text", "uuid", "time"],
 )
+@pytest.mark.long
 def test_names_keys_and_code_columns(head, shards, name, key_type, key, column, cast):
     keys = [key(n) for n in range(len(CODES))]
     deal_codes(shards[:2], key_type, keys, column, cast)
@@ -94,6 +95,7 @@ def test_filters_compare_in_the_shards_own_types(head, shards):
         assert index.knn(oracle.bit_text(CODES[50]), 20, where=where) == oracle.ranked(distances, 20, keep=keep)
 
 
+@pytest.mark.long
 def test_rerank_without_labels_on_a_coordinator_without_pgvector(nodes, head, shards):
     nodes[0].run("DROP EXTENSION IF EXISTS vector", user="postgres")
     deal_vectors(shards)
@@ -125,6 +127,7 @@ def test_shards_that_share_a_key_are_refused(head, shards):
     assert not shards[2].run("SELECT FROM pg_namespace WHERE nspname = 'ix'")
 
 
+@pytest.mark.long
 def test_the_coordinator_connects_as_the_dsn_says(head, shards, tmp_path, monkeypatch):
     deal_codes(shards[:1], "int", range(len(CODES)))
     given = conninfo_to_dict(shards[0].dsn())
@@ -152,6 +155,7 @@ def test_a_host_is_kept_by_name_and_not_by_its_present_address():
     assert with_given_hosts(found, "host=shard hostaddr=127.0.0.2 port=5432") == found
 
 
+@pytest.mark.long
 def test_a_restored_coordinator_gives_the_same_answers(nodes, head, shards):
     deal_codes(shards[:2], "int", range(len(CODES)))
     index = head.create_index("ix", table="files", code="hash", shards=[shard.dsn() for shard in shards[:2]])
@@ -167,6 +171,7 @@ def test_a_restored_coordinator_gives_the_same_answers(nodes, head, shards):
         assert db.index("ix").neighbors(50, where={"id": {"gt": 4}}) == before
 
 
+@pytest.mark.long
 def test_extreme_vectors_rerank_to_their_true_distances(head, shards):
     rows = (X[:12] * np.tile([1, 1e20, 1e-25, 1e-21], 3)[:, None]).astype(np.float32).astype(float)
     rows[:, 0] = 1e-60
@@ -181,6 +186,7 @@ def test_extreme_vectors_rerank_to_their_true_distances(head, shards):
         assert dict(index.neighbors(key, 12)) == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.long
 def test_a_reranked_page_follows_a_row_that_has_been_deleted(head, shards):
     deal_vectors(shards)
     index = sharded_index(head, shards)

@@ -46,6 +46,7 @@ def shapes(nodes):
 
 
 @pytest.mark.parametrize("name", ["labelled", "parts"])
+@pytest.mark.long
 def test_a_coordinator_upgrades_its_shards(nodes, head, shards, name):
     kind, before, links = SHARDED[name], thaw(nodes, name), head.execute(LINKS)
     if name == "parts":
@@ -72,6 +73,7 @@ def test_shards_that_a_build_left_behind_follow_the_coordinator(nodes, head, sha
     assert answers(head, SHARDED["switching"]) == {**before, "advice": []}
 
 
+@pytest.mark.long
 def test_nothing_changes_while_a_shard_is_down_and_an_old_index_can_be_dropped(nodes, head, shards):
     thaw(nodes, "parts")
     shards[1].server.stop()

@@ -48,6 +48,7 @@ def test_each_shard_keeps_its_own_codes_in_step(nodes, head, shards):
     assert not any(map(leftovers, nodes))
 
 
+@pytest.mark.long
 def test_a_new_shard_gets_the_same_model(head, shards):
     deal_vectors(shards)
     index = sharded_index(head, shards[:2])
@@ -60,6 +61,7 @@ def test_a_new_shard_gets_the_same_model(head, shards):
     assert_exact(index, shards)
 
 
+@pytest.mark.long
 def test_no_answer_mixes_two_generations(nodes, head, shards):
     deal_vectors(shards)
     index = sharded_index(head, shards)
@@ -81,6 +83,7 @@ def test_no_answer_mixes_two_generations(nodes, head, shards):
         db.index("ix").rebuild()
 
 
+@pytest.mark.long
 def test_a_rebuild_cut_off_after_the_switch_is_finished_later(head, shards, monkeypatch):
     deal_vectors(shards)
     index = sharded_index(head, shards)
@@ -102,6 +105,7 @@ def test_a_rebuild_cut_off_after_the_switch_is_finished_later(head, shards, monk
     assert head.execute("SELECT state FROM ix.generations") == [("current",)]
 
 
+@pytest.mark.long
 def test_a_rejected_rebuild_reaches_no_shard(head, shards, monkeypatch):
     deal_vectors(shards)
     index = sharded_index(head, shards, model=dv.DVCSH(32, normalize=False, n_hidden=16, random_state=0))
@@ -112,6 +116,7 @@ def test_a_rejected_rebuild_reaches_no_shard(head, shards, monkeypatch):
     assert_exact(index, shards)
 
 
+@pytest.mark.long
 def test_a_sync_during_the_switch_fails_no_build(nodes, head, shards, monkeypatch):
     deal_vectors(shards)
     discard = assembly.discard
@@ -127,6 +132,7 @@ def test_a_sync_during_the_switch_fails_no_build(nodes, head, shards, monkeypatc
     assert index.status().n_bits == 32 and index.search(X[0], 1)[0].distance == 0
 
 
+@pytest.mark.long
 def test_a_shard_that_fails_ends_the_work_of_the_others(nodes, head, shards, monkeypatch):
     deal_vectors(shards)
     worked_on = []
@@ -175,6 +181,7 @@ def test_a_shards_row_security_holds(nodes, head, shards):
             theirs.search(QUERIES[0])
 
 
+@pytest.mark.long
 def test_credentials_stay_in_user_mappings(nodes, head, shards):
     deal_vectors(shards)
     index = sharded_index(head, shards)
@@ -214,6 +221,7 @@ def signalled(shard, first, then=None):
             send(then)
 
 
+@pytest.mark.long
 def test_a_shard_that_is_down_or_hung_is_named(nodes, head, shards):
     deal_vectors(shards)
     index = sharded_index(head, shards, shard_timeout=1)
@@ -239,6 +247,7 @@ def test_a_shard_that_is_down_or_hung_is_named(nodes, head, shards):
     assert index.verify().ok
 
 
+@pytest.mark.long
 def test_a_failed_build_leaves_nothing_on_any_server(nodes, head, shards):
     deal_vectors(shards)
     with pytest.raises(dv.InputError, match="same database as the coordinator"):
@@ -257,6 +266,7 @@ def test_a_failed_build_leaves_nothing_on_any_server(nodes, head, shards):
     assert not any(map(leftovers, nodes))
 
 
+@pytest.mark.long
 def test_the_command_line_takes_shards(nodes, shards, capsys):
     deal_vectors(shards)
     create = [

@@ -5,7 +5,7 @@ import oracle
 import pytest
 from spread import LOTS, QUERIES, ROWS, X, deal_vectors, sharded_index, stored_codes
 
-pytestmark = pytest.mark.usefixtures("brief_calibration")
+pytestmark = [pytest.mark.usefixtures("brief_calibration"), pytest.mark.long]
 
 
 def recall(index, keep, **options):

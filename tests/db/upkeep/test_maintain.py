@@ -90,6 +90,7 @@ def test_a_grown_table_gets_new_cells_and_keeps_its_model_and_its_recipe(db, tic
 
 
 @once
+@pytest.mark.long
 def test_a_model_without_labels_learns_again_from_more_rows_or_other_ones(tickets):
     index = tickets.add(100).index(labels=None, metric="l2", n_bits=64)
     tickets.add(400)
@@ -112,6 +113,7 @@ def test_ready_codes_are_taken_in_and_regrouped(db):
 
 
 @once
+@pytest.mark.long
 def test_a_given_model_stays_and_so_does_the_advice_to_train(db, tickets):
     index = tickets.add(300).index(model=given_model())
     model = digest(db)
@@ -127,6 +129,7 @@ def test_a_given_model_stays_and_so_does_the_advice_to_train(db, tickets):
 
 
 @once
+@pytest.mark.long
 def test_new_cells_do_not_hide_that_rows_have_drifted_from_a_given_model(tickets):
     index = tickets.add(300).index(model=given_model(), labels=None)
     tickets.add(600, classes=range(6, 20))
@@ -152,6 +155,7 @@ def test_labels_belong_to_their_scope(db, tickets):
 
 
 @once
+@pytest.mark.long
 def test_a_partitioned_table_with_a_key_of_two_columns(db):
     db.execute(
         "CREATE TABLE tickets (id bigint, day date, embedding real[], label text[], "
@@ -171,6 +175,7 @@ def test_a_partitioned_table_with_a_key_of_two_columns(db):
 
 
 @once
+@pytest.mark.long
 def test_a_large_table_is_judged_by_a_sample(db, tickets):
     index = tickets.add(20_000).index(model=dv.DVCSH(n_bits=32, n_hidden=16, random_state=0))
     assert rows_read(db) < 5000
@@ -179,6 +184,7 @@ def test_a_large_table_is_judged_by_a_sample(db, tickets):
 
 
 @once
+@pytest.mark.long
 def test_a_few_labels_in_a_large_table_are_counted_only_after_writes(db, tickets):
     index = tickets.add(120).add(12_000, labelled=False).index(model=given_model())
     db.execute("UPDATE tickets SET label = 6 + id % 6 WHERE id BETWEEN 5000 AND 5035")
@@ -189,6 +195,7 @@ def test_a_few_labels_in_a_large_table_are_counted_only_after_writes(db, tickets
 
 
 @once
+@pytest.mark.long
 def test_a_very_large_table_rests_between_counts_of_its_few_labels(db, tickets, monkeypatch):
     monkeypatch.setattr(judgement, "_RESTING_TABLE", 10_000)
     monkeypatch.setattr(judgement, "_ROWS_A_SECOND_OF_REST", 1)
@@ -202,6 +209,7 @@ def test_a_very_large_table_rests_between_counts_of_its_few_labels(db, tickets, 
 
 
 @once
+@pytest.mark.long
 def test_labels_that_no_build_recorded_are_recorded_once(db, tickets):
     index = tickets.add(200).index()
     tickets.add(40)
@@ -216,6 +224,7 @@ def test_labels_that_no_build_recorded_are_recorded_once(db, tickets):
 
 
 @once
+@pytest.mark.long
 def test_a_given_model_that_came_before_the_labels(db, tickets):
     index = tickets.add(360, labelled=False).index(model=given_model())
     db.execute("UPDATE tickets SET label = id % 6")
@@ -226,6 +235,7 @@ def test_a_given_model_that_came_before_the_labels(db, tickets):
 
 
 @once
+@pytest.mark.long
 def test_a_key_whose_text_has_changed_stops_nothing(db, tickets):
     tickets.add(200)
     db.execute("CREATE TYPE shop AS ENUM ('north'); ALTER TABLE tickets ADD shop shop NOT NULL DEFAULT 'north'")
@@ -236,6 +246,7 @@ def test_a_key_whose_text_has_changed_stops_nothing(db, tickets):
 
 
 @once
+@pytest.mark.long
 def test_a_column_renamed_during_a_build_does_not_put_the_next_off(db, tickets, monkeypatch):
     index = tickets.add(200).index()
     tickets.add(60, classes=[6, 7])
@@ -281,6 +292,7 @@ def test_it_rebuilds_once_pgvector_is_dropped(db, tickets, session, superuser_ds
     assert done.actions and not done.advice and index.verify().ok
 
 
+@pytest.mark.partly_long(runs=1)
 def test_it_syncs_and_repairs(db, tickets):
     index = tickets.add(3000).index(model=given_model())
     db.execute("UPDATE tickets SET embedding[1] = 0 WHERE id < 3")
@@ -305,6 +317,7 @@ def test_it_syncs_and_repairs(db, tickets):
 
 
 @once
+@pytest.mark.long
 def test_a_rejected_model_is_not_trained_again_until_the_table_changes(db, tickets, monkeypatch):
     index = tickets.add(200).index()
     tickets.add(60, classes=[6, 7])
@@ -363,6 +376,7 @@ def test_behind_a_pooler_it_gives_way_to_other_builds(db, dsn, tickets, monkeypa
 
 
 @once
+@pytest.mark.long
 def test_a_killed_one_loses_nothing(db, tickets, session, monkeypatch):
     index = tickets.add(200).index()
     tickets.add(60, classes=[6, 7])
