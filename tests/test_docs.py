@@ -1,4 +1,4 @@
-"""Runs the examples of README.md and docs/*.md.
+"""Runs the examples of README.md and docs/*.md, and follows the links between all pages.
 
 A page's `python` and `sql` blocks run in order against a fresh database, with and without pgvector, in an empty
 working folder. The Python blocks share one namespace, in which `dsn` is defined. The SQL blocks share one autocommit
@@ -14,7 +14,9 @@ SQL statement as psql lays it out, without the row count.
 import re
 from contextlib import redirect_stdout
 from io import StringIO
+from itertools import pairwise
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -77,3 +79,40 @@ def test_examples_run(page, dsn, db, tmp_path, monkeypatch):
     for value in namespace.values():
         if isinstance(value, dv.Database | psycopg.Connection):
             value.close()
+
+
+def anchors(page):
+    """The names that GitHub gives a page's headings."""
+    tokens = MarkdownIt().parse(page.read_text())
+    headings = [text.content for before, text in pairwise(tokens) if before.type == "heading_open"]
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    for block in MarkdownIt().enable("table").parse(page.read_text()):
+        for token in block.children or ():
+            if token.type in ("link_open", "image"):
+                yield urlsplit(token.attrs.get("href") or token.attrs["src"])
+
+
+def test_links_and_their_anchors_resolve():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "sql/README.md"]:
+        for link in links(page) if "node_modules" not in page.parts else ():
+            target = page.parent / link.path if link.path else page
+            if not link.scheme and (not target.exists() or (link.fragment and link.fragment not in anchors(target))):
+                broken.append(f"{page.name}: {link.geturl()}")
+    assert broken == []
+
+
+def test_the_pages_that_the_source_names_exist():
+    for folder in ("dvcsh_pg", "sql", "tests", "benchmarks"):
+        for source in [*ROOT.glob(f"{folder}/**/*.py"), *ROOT.glob(f"{folder}/**/*.sql")]:
+            for page in re.findall(r"docs/[\w/-]+\.md", source.read_text()):
+                assert (ROOT / page).exists(), f"{source} names {page}"
+
+
+def test_the_manual_names_everything_public():
+    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    names = [*dv.__all__, *dv.evaluate.__all__, *dv.METHODS, *dir(dv.Database), *dir(dv.Index)]
+    assert [name for name in names if name[0] != "_" and not re.search(rf"[`. ]{name}[`(,\n]", manual)] == []

@@ -1,10 +1,10 @@
-"""Measure search quality: of our methods, of any estimator, or of ready codes. See docs/evaluate.md.
+"""Measure search quality: of our methods, of any estimator, or of ready codes. See docs/evaluation.md.
 
 task = Task(X, y, standard_split(len(X), n_queries=1000, n_train=20_000))
 model = task.fit(dv.METHODS["sdh"](n_bits=64))
 task.score(model, weighted=False).map
 
-`Experiment` compares many methods over repeated runs, and `render_report` draws its results. See docs/experiment.md.
+`Experiment` compares many methods over repeated runs, and `render_report` draws its results.
 `compare_maps` scores the map of a query space beside ridge regression and CCA.
 """
 

@@ -1,4 +1,4 @@
-"""The paper's experiment: every chosen method at every code length, over repeated runs. See docs/experiment.md."""
+"""The paper's experiment: every chosen method at every code length, over repeated runs. See docs/evaluation.md."""
 
 import os
 import platform

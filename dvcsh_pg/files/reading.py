@@ -50,7 +50,34 @@ def read(
     header: bool | None = None,
     encoding: str = "utf-8-sig",
 ) -> Iterator[Batch]:
-    """Stream a file as batches, for `db.ingest(table, read(path))`. docs/loading.md explains the options."""
+    """Stream a file as batches, for `db.ingest(table, read(path))`.
+
+    `vector`, `labels`, `ids`, `codes` and `skip` name columns or arrays. `format` stands in for the suffix. An error
+    counts the lines of a text file from 1, and the rows of a binary one from 0.
+
+    Columns of text
+    ---------------
+    - The `delimiter` is a comma, a semicolon, a tab, | or white space, and the `decimal` mark a point or a comma.
+      Thousands separators are not read.
+    - Titles above the `header` and empty rows are skipped. A row of units or of totals is an error.
+    - A vector in one cell needs brackets or quotes only if its separator is the delimiter too.
+    - All cells of a column decide its type: bigint, numeric, double precision, boolean, or an ISO date or time.
+      Anything else stays text, such as 01234 or $9.50. Keys and labels are bigint or text.
+    - NA, NaN, null and the like are NULL, except in a column of text.
+    - Codes are 0/1 strings, hex or decimal integers. Only the first kind is recognised without `codes`.
+
+    Other formats
+    -------------
+    - Word vectors: a first line with the numbers of words and dimensions is checked. Without it, the words are the
+      keys only if the first rows repeat none, and otherwise they come along as column 1.
+    - LIBSVM: the dimensions run from 1, or from 0 if that index occurs, to the highest in the file. A qid comes along.
+    - Named arrays: among several matrices, the vectors are x, train, data, fea, fts, embedding or the like. The labels
+      may also be called y, gnd or target. Other arrays come along if they have one value a row. Nothing is unpickled.
+    - Sparse matrices, arrays in Fortran order and MATLAB files before version 7.3 are read into memory whole.
+
+    A `label_file` has a line for each vector, with one label, several whole numbers, or a row of 0 and 1. It may also
+    be a .npy file, or a folder of files such as Labels_sky.txt with a 0 or 1 on each line.
+    """
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path} is not a regular file." if path.exists() else f"There is no file {path}.")

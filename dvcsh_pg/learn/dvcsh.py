@@ -1,4 +1,4 @@
-"""The default learner. docs/learner.md explains its steps."""
+"""The default learner. docs/internals.md explains its steps."""
 
 from collections.abc import Hashable
 from typing import Any

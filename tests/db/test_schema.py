@@ -44,7 +44,7 @@ def test_the_list_names_nothing_that_no_script_creates():
 
 @pytest.mark.pgvector
 def test_one_rendered_index(db):
-    """Shows in a diff what a change of the templates does. docs/development.md says how to renew the file."""
+    """Shows in a diff what a change of the templates does. docs/internals.md says how to renew the file."""
     if pgvector_version(db) < (0, 7):
         pytest.skip("This pgvector cannot encode.")
     db.execute("CREATE TABLE tickets (id bigint PRIMARY KEY, embedding vector(384), category text)")

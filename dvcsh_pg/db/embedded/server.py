@@ -54,7 +54,13 @@ class Server:
     `postgres` is a major version to fetch, or a folder of programs. It defaults to $DVCSH_POSTGRES, then to the version
     that made the data, then to the newest. `settings` are PostgreSQL's configuration parameters.
 
-    Once started, it has `dsn` (a superuser's connection string) and `bin` (the folder of psql and its kin).
+    The folder must be new, empty or an embedded server's, and data of another major version is refused. So are
+    `settings` that a running server lacks, or that concern where it listens. Text sorts by code point, and the time
+    zone is UTC. The extension `vector` is created if the programs have it, but those fetched for PostgreSQL 14 and 15
+    have a release that is too old to run a model.
+
+    Once started, it has `dsn` (a superuser's connection string) and `bin` (the folder of psql and its kin). `data`,
+    `log` and `pid` are its data directory, its log file and its main process. `start` also revives a killed server.
     """
 
     dsn: str

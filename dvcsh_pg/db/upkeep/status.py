@@ -24,7 +24,31 @@ _NAMED_ROWS = 100
 
 @dataclass(frozen=True)
 class Status:
-    """docs/operations.md explains each field."""
+    """What an index is, what it holds, and what it needs.
+
+    Attributes
+    ----------
+    trained : False until the first build. Searches scan the table until then.
+    generation : the number of the serving model and codes, or 0. Numbers rise, with gaps.
+    encoding : "database" if a writer encodes its own rows, or "queue" if they wait for a sync.
+    rows, pending : the rows that a search can find, and the keys that wait for a sync.
+    refused, refused_rows : the rows that cannot be encoded, and the reasons for the first 100.
+    nulls, missing : the rows that have no vector, and those that came in without firing the triggers. Both are None
+        if a policy hides rows from you.
+    size_bytes : all tables and B-trees of the index, with the model.
+    cells, parts : how the codes are arranged: in cells if they cluster, and otherwise by parts.
+    probes, candidates : the defaults of a search.
+    largest_cell, imbalance : the rows of the largest cell, and the size of the average row's cell against the average.
+    growth : `rows` against the rows at the build. Searches slow down as it rises, until the cells are regrouped.
+    drift : how far the rows lie from their cells' centres, against that at the build.
+    quality : label precision and neighbour recall, as the build measured them on the table's own rows.
+    searchers : the roles that were granted search.
+    needs_rebuild : whether a rebuild is due. After one that was rejected or did not help, it stays False until the
+        table has changed again.
+    advice : what to do, in sentences.
+    shards : on a coordinator, each shard's own status.
+    pairs, pair_counts : the relation of pairs that the index learns from, and what the last training found in it.
+    """
 
     name: str
     table: str
