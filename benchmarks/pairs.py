@@ -1,4 +1,4 @@
-"""How much of the gain that labels give comes from pairs alone, as Markdown tables.
+"""How much of the gain that labels give comes from pairs alone.
 
     python benchmarks/pairs.py DATA --tables classes senses
     python benchmarks/pairs.py DATA --tables build --set wordnet --pairs 10000000
@@ -33,13 +33,13 @@ def must_links(y: np.ndarray, count: int, wrong: float = 0.0) -> np.ndarray:
     return np.c_[first, by_class[places]]
 
 
-def top_rows(model: Any, queries: np.ndarray, rows: np.ndarray, count: int = K) -> np.ndarray:
+def distances_by(model: Any, queries: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Without a `model`, by exact cosine."""
-    if model is None:
-        distances = -unit_length(queries) @ unit_length(rows).T
-    else:
-        distances = model.distances(queries, model.transform(rows))
-    return np.argpartition(distances, count, axis=1)[:, :count]
+    return model.distances(queries, model.transform(rows)) if model else -unit_length(queries) @ unit_length(rows).T
+
+
+def nearest(distances: np.ndarray, count: int) -> np.ndarray:
+    return np.concatenate([np.argpartition(part, count)[:, :count].copy() for part in np.array_split(distances, 10)])
 
 
 def fitted(X: np.ndarray, **known: Any) -> Any:
@@ -47,16 +47,21 @@ def fitted(X: np.ndarray, **known: Any) -> Any:
 
 
 def classes(options: Any) -> Table:
-    """Precision@10 among the rows that training did not see, with as many must-links as training rows."""
-    yield ["Set", "No supervision", "Labels", "Pairs", "Pairs, a tenth wrong", "Share of the gain, a tenth wrong"]
+    """Precision@10 with as many must-links as training rows: in the whole table, and among the other rows alone."""
+    yield ["Set", "Rows searched", "No supervision", "Labels", "Pairs", "A tenth wrong", "Its share of the gain"]
     for name in options.set or [name for name, (_, size) in SETS.items() if size]:
-        with np.load(options.data / SETS[name][0]) as data:
-            parts = [QUERIES, QUERIES + SETS[name][1]]
-            queries, X, rows = np.split(data["x"].astype(np.float32), parts)
-            asked, y, hidden = np.split(data["y"].astype(np.intp), parts)
-        ways = [{}, {"y": y}, {"must_link": must_links(y, len(y))}, {"must_link": must_links(y, len(y), wrong=0.1)}]
-        found = [(hidden[top_rows(fitted(X, **known), queries, rows)] == asked[:, None]).mean() for known in ways]
-        yield [name, *found, (found[3] - found[0]) / (found[1] - found[0])]
+        file, size = SETS[name]
+        with np.load(options.data / file) as data:
+            queries, rows = np.split(data["x"].astype(np.float32), [QUERIES])
+            asked, labels = np.split(data["y"].astype(np.intp), [QUERIES])
+        y = labels[:size]
+        ways = [{}, {"y": y}, {"must_link": must_links(y, size)}, {"must_link": must_links(y, size, wrong=0.1)}]
+        found = []
+        for known in ways:
+            distances = distances_by(fitted(rows[:size], **known), queries, rows)
+            found.append([(labels[at:][nearest(distances[:, at:], K)] == asked[:, None]).mean() for at in (0, size)])
+        for searched, own in zip(("all", "unseen"), np.transpose(found), strict=True):
+            yield [name, searched, *own, (own[3] - own[0]) / (own[1] - own[0])]
 
 
 def senses(options: Any) -> Table:
@@ -75,7 +80,7 @@ def senses(options: Any) -> Table:
     }
     yield [f"WordNet senses, {len(rows):,} rows", "Hit@10"]
     for title, model in models.items():
-        top = rows[top_rows(model, X[queries], X[rows], K + 1)]
+        top = rows[nearest(distances_by(model, X[queries], X[rows]), K + 1)]
         yield [title, ((words[top] == words[queries, None]) & (top != queries[:, None])).any(axis=1).mean()]
 
 

@@ -6,7 +6,6 @@ from sklearn.cluster import kmeans_plusplus
 
 from ..layers import unit_length
 from ..vectors import Floats
-from .classifier import probabilities
 from .labels import Labels, without_empty_columns
 from .links import Links, Rows
 
@@ -20,8 +19,6 @@ _PUSH = 0.25
 # A cluster belongs to the labels that at least this share of its labelled rows have.
 _MAJORITY = 0.5
 _SHRINKAGE = 0.3
-# Normal distributions are too sure of real rows.
-_SHARPNESS = 0.4
 
 
 def smoothed(Z: Floats, links: Links) -> Floats:
@@ -69,17 +66,16 @@ def split_labels(labels: Labels, clusters: sparse.csr_array) -> sparse.csr_array
     return _tidy(sparse.hstack([labels.matrix * strays[:, None], clusters * ~strays[:, None]], "csr"))
 
 
-def class_roots(Z: Floats, classes: sparse.csr_array, rows: Rows) -> Floats:
-    """The roots of the chances of `classes` for some `rows`, by linear discriminant analysis.
-
-    This foretells at little cost how well a classifier would do with those classes.
-    """
-    sizes, weights = classes.sum(axis=0), classes.sum(axis=1)
+def class_logits(Z: Floats, classes: sparse.csr_array, points: Floats, sharpness: float) -> Floats:
+    """Linear discriminant analysis of the rows `Z`, applied to `points`. At a `sharpness` of 1 it is too sure."""
+    sizes, weights = classes.sum(axis=0) + np.float32(0.01), classes.sum(axis=1)
     means = classes.T @ Z / sizes[:, None]
     within = ((Z.T * weights) @ Z - (means.T * sizes) @ means) / sizes.sum()
     within += (_SHRINKAGE * within.diagonal().mean() + 1e-6) * np.eye(len(within), dtype=np.float32)
-    slopes = np.linalg.solve(within, means.T)
-    return np.sqrt(probabilities(_SHARPNESS * (Z[rows] @ slopes - np.vecdot(means, slopes.T) / 2 + np.log(sizes))))
+    slopes = sharpness * np.linalg.solve(within, means.T)
+    logits = points @ slopes
+    logits += np.log(sizes) - np.vecdot(means, slopes.T) / 2
+    return logits
 
 
 def _nearest(S: Floats, centres: Floats) -> Rows:

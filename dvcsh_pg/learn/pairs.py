@@ -4,6 +4,7 @@ Every choice is made on held-back rows, by how near the top of a ranking each fi
 """
 
 from dataclasses import dataclass
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,13 @@ from scipy import sparse
 from ..layers import Layer, unit_length
 from ..vectors import Floats
 from . import pair_clusters
+from .classifier import probabilities
 from .inputs import prepare_in_place
 from .labels import Labels
 from .linalg import principal_axes
 from .links import Links, Rows
+from .pair_beliefs import refined
+from .pair_clusters import class_logits
 from .pair_metrics import SHAPES, PairMetrics, Shape
 
 _MOST_PAIRS = 400_000
@@ -30,6 +34,9 @@ _FEWEST_HELD_PAIRS = 10
 _RANKED_ROWS = 2000
 # The weight of the rows' own likeness beside that of their classes, as in the codes.
 _LIKENESS = 0.3
+_SHARPNESS = 0.4
+# In standard errors: how far a score must be above that of chance, and below the best, to count as such.
+_BEYOND_CHANCE, _CLOSE_CALL = 2.5, 2
 
 
 class Taught(NamedTuple):
@@ -54,19 +61,16 @@ def from_pairs(X: Floats, first: Layer, labels: Labels, rng: np.random.Generator
     if not links.must:
         return Taught(plain)
 
-    shape, clustering = SHAPES[0], _Clustering(2 * labels.n_classes, False) if labels.informative else None
+    way: Shape | _Clustering | None = _Clustering(2 * labels.n_classes) if labels.informative else SHAPES[0]
     if trial := _Trial.draw(len(V), given, implied, rng):
-        metrics = PairMetrics(V, trial.kept, rng)
-        by_shape = [trial.score(unit_length(V[trial.rows] @ metric)).mean() for metric in metrics.each(SHAPES)]
-        shape = SHAPES[int(np.argmax(by_shape))]
-        if given.must:
-            best, score = _best_clustering(V, metrics, plain, trial, rng)
-            clustering = best if labels.informative or score >= max(by_shape) else None
+        way = _choose(V, plain, trial, bool(given.must), rng)
+    if way is None:
+        return Taught(plain)
     metrics = PairMetrics(V, links, rng)
-    if clustering is None:
-        metric = next(metrics.each([shape]))
-        return Taught(plain, axes @ metric / (float(np.linalg.norm(V[:_AXES_ROWS] @ metric, axis=1).mean()) or 1.0))
-    return Taught(Labels(clustering.classes(plain, _Smoothed(V, metrics, links).clusters(clustering.count, rng))))
+    if isinstance(way, _Clustering):
+        return Taught(Labels(_Clusterer(V, metrics, links, rng).classes(way, plain)))
+    metric = next(metrics.each([way]))
+    return Taught(plain, axes @ metric / (float(np.linalg.norm(V[:_AXES_ROWS] @ metric, axis=1).mean()) or 1.0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,46 +112,75 @@ class _Trial:
         return self.weights * (np.log(len(rivals) / (1 + ahead.sum(axis=1))) - 1)
 
 
-@dataclass(frozen=True)
-class _Clustering:
-    count: int
-    splits_labels: bool
-
-    def classes(self, labels: Labels, clusters: sparse.csr_array) -> sparse.csr_array:
-        return (pair_clusters.split_labels if self.splits_labels else pair_clusters.spread_labels)(labels, clusters)
+class _Clustering(NamedTuple):
+    size: int
+    is_refined: bool = True
+    splits_labels: bool = False
 
 
-class _Smoothed:
-    """The rows in the directions in which partners agree, and those with a must-link averaged with their partners."""
+class _Clusterer:
+    """Clusters the rows that have a must-link, in the directions `Z` in which partners agree."""
 
-    def __init__(self, V: Floats, metrics: PairMetrics, links: Links) -> None:
+    def __init__(self, V: Floats, metrics: PairMetrics, links: Links, rng: np.random.Generator) -> None:
         self.Z = unit_length(V @ next(metrics.each([_CLUSTER_SHAPE]))[:, :_CLUSTER_AXES])
-        self._rows = np.unique(links.must.pairs)
-        self._points = pair_clusters.smoothed(self.Z, links)[self._rows]
+        self._rows, self._rng = np.unique(links.must.pairs), rng
+        self._links = links.within(self._rows, len(V))
+        self._smoothed = pair_clusters.smoothed(self.Z, links)[self._rows]
+        self._known: dict[tuple[int, bool], sparse.csr_array] = {}
         self.most_clusters = min(max(len(self._rows) // _ROWS_A_CLUSTER, 1), _CLUSTER_COUNTS[-1])
 
-    def clusters(self, count: int, rng: np.random.Generator) -> sparse.csr_array:
-        count = min(count, self.most_clusters)
-        numbers = pair_clusters.spherical_k_means(self._points, count, rng)
-        return pair_clusters.membership(numbers, count, self._rows, len(self.Z))
+    def classes(self, way: _Clustering, labels: Labels) -> sparse.csr_array:
+        key = count, _ = min(way.size, self.most_clusters), way.is_refined
+        if key not in self._known:
+            numbers = pair_clusters.spherical_k_means(self._smoothed, count, self._rng)
+            if way.is_refined:
+                numbers = refined(self.Z[self._rows], self._links, numbers, self._rng)
+            self._known[key] = pair_clusters.membership(numbers, count, self._rows, len(self.Z))
+        combine = pair_clusters.split_labels if way.splits_labels else pair_clusters.spread_labels
+        return combine(labels, self._known[key])
 
 
-def _best_clustering(
-    V: Floats, metrics: PairMetrics, labels: Labels, trial: _Trial, rng: np.random.Generator
-) -> tuple[_Clustering, float]:
-    """With its score. A class in two clusters costs far less than two classes in one, so a close call goes to more."""
-    smoothed, likeness = _Smoothed(V, metrics, trial.kept), _LIKENESS**0.5 * unit_length(V[trial.rows])
-    scores: dict[_Clustering, Floats] = {}
-    for count in sorted({min(count, smoothed.most_clusters) for count in _CLUSTER_COUNTS}):
-        clusters = smoothed.clusters(count, rng)
-        for splits_labels in (False, True) if labels.n_classes else (False,):
-            clustering = _Clustering(count, splits_labels)
-            roots = pair_clusters.class_roots(smoothed.Z, clustering.classes(labels, clusters), trial.rows)
-            scores[clustering] = trial.score(np.hstack([roots, likeness]))
-    best = max(scores, key=lambda way: scores[way].mean())
-    losses = {way: scores[best] - own for way, own in scores.items() if way.count <= 2 * best.count}
-    close = [way for way, loss in losses.items() if loss.mean() <= loss.std() / len(loss) ** 0.5]
-    return max(close, key=lambda way: (not way.splits_labels, way.count)), float(scores[best].mean())
+def _choose(
+    V: Floats, labels: Labels, trial: _Trial, may_cluster: bool, rng: np.random.Generator
+) -> Shape | _Clustering | None:
+    """None if the pairs have nothing to add."""
+    metrics = PairMetrics(V, trial.kept, rng)
+    by_shape = [trial.score(unit_length(V[trial.rows] @ metric)) for metric in metrics.each(SHAPES)]
+    shape, scores = max(zip(SHAPES, by_shape, strict=True), key=lambda tried: tried[1].mean())
+    if may_cluster:
+        clustering, by_clusters = _best_clustering(_Clusterer(V, metrics, trial.kept, rng), V, labels, trial)
+        if labels.informative or by_clusters.mean() >= scores.mean():
+            return clustering if _is_positive(by_clusters, _BEYOND_CHANCE) else None
+    return shape if _is_positive(scores, _BEYOND_CHANCE) and not labels.informative else None
+
+
+def _best_clustering(clusterer: _Clusterer, V: Floats, labels: Labels, trial: _Trial) -> tuple[_Clustering, Floats]:
+    """With its scores. Discriminant analysis stands in for the classifier, which would take too long."""
+    likeness = _LIKENESS**0.5 * unit_length(V[trial.rows])
+
+    def tried(counts: set[int], is_refined: bool) -> dict[_Clustering, Floats]:
+        scores = {}
+        for count, splits_labels in product(sorted(counts), (False, True) if labels.n_classes else (False,)):
+            way = _Clustering(count, is_refined, splits_labels)
+            logits = class_logits(clusterer.Z, clusterer.classes(way, labels), clusterer.Z[trial.rows], _SHARPNESS)
+            scores[way] = trial.score(np.hstack([np.sqrt(probabilities(logits)), likeness]))
+        return scores
+
+    scores = tried({min(count, clusterer.most_clusters) for count in _CLUSTER_COUNTS}, is_refined=False)
+    scores |= tried({2 * min(way.size for way in _near_the_best(scores, _CLOSE_CALL / 2))}, is_refined=True)
+    close = _near_the_best(scores, _CLOSE_CALL)
+    # In a close call the labels stay whole, and refined clusters win, which are purer than their score shows.
+    way = max(close, key=lambda way: (not way.splits_labels, way.is_refined, scores[way].mean()))
+    return way, scores[way]
+
+
+def _near_the_best(scores: dict[_Clustering, Floats], standard_errors: float) -> list[_Clustering]:
+    best = max(scores.values(), key=np.mean)
+    return [way for way, own in scores.items() if not _is_positive(best - own, standard_errors)]
+
+
+def _is_positive(values: Floats, standard_errors: float) -> bool:
+    return bool(values.mean() > standard_errors * values.std() / len(values) ** 0.5)
 
 
 def _without_hubs(links: Links) -> Links:

@@ -61,6 +61,11 @@ def test_classes_are_found_despite_wrong_and_contradictory_pairs():
     assert purity(labels.matrix) > 0.9
 
 
+def test_random_pairs_teach_nothing():
+    labels, metric = taught(must_link=RANDOM)
+    assert metric is None and not labels.n_classes
+
+
 def test_weights_tell_right_pairs_from_many_wrong_ones():
     weighted = np.c_[np.vstack([RIGHT, RANDOM]), np.repeat([50, 1], [len(RIGHT), len(RANDOM)])]
     assert purity(taught(must_link=weighted).labels.matrix) > 0.9
@@ -71,7 +76,7 @@ def test_pairs_spread_a_few_labels_and_add_the_classes_that_have_none():
     matrix = taught(y=y, must_link=RIGHT).labels.matrix.tocoo()
     assert matrix.nnz > 900
     assert purity(matrix) > 0.9
-    assert (matrix.col == CLASSES[matrix.row])[CLASSES[matrix.row] < 8].mean() > 0.6
+    assert (matrix.col == CLASSES[matrix.row])[CLASSES[matrix.row] < 8].mean() > 0.85
 
 
 def test_pairs_split_labels_that_are_coarser():

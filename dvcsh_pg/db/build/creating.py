@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 from ...errors import Error, InputError
 from ..catalog import stored
@@ -61,10 +61,14 @@ class NewIndex:
 
 def _define(new: NewIndex) -> Operation[tuple[Definition, Source]]:
     definition, source = define(new.name, (yield from existing_table(new.table)), new.arguments)
-    if definition.pairs is not None and not isinstance(source.described, DeclaredTable):
-        # With its schema, the name means the same under every search path.
-        definition = replace(definition, pairs=(yield from find_pairs(definition, source)).name)
-    return definition, source
+    if definition.pairs is None:
+        return definition, source
+    # With its schema, the name means the same under every search path.
+    if isinstance(source.described, DeclaredTable):
+        # There is no database to ask, so a name without a schema is taken to be beside the table.
+        schema, name = readings(cast(TableName, definition.pairs))[-1]
+        return replace(definition, pairs=(schema or source.described.schema, name)), source
+    return replace(definition, pairs=(yield from find_pairs(definition, source)).name), source
 
 
 def ddl(new: NewIndex) -> Operation[str]:

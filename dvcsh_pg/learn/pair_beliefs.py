@@ -1,0 +1,76 @@
+"""Corrects clusters of paired rows, by belief propagation in a block model (Decelle et al. 2011).
+
+Averaging lets a wrong partner drag a row along. Here each pair is a witness that may be lying, and each row's own
+vector is one more.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from ..vectors import Floats
+from .classifier import probabilities
+from .links import Links, Rows
+from .pair_clusters import class_logits
+
+_MOST_PAIRS = 60_000
+_ROUNDS = 7
+# A row keeps only its likeliest clusters in mind, so that the cost does not grow with their number.
+_CANDIDATES = 6
+# The chance that a pair of the usual weight is right.
+_RELIABILITY = 0.9
+# A row's vector counts for less than in a classifier, since the clusters were fitted to that same vector.
+_SHARPNESS = 0.2
+# Two clusters are one if they have this share of the pairs between them that two random halves of a class would have.
+_MERGING_SHARE = 0.1
+
+
+def refined(Z: Floats, links: Links, clusters: Rows, rng: np.random.Generator) -> Rows:
+    """Better `clusters` for the rows `Z`. There should be too many at first, since they are merged but never split."""
+    links = links.must.at_most(_MOST_PAIRS, rng) + links.cannot.at_most(_MOST_PAIRS // 2, rng)
+    return _propagated(Z, links, _merged(links, _propagated(Z, links, clusters)))
+
+
+def _propagated(Z: Floats, links: Links, clusters: Rows) -> Rows:
+    count = int(clusters.max()) + 1
+    # Each pair carries a message in both directions, and rolling by half gives the opposite one.
+    senders, receivers = np.concatenate([links.pairs, links.pairs[:, ::-1]]).T
+    weights = np.tile(links.weights, 2)[:, None]
+    trust = _RELIABILITY * np.minimum(np.abs(weights), 1)
+    candidates, beliefs = clusters[:, None], np.ones((len(Z), 1), np.float32)
+    messages = beliefs[senders] / 2
+    for _ in range(_ROUNDS):
+        starts = np.arange(len(Z) + 1) * beliefs.shape[1]
+        members = sparse.csr_array((beliefs.ravel(), candidates.ravel(), starts), (len(Z), count))
+        named, shares = candidates[senders], (members.sum(axis=0) + 0.01) / len(Z)
+        evidence = np.log1p(messages * trust * np.where(weights > 0, 1 / (1 - trust) / shares[named], -1))
+        logits = class_logits(Z, members, Z, _SHARPNESS)
+        np.add.at(logits.reshape(-1), (count * receivers[:, None] + named).ravel(), evidence.ravel())
+        candidates = np.argpartition(logits, -min(_CANDIDATES, count), axis=1)[:, -_CANDIDATES:].copy()
+        logits = np.take_along_axis(logits, candidates, axis=1)
+        beliefs = probabilities(logits)
+        # A row does not tell its partner what it has heard from that partner.
+        heard = candidates[senders, :, None] == np.roll(named, len(links), axis=0)[:, None]
+        messages = probabilities(logits[senders] - (heard * np.roll(evidence, len(links), axis=0)[:, None]).sum(axis=2))
+    return candidates[np.arange(len(Z)), beliefs.argmax(axis=1)]
+
+
+def _merged(links: Links, clusters: Rows) -> Rows:
+    """Joins the two clusters with the most must-links between them for their size, for as long as those are many."""
+    targets = np.arange(clusters.max() + 1)
+    flows = np.zeros((len(targets), len(targets)))
+    np.add.at(flows, tuple(clusters[links.must.pairs].T), np.minimum(links.must.weights, 1))
+    flows += flows.T
+    while True:
+        degrees = flows.sum(axis=1) + 1e-9
+        products = degrees * degrees[:, None]
+        # Wrong pairs and chance explain some of the flow.
+        surplus = flows - np.sqrt(flows) - 2 * (1 - _RELIABILITY) * products / degrees.sum()
+        shares = surplus * (degrees + degrees[:, None]) / products
+        np.fill_diagonal(shares, 0)
+        kept, gone = divmod(int(shares.argmax()), len(targets))
+        if shares[kept, gone] < _MERGING_SHARE:
+            return np.unique(targets[clusters], return_inverse=True)[1]
+        for side in (flows, flows.T):
+            side[kept] += side[gone]
+            side[gone] = 0
+        targets[targets == gone] = kept
