@@ -36,6 +36,7 @@ JOIN (VALUES
         chosen_keys, codes_of, codes_to_pair, linked_groups, duplicates_1, duplicate_groups_1,
         copied_columns, may_read_copy, first_long_*, copied_name, narrowing_fields, narrowing_of, read_narrowed_*,
         is_small_scope_*, narrowed_*,
+        scope_name, scopes_of, names_scope, in_scope_of, scoped_codes_to_pair, has_one_scope, require_one_scope,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
         reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
         distance_in, distance_expression, best_statement, best_of_shards, nearest_on_shards_*, weighed_on_shards_*,

@@ -12,6 +12,11 @@ DECLARE
     total float8 := 0;
     mean real[];
 BEGIN
+    {% if index.scope %}
+    IF num_nonnulls(leave_out) = 0 AND NOT ix.has_one_scope(filter) THEN
+        PERFORM ix.require_one_scope(ids, ARRAY(SELECT h.id FROM unnest(hits) AS h));
+    END IF;
+    {% endif %}
     IF g.slot = 'a' THEN
         mean := (SELECT u.reals FROM ix.units_a AS u WHERE u.layer = 0);
     ELSE

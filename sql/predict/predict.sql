@@ -25,6 +25,11 @@ BEGIN
     END IF;
 {% include "predict/checked_query.sql" %}
     voters := ix.voters(code, weights, vector, filter, ids, NULL, labels, g);
+    {% if index.scope %}
+    IF NOT ix.has_one_scope(filter) THEN
+        PERFORM ix.require_one_scope(ids, ARRAY(SELECT v.id FROM unnest(voters) AS v));
+    END IF;
+    {% endif %}
     FOR e IN SELECT * FROM ix.evidence(voters, g.n_bits) AS found ORDER BY found.share DESC, found.label LIMIT k LOOP
         label := e.label;
         probability := least(probability, 1 / (1 + exp(-(w[1] + w[2] * ln(e.share) + w[3] * (e.share - 1) + w[4] * e.share * e.remoteness))));

@@ -54,7 +54,9 @@ LANGUAGE plpgsql STABLE SET jit = off SET work_mem = '256MB' SET enable_mergejoi
 DECLARE
     bound {{ bit_count }} := radius;
     has_sides boolean := against IS NOT NULL OR listed_against IS NOT NULL;
+    {% if not index.scope %}
     is_whole boolean := NOT has_sides AND filter IS NULL AND listed IS NULL;
+    {% endif %}
 BEGIN
     IF radius IS NULL OR radius < 0 THEN
         RAISE invalid_parameter_value USING MESSAGE = format('radius must not be negative or NULL, got %s', radius);
@@ -65,12 +67,18 @@ BEGIN
     -- bit has no hash function, so codes are grouped and joined as bytea.
     RETURN QUERY
     WITH grouped AS (
+        {% if index.scope %}
+        SELECT (array_agg(c.code))[1] AS code, array_agg(c.id) AS ids, c.may_lead, c.may_follow, c.scope
+        FROM ix.scoped_codes_to_pair(radius, filter, listed, against, listed_against) AS c
+        GROUP BY varbit_send(c.code), c.may_lead, c.may_follow, c.scope
+        {% else %}
         SELECT (array_agg(c.code))[1] AS code, array_agg(c.id) AS ids, true AS may_lead, true AS may_follow
         FROM ix.current_codes() AS c WHERE is_whole GROUP BY varbit_send(c.code)
         UNION ALL
         SELECT (array_agg(c.code))[1], array_agg(c.id), c.may_lead, c.may_follow
         FROM ix.codes_to_pair(radius, filter, listed, against, listed_against) AS c WHERE NOT is_whole
         GROUP BY varbit_send(c.code), c.may_lead, c.may_follow
+        {% endif %}
     ), sets AS MATERIALIZED (
         SELECT (row_number() OVER ())::integer AS number, e.*, e.may_lead AND e.may_follow AS either_way FROM grouped AS e
     ), near AS (
@@ -80,7 +88,7 @@ BEGIN
             FROM sets AS e HAVING count(*) > 1 AND (radius > 0 OR has_sides)
         )) AS masks (mask), LATERAL (
             SELECT a.number AS first, b.number AS second, ix.hamming(a.code, b.code)::integer AS distance
-            FROM sets AS a JOIN sets AS b ON varbit_send(a.code & masks.mask) = varbit_send(b.code & masks.mask)
+            FROM sets AS a JOIN sets AS b ON varbit_send(a.code & masks.mask) = varbit_send(b.code & masks.mask){{ " AND a.scope = b.scope" if index.scope }}
             WHERE (NOT has_sides OR a.may_lead) AND (NOT has_sides OR b.may_follow)
               AND (a.number < b.number OR has_sides AND NOT (a.either_way AND b.either_way)) AND ix.hamming(a.code, b.code) <= bound
             OFFSET 0

@@ -40,6 +40,9 @@ BEGIN
         RAISE no_data_found USING MESSAGE = format('index %s has no row with key %s', {{ name | quoted | literal }}, key),
             HINT = 'The row may be missing, hold a NULL, have been refused, or be waiting for sync.';
     END IF;
+    {% if index.scope %}
+    request.filter := ix.in_scope_of(key, request.filter);
+    {% endif %}
     RETURN QUERY SELECT h.id, h.distance::{{ distance }} FROM unnest(ix.answer(request, k, after_id, after_distance, g)) AS h;
 END
 $$;

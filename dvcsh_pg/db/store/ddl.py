@@ -71,6 +71,7 @@ class Scripts:
             self.each_slot("shards/find" if coordinates else "search/find"),
             self.once("search/scan", "shards/codes" if coordinates else "search/codes"),
             self.once("search/uncoded") if learned and not coordinates else "",
+            self.once("search/scopes") if definition.scope else "",
             self.once("search/pages", "search/answer", "search/exact", "search/neighbors"),
             self.once("search/duplicate_rows", "search/duplicates"),
             self.each_slot("layouts/plain") if learned and not definition.reranks else "",

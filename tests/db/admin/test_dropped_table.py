@@ -13,7 +13,7 @@ CALLS = [
     *(f"search('{TEXT}')", f"encode('{TEXT}')", f"search_many(ARRAY['{TEXT}'::vector])", "search_code(NULL, NULL)"),
     *("neighbors(1)", f"knn('{CODE}')", f"within('{CODE}', 1)", "codes"),
     *("duplicates(1)", """duplicates(1, '{"id": 1}', '{}')""", "duplicate_groups(1)"),
-    *(f"predict('{TEXT}')", f"novelty('{TEXT}')"),
+    *(f"predict('{TEXT}', ids => '{{1}}')", f"novelty('{TEXT}', ids => '{{1}}')"),
 ]
 
 
@@ -44,7 +44,7 @@ def test_every_call_names_the_cause(db, items, session, make_role, dropping):
         connection.execute(f"SELECT * FROM ix.{call}", prepare=True)
     for place, handle in enumerate(handles):
         searches(handle)[place]()
-    index.predict(vector(1))
+    index.predict(vector(1), where={"tenant": "t0"})
     db.execute(f"{dropping} CASCADE")
 
     for used in (connection, session()):
