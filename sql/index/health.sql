@@ -114,6 +114,11 @@ BEGIN
         RETURN 'expression';
     END IF;
     {% endif %}
+    {% if index.partitioned %}
+    IF ix.has_unseen_rows(g) THEN
+        RETURN 'partition';
+    END IF;
+    {% endif %}
     -- Codes are lost all at once, so a few rows tell, even if later writes have brought some new ones.
     first_rows := CASE WHEN has.codes THEN 16 END;
     RETURN CASE WHEN CASE g.slot WHEN 'a' THEN ix.lacks_codes_a(first_rows, g) ELSE ix.lacks_codes_b(first_rows, g) END THEN 'codes' END;
@@ -124,7 +129,7 @@ $$;
 CREATE OR REPLACE FUNCTION ix.was_sound() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN ix.is_followed()
-        AND NOT EXISTS (SELECT FROM ix.generations AS g WHERE CASE g.state WHEN 'current' THEN ix.fault(g) IN ('model', 'codes', 'expression') END);
+        AND NOT EXISTS (SELECT FROM ix.generations AS g WHERE CASE g.state WHEN 'current' THEN ix.fault(g) IN ('model', 'codes', 'expression', 'partition') END);
 END
 $$;
 
@@ -136,7 +141,14 @@ SELECT g AS current, NOT g.rows_can_vanish AND CASE g.slot
 FROM ix.generations AS g
 WHERE g.state = 'current' AND g.files = ix.files(g.slot) AND pg_index_has_property(g.key_index, 'index_scan')
   AND ix.was_sound()
-  {% if not index.partitioned %}
+  {% if index.partitioned %}
+  AND NOT EXISTS (SELECT FROM pg_catalog.pg_trigger AS t WHERE t.oid > ix.planned_oid() AND t.tgname::text = '{{ trigger }}_insert')
+  {% if source.generated %}
+  AND NOT EXISTS (
+      SELECT FROM pg_catalog.pg_attrdef AS d
+      WHERE d.oid > ix.planned_oid() AND pg_partition_root(d.adrelid) = pg_partition_root(ix.source_table()))
+  {% endif %}
+  {% else %}
   AND NOT EXISTS (SELECT FROM pg_catalog.pg_inherits AS i WHERE i.inhparent = ix.source_table())
   {% endif %}
   {% if source.generated %}

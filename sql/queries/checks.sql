@@ -23,7 +23,7 @@ UPDATE ix.generations AS g SET (files, key_index, expression_id, expression_dige
 WHERE g.generation IN (SELECT generation FROM ix.generations WHERE generation = $1 FOR NO KEY UPDATE SKIP LOCKED)
 
 -- name: add_lapse
-INSERT INTO ix.lapses (reason) VALUES ($1) ON CONFLICT DO NOTHING
+INSERT INTO ix.lapses (reason) VALUES ($1) ON CONFLICT DO NOTHING RETURNING writer
 
 -- name: clear_lapses
 -- Generation $1 has made up for the lapses $2. An unfinished build may not have.

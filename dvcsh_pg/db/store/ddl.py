@@ -53,6 +53,7 @@ class Scripts:
         learned, coordinates = definition.learned, definition.coordinates
         return self._joined(
             self.once("index/definition", "index/keys", "index/values", "search/distances"),
+            self.once("index/partitions") if definition.partitioned and not coordinates else "",
             self.once("shards/health" if coordinates else "index/health", "index/generation"),
             self.each_slot("index/policies"),
             self.once("index/copies") + self.each_slot("index/copy_views") if definition.copies else "",

@@ -9,10 +9,11 @@ from ..client.steps import Operation, Query, value
 
 SCANNING = "Until then, searches scan the table."
 LOST_MODEL = "rows of the model or of its cells are gone"
-# The faults that comparing every code with its row mends.
+# The faults that comparing the codes with their rows mends.
 MENDABLE = {
     "lapse": "the triggers could not follow some writes",
     "expression": "the expression that generates the indexed column, or a copied one, has changed",
+    "partition": "partitions have been attached with rows in them, or given a new expression",
     "codes": "the index lacks the codes of its table's rows",
 }
 ADVICE = {

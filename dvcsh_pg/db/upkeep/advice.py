@@ -74,7 +74,7 @@ def reasons_to_sync(index: Stored, found: Findings) -> list[str]:
     if found.pending:
         rows = "1 row is" if found.pending == 1 else f"{found.pending:,} rows are"
         reasons.append(f"{rows} left out of searches until then")
-    if found.partitions_changed and not found.health.mirror:
+    if found.partitions_changed and not found.health.mirror and fault != "partition":
         reasons.append("partitions have been added, removed or truncated")
     if not found.may_add_partitions:
         reasons.append(f"the table's owner, {ident(found.owner)}, has lost a right that adding a partition needs")

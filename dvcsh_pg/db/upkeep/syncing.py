@@ -72,9 +72,9 @@ def _fit_codes_view(index: Stored, source: Source) -> Operation[None]:
 
 def _mend(coder: Coder, found: health.Health) -> Operation[int]:
     """Make up for whatever has happened to the table without firing a trigger. Returns the number of rows mended."""
-    if found.fault in health.MENDABLE:
+    if found.fault in health.MENDABLE and found.fault != "partition":
         return (yield from verify.compare_all(coder, repair=True)).faults
     changes = yield from partitions.changes(coder.definition, coder.generation)
     if changes:
-        return (yield from verify.follow_partitions(coder, changes)).faults
+        return (yield from verify.follow_partitions(coder, changes, found.fault == "partition")).faults
     return 0 if found.intact or found.fault else (yield from verify.compare_keys(coder)).faults

@@ -65,7 +65,7 @@ def compare_all(coder: Coder, repair: bool) -> Operation[Verification]:
     definition, relations = coder.definition, [coder.sql("rows.source")]
     if not repair:
         return (yield from _compare(coder, relations, repair=False))
-    if (yield from health.check(definition)).fault == "codes":
+    if (yield from health.check(definition)).fault in ("codes", "partition"):
         # Searches have to go on scanning the table while only some of the codes are back.
         yield Query(coder.sql("checks.add_lapse"), ("the index had no codes",))
     observed, present = (
@@ -89,8 +89,9 @@ def compare_keys(coder: Coder) -> Operation[Verification]:
     return result
 
 
-def follow_partitions(coder: Coder, changes: partitions.Changes) -> Operation[Verification]:
-    """Mend the codes of the partitions that came or went."""
+def follow_partitions(coder: Coder, changes: partitions.Changes, is_scanning: bool) -> Operation[Verification]:
+    """Mend the codes of the partitions that came or went. Searches that scan the table go on with that meanwhile."""
+    lapses = (yield Query(coder.sql("checks.add_lapse"), ("a partition had no codes",))) if is_scanning else []
     attached = []
     # SET EXPRESSION on one partition leaves no trace but the rewrite.
     for partition in changes.attached + (changes.rewritten if coder.source.generated else []):
@@ -98,6 +99,7 @@ def follow_partitions(coder: Coder, changes: partitions.Changes) -> Operation[Ve
         attached.append(by_name(coder.definition, coder.source, bounds))
     result = yield from _compare(coder, attached, repair=True)
     yield from partitions.record(coder, changes.present)
+    yield from health.clear_lapses(coder.definition, coder.generation, health.Observation("{}", [w for (w,) in lapses]))
     return result
 
 
