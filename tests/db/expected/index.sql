@@ -549,7 +549,7 @@ $$;
 CREATE OR REPLACE FUNCTION "ix".was_sound() RETURNS boolean LANGUAGE plpgsql IMMUTABLE PARALLEL SAFE AS $$
 BEGIN
     RETURN "ix".is_followed()
-        AND NOT EXISTS (SELECT FROM "ix".generations AS g WHERE CASE g.state WHEN 'current' THEN "ix".fault(g) IN ('model', 'codes', 'expression') END);
+        AND NOT EXISTS (SELECT FROM "ix".generations AS g WHERE CASE g.state WHEN 'current' THEN "ix".fault(g) IN ('model', 'codes', 'expression', 'partition') END);
 END
 $$;
 
@@ -4954,6 +4954,7 @@ JOIN (VALUES
         definition, source_table, key_of, value_of, source, same_row, same_key, among, key_fits, columns_of,
         width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
         files, key_index, expression, is_followed, was_sound, contents, lacks_codes_*, fault, current_generation, require_codes,
+        has_unseen_rows, planned_oid,
         dimensions, signs, unit_length, joined, plus, minus, times, dot,
         clipped_exp, sigmoid, signed_sqrt, for_each_bit, guided, thresholds, weighed_code,
         parsed_reals, planned_*, fits_plan_*, planned_layer_*, run_layers_*,
@@ -4973,6 +4974,7 @@ JOIN (VALUES
         chosen_keys, codes_of, codes_to_pair, linked_groups, duplicates_1, duplicate_groups_1,
         copied_columns, may_read_copy, first_long_*, copied_name, narrowing_fields, narrowing_of, read_narrowed_*,
         is_small_scope_*, narrowed_*,
+        scope_name, scopes_of, names_scope, in_scope_of, scoped_codes_to_pair, has_one_scope, require_one_scope,
         duplicate_masks, near_sets, duplicates, duplicate_groups,
         reach_shards, blame_shard, require_shards, on_shards, key_condition, key_batches, row_condition,
         distance_in, distance_expression, best_statement, best_of_shards, nearest_on_shards_*, weighed_on_shards_*,
