@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cache, cached_property
 
 import numpy as np
@@ -78,6 +78,10 @@ class Site:
 
     def tidy(self):
         if names := ", ".join(self._passing):
+            # A session keeps the plans of dropped functions, and checks them all at each later CREATE or DROP. That
+            # grows to seconds a test, so this session ends. The handle opens another by itself.
+            with suppress(dv.Error):
+                self.db.execute("SELECT pg_terminate_backend(pg_backend_pid())")
             self.db.execute(f"DROP SCHEMA IF EXISTS {names} CASCADE; DROP TABLE IF EXISTS {names} CASCADE")
         self._passing.clear()
 

@@ -161,6 +161,7 @@ def test_a_stored_row_finds_itself_under_a_filter_on_an_included_column(site):
         assert [hits[0].id for hits in built.index.search_many(X[keys], 1, where={"lot": 1}, probes=probes)] == keys
 
 
+@pytest.mark.long
 def test_exact_search_reads_the_models_codes(site, monkeypatch):
     monkeypatch.setattr(tree, "_MAX_FANOUT", 3)
     X, rng = vectors(), np.random.default_rng(0)
