@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ..vectors import Floats
 from .classifier import probabilities
-from .links import Links, Rows
+from .links import Links, Mask, Rows
 from .pair_clusters import class_logits
 
 _MOST_PAIRS = 60_000
@@ -19,18 +19,24 @@ _CANDIDATES = 6
 # The chance that a pair of the usual weight is right.
 _RELIABILITY = 0.9
 # A row's vector counts for less than in a classifier, since the clusters were fitted to that same vector.
-_SHARPNESS = 0.2
+_SHARPNESS = 0.25
+# The chance that a row's vector says nothing about its class.
+_STRAY = 0.05
+# A row that is less sure of its cluster than this gets none, unless over this share of the rows would.
+_SURE, _MOST_UNSURE = 0.8, 0.2
 # Two clusters are one if they have this share of the pairs between them that two random halves of a class would have.
 _MERGING_SHARE = 0.1
 
 
-def refined(Z: Floats, links: Links, clusters: Rows, rng: np.random.Generator) -> Rows:
-    """Better `clusters` for the rows `Z`. There should be too many at first, since they are merged but never split."""
+def refined(Z: Floats, links: Links, clusters: Rows, rng: np.random.Generator) -> tuple[Rows, Mask]:
+    """Better `clusters` for the rows `Z`, and which rows are sure of theirs. Clusters are merged, but never split."""
     links = links.must.at_most(_MOST_PAIRS, rng) + links.cannot.at_most(_MOST_PAIRS // 2, rng)
-    return _propagated(Z, links, _merged(links, _propagated(Z, links, clusters)))
+    clusters, chances = _propagated(Z, links, _merged(links, _propagated(Z, links, clusters)[0]))
+    return clusters, chances >= min(_SURE, np.quantile(chances, _MOST_UNSURE))
 
 
-def _propagated(Z: Floats, links: Links, clusters: Rows) -> Rows:
+def _propagated(Z: Floats, links: Links, clusters: Rows) -> tuple[Rows, Floats]:
+    """Each row's likeliest cluster, and its chance."""
     count = int(clusters.max()) + 1
     # Each pair carries a message in both directions, and rolling by half gives the opposite one.
     senders, receivers = np.concatenate([links.pairs, links.pairs[:, ::-1]]).T
@@ -43,7 +49,7 @@ def _propagated(Z: Floats, links: Links, clusters: Rows) -> Rows:
         members = sparse.csr_array((beliefs.ravel(), candidates.ravel(), starts), (len(Z), count))
         named, shares = candidates[senders], (members.sum(axis=0) + 0.01) / len(Z)
         evidence = np.log1p(messages * trust * np.where(weights > 0, 1 / (1 - trust) / shares[named], -1))
-        logits = class_logits(Z, members, Z, _SHARPNESS)
+        logits = np.log((1 - _STRAY) * probabilities(class_logits(Z, members, Z, _SHARPNESS)) + _STRAY * shares)
         np.add.at(logits.reshape(-1), (count * receivers[:, None] + named).ravel(), evidence.ravel())
         candidates = np.argpartition(logits, -min(_CANDIDATES, count), axis=1)[:, -_CANDIDATES:].copy()
         logits = np.take_along_axis(logits, candidates, axis=1)
@@ -51,7 +57,7 @@ def _propagated(Z: Floats, links: Links, clusters: Rows) -> Rows:
         # A row does not tell its partner what it has heard from that partner.
         heard = candidates[senders, :, None] == np.roll(named, len(links), axis=0)[:, None]
         messages = probabilities(logits[senders] - (heard * np.roll(evidence, len(links), axis=0)[:, None]).sum(axis=2))
-    return candidates[np.arange(len(Z)), beliefs.argmax(axis=1)]
+    return candidates[np.arange(len(Z)), beliefs.argmax(axis=1)], beliefs.max(axis=1)
 
 
 def _merged(links: Links, clusters: Rows) -> Rows:

@@ -132,10 +132,11 @@ class _Clusterer:
     def classes(self, way: _Clustering, labels: Labels) -> sparse.csr_array:
         key = count, _ = min(way.size, self.most_clusters), way.is_refined
         if key not in self._known:
-            numbers = pair_clusters.spherical_k_means(self._smoothed, count, self._rng)
+            rows, numbers = self._rows, pair_clusters.spherical_k_means(self._smoothed, count, self._rng)
             if way.is_refined:
-                numbers = refined(self.Z[self._rows], self._links, numbers, self._rng)
-            self._known[key] = pair_clusters.membership(numbers, count, self._rows, len(self.Z))
+                numbers, is_sure = refined(self.Z[rows], self._links, numbers, self._rng)
+                rows, numbers = rows[is_sure], numbers[is_sure]
+            self._known[key] = pair_clusters.membership(numbers, count, rows, len(self.Z))
         combine = pair_clusters.split_labels if way.splits_labels else pair_clusters.spread_labels
         return combine(labels, self._known[key])
 

@@ -74,7 +74,7 @@ def test_weights_tell_right_pairs_from_many_wrong_ones():
 def test_pairs_spread_a_few_labels_and_add_the_classes_that_have_none():
     y = [label if row < 48 and label < 8 else None for row, label in enumerate(CLASSES)]
     matrix = taught(y=y, must_link=RIGHT).labels.matrix.tocoo()
-    assert matrix.nnz > 900
+    assert matrix.nnz > 800
     assert purity(matrix) > 0.9
     assert (matrix.col == CLASSES[matrix.row])[CLASSES[matrix.row] < 8].mean() > 0.85
 
