@@ -168,10 +168,11 @@ def _best_clustering(clusterer: _Clusterer, V: Floats, labels: Labels, trial: _T
         return scores
 
     scores = tried({min(count, clusterer.most_clusters) for count in _CLUSTER_COUNTS}, is_refined=False)
-    scores |= tried({2 * min(way.size for way in _near_the_best(scores, _CLOSE_CALL / 2))}, is_refined=True)
+    enough = min(way.size for way in _near_the_best(scores, _CLOSE_CALL / 2))
+    scores |= tried({enough, 2 * enough}, is_refined=True)
     close = _near_the_best(scores, _CLOSE_CALL)
-    # In a close call the labels stay whole, and refined clusters win, which are purer than their score shows.
-    way = max(close, key=lambda way: (not way.splits_labels, way.is_refined, scores[way].mean()))
+    # In a close call the labels stay whole, and clusters that are refined or smaller win for being purer.
+    way = max(close, key=lambda way: (not way.splits_labels, way.is_refined, way.size))
     return way, scores[way]
 
 
