@@ -9,9 +9,13 @@ connection. A word after the language changes that, and readers do not see it:
 
 An `output` block holds what the block before it must give, spacing aside: what Python prints, or the result of the last
 SQL statement as psql lays it out, without the row count.
+
+With DVCSH_DOCS set to a revision of Git, that revision's examples run on today's package.
 """
 
+import os
 import re
+import subprocess
 from contextlib import redirect_stdout
 from io import StringIO
 from itertools import pairwise
@@ -28,9 +32,9 @@ import dvcsh_pg as dv
 ROOT = Path(__file__).parents[1]
 
 
-def examples(page):
+def examples(text):
     """Each runnable block, with its language, its marks and the output that follows it, if any."""
-    blocks = [token for token in MarkdownIt().parse(page.read_text()) if token.type == "fence" and token.info]
+    blocks = [token for token in MarkdownIt().parse(text) if token.type == "fence" and token.info]
     for block, following in zip(blocks, [*blocks[1:], None], strict=False):
         language, *marks = block.info.split()
         if language in ("python", "sql") and "no-run" not in marks:
@@ -56,16 +60,28 @@ def words_by_line(text):
     return [line.split() for line in text.splitlines() if not re.fullmatch(r"[-+\s]*", line)]
 
 
-PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if any(examples(page))]
+def texts_by_page(revision):
+    if not revision:
+        return {page: page.read_text() for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+    def git(*arguments):
+        return subprocess.check_output(["git", *arguments], cwd=ROOT, encoding="utf-8")
+
+    names = git("ls-tree", "--name-only", revision, "README.md", "docs/").splitlines()
+    return {Path(revision, name): git("show", f"{revision}:{name}") for name in names if name.endswith(".md")}
 
 
+PAGES = {page: text for page, text in texts_by_page(os.environ.get("DVCSH_DOCS")).items() if any(examples(text))}
+
+
+@pytest.mark.partly_long
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_examples_run(page, dsn, db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     can_encode = pgvector_version(db) >= (0, 7)
     namespace = {"dsn": dsn, "__name__": "__main__"}
     with psycopg.connect(dsn, autocommit=True) as connection:
-        for block, language, marks, expected in examples(page):
+        for block, language, marks, expected in examples(PAGES[page]):
             line = block.map[0] + 1
             assert set(marks) <= {"pgvector"}, f"{page.name}, line {line}: unknown mark"
             if marks and not can_encode:
