@@ -46,6 +46,12 @@ def test_deduplicate(run, tmp_path):
     assert run("deduplicate.py", tmp_path) == []
 
 
+@pytest.mark.no_pgvector
+def test_words_to_pictures(run, brief_training):
+    *_, names = run("words_to_pictures.py", "bold seven leaning right")
+    assert names.count("seven") == 5
+
+
 @pytest.fixture(scope="module")
 def node_example(tmp_path_factory):
     folder = shutil.copytree(EXAMPLES / "node", tmp_path_factory.mktemp("examples") / "node")
