@@ -21,9 +21,9 @@ from dvcsh_pg.evaluate import compare_maps
 from dvcsh_pg.layers import unit_length
 
 QUERIES = 2000
-TIMED_QUERIES = 300
+TIMED_QUERIES = 500
 SPACE = "definitions"
-EF_SEARCH = (40, 70, 100, 150, 200, 300, 400, 600, 1000)
+EF_SEARCH = (20, 40, 60, 100)
 
 
 class Dictionary:

@@ -37,6 +37,10 @@ _MOST_PRODUCTS = 9e11
 _NOISE, _RATE = 0.65, 0.22
 # The scale of the scores is learned as a logarithm, this many times as fast as a weight.
 _SCALE_SPEED = 10
+# A row has to beat its rivals by this, in units of the spread of random scores. That works against overfitting, and
+# keeps mapped queries nearer to the rows, where the index finds their neighbours sooner.
+_MARGIN = 0.5
+_ATTEMPTS = 3
 # A vector counts as no farther from the middle than this many times the usual one.
 _FARTHEST = 10
 # A query with more than this many examples, and this share of them all, is never held back.
@@ -85,7 +89,7 @@ def fit_map(examples: Examples, metric: str, rng: np.random.Generator) -> QueryM
     # Where a query's length tells nothing, it should not change the result either. The first of equals wins.
     starts = (start for normalizes in (True, False) for start in _starts(training, rows, normalizes, rng))
     start = max(starts, key=lambda start: judge.merit(start) * (1 + 0.01 * start.inputs.normalizes))
-    return max(_trained(start, training, rows, judge, rng), key=judge.merit).as_map(rows)
+    return _improved(start, training, rows, judge, rng).as_map(rows)
 
 
 def _middle_and_spread(vectors: Floats) -> tuple[Floats, float]:
@@ -194,6 +198,13 @@ class _Network(NamedTuple):
         return QueryMap(self.inputs.normalizes, arrays)
 
 
+class _Plan(NamedTuple):
+    units: int
+    batch: int
+    steps: int
+    margin: float
+
+
 class _Judge:
     """Scores networks on examples that they have not learned from."""
 
@@ -267,41 +278,56 @@ def _starts(examples: Examples, rows: _Rows, normalizes: bool, rng: np.random.Ge
             yield _Network.affine(inputs, kept, linear, bias)
 
 
-def _trained(
-    start: _Network, examples: Examples, rows: _Rows, judge: _Judge, rng: np.random.Generator
-) -> Iterator[_Network]:
-    """`start`, and the network at several points of its training."""
-    yield start
+def _improved(start: _Network, examples: Examples, rows: _Rows, judge: _Judge, rng: np.random.Generator) -> _Network:
+    """Train, and while that gains and there is time, again: for longer, or with a wider margin if it has overfitted."""
     (inputs, width), count = start.linear.shape, len(examples.asked)
     # pgvector has to hold the query and the hidden units as one vector.
     units = min(_HIDDEN_UNITS, count // 8, MAX_DIMENSIONS - examples.queries.shape[1])
     batch = int(np.clip(count // _BATCHES_AN_EPOCH, _LEAST_BATCH, _MOST_BATCH))
     products = batch * (2 * min(_RIVALS, len(rows.rivals)) * width + 3 * (inputs * (width + units) + units * width))
-    steps = int(max(_LEAST_STEPS, min(_EPOCHS * count / batch, _MOST_PRODUCTS / products)))
-    unexplained, first_scale = judge.unexplained(start), judge.scale(start)
+    steps_left = max(_LEAST_STEPS, int(_MOST_PRODUCTS / products))
+    plan = _Plan(units, batch, int(np.clip(_EPOCHS * count / batch, _LEAST_STEPS, steps_left)), _MARGIN)
+    best, best_merit = start, judge.merit(start)
+    for attempt in range(_ATTEMPTS):
+        networks = list(_trained(start, plan, examples, rows, judge, rng))
+        merits, steps_left = list(map(judge.merit, networks)), steps_left - plan.steps
+        if max(merits) > best_merit:
+            best, best_merit = networks[np.argmax(merits)], max(merits)
+        elif attempt:
+            break
+        if merits[-1] < best_merit:
+            plan = plan._replace(margin=3 * plan.margin)
+        else:
+            plan = plan._replace(steps=max(2 * plan.steps, min(3 * plan.steps, steps_left)))
+        if plan.steps > steps_left:
+            break
+    return best
+
+
+def _trained(
+    start: _Network, plan: _Plan, examples: Examples, rows: _Rows, judge: _Judge, rng: np.random.Generator
+) -> Iterator[_Network]:
+    """The network at several points of its training."""
+    (inputs, width), unexplained, first_scale = start.linear.shape, judge.unexplained(start), judge.scale(start)
     # The parameters are scaled so that one rate suits them all: an output of 1 in each coordinate is a usual row.
     gain = np.float32(width**-0.5)
-    inner = rng.standard_normal((inputs, units), np.float32) / np.float32(inputs**0.5)
-    zeros = (np.zeros(shape, np.float32) for shape in (units, (units, width), 1))
-    parameters = linear, bias, inner, inner_bias, outer, log_scale = [
-        start.linear / gain,
-        start.bias / gain,
-        inner,
-        *zeros,
-    ]
-    optimiser = Adam(parameters, steps, _RATE * unexplained / max(inputs, 64) ** 0.5)
-    for step, chosen in enumerate(_batches(examples.weights, steps, batch, rng), 1):
+    linear, bias, log_scale = start.linear / gain, start.bias / gain, np.zeros(1, np.float32)
+    inner = rng.standard_normal((inputs, plan.units), np.float32) / np.float32(inputs**0.5)
+    inner_bias, outer = np.zeros(plan.units, np.float32), np.zeros((plan.units, width), np.float32)
+    rate, margin = _RATE * unexplained / max(inputs, 64) ** 0.5, plan.margin * unexplained / width**0.5
+    optimiser = Adam([linear, bias, inner, inner_bias, outer, log_scale], plan.steps, rate)
+    for step, chosen in enumerate(_batches(examples.weights, plan.steps, plan.batch, rng), 1):
         asked = examples.asked[chosen]
         z = start.inputs(asked)
         z += (rng.random(z.shape, np.float32) - 0.5) * (12**0.5 * _NOISE * unexplained)
         network = _Network(start.inputs, start.kept, linear * gain, bias * gain, inner, inner_bias, outer * gain)
         hidden, outputs = network.run(asked, z)
         scale = first_scale * float(np.exp(_SCALE_SPEED * log_scale[0]))
-        slopes, by_scale = _slopes(outputs, scale, rows, examples.found[chosen], rows.draw(_RIVALS, rng))
+        slopes, by_scale = _slopes(outputs, scale, margin, rows, examples.found[chosen], rows.draw(_RIVALS, rng))
         by_hidden = (slopes @ network.outer.T) * (hidden > 0)
         # Adam ignores the factors that are left out here.
         optimiser.step([z.T @ slopes, slopes.sum(0), z.T @ by_hidden, by_hidden.sum(0), hidden.T @ slopes, by_scale])
-        if step * _CHECKS // steps > (step - 1) * _CHECKS // steps:
+        if step * _CHECKS // plan.steps > (step - 1) * _CHECKS // plan.steps:
             yield network._replace(inner=inner.copy(), inner_bias=inner_bias.copy())
 
 
@@ -312,10 +338,13 @@ def _batches(weights: NDArray[np.float64], steps: int, batch: int, rng: np.rando
     return bounds.searchsorted(np.concatenate(draws)[: steps * batch] / epoch).clip(max=epoch - 1).reshape(steps, batch)
 
 
-def _slopes(outputs: Floats, scale: float, rows: _Rows, own: Ints, rivals: Ints) -> tuple[Floats, Floats]:
+def _slopes(
+    outputs: Floats, scale: float, margin: float, rows: _Rows, own: Ints, rivals: Ints
+) -> tuple[Floats, Floats]:
     """The gradient of the softmax loss: by the outputs, and by the logarithm of the scale."""
     aims = rows.aims(outputs)
     own_scores, odds = rows.scores(aims, own, rivals)
+    own_scores -= margin
     best = np.maximum(odds.max(axis=1), own_scores)
     odds -= best[:, None]
     odds = _exp(np.multiply(odds, scale, out=odds))
@@ -323,11 +352,12 @@ def _slopes(outputs: Floats, scale: float, rows: _Rows, own: Ints, rivals: Ints)
     shares = scale / (lost + _exp(scale * (own_scores - best)))
     slopes = (odds @ rows.points[rivals] - lost[:, None] * rows.points[own]) * shares[:, None]
     along = np.vecdot(slopes, aims)
+    by_scale = along + shares * (margin * lost)
     if rows.by_distance:
-        handicaps = (odds @ rows.handicaps[rivals] - lost * rows.handicaps[own]) * shares
-        return slopes, (along - handicaps).sum(keepdims=True)
-    lengths = np.linalg.norm(outputs, axis=1, keepdims=True) + 1e-12
-    return (slopes - aims * along[:, None]) / lengths, along.sum(keepdims=True)
+        by_scale -= shares * (odds @ rows.handicaps[rivals] - lost * rows.handicaps[own])
+    else:
+        slopes = (slopes - aims * along[:, None]) / (np.linalg.norm(outputs, axis=1, keepdims=True) + 1e-12)
+    return slopes, by_scale.sum(keepdims=True)
 
 
 def _exp(values: Floats) -> Floats:

@@ -31,9 +31,9 @@ def test_the_gradient(metric):
 
     def loss(outputs, log_scale):
         own_scores, scores = rows.scores(rows.aims(np.float32(outputs)), own, rivals)
-        return np.log1p(np.exp(np.exp(log_scale) * (np.float64(scores) - own_scores[:, None])).sum(axis=1)).sum()
+        return np.log1p(np.exp(np.exp(log_scale) * (np.float64(scores) + 0.1 - own_scores[:, None])).sum(axis=1)).sum()
 
-    by_outputs, by_scale = spaces._slopes(outputs, np.e, rows, own, rivals)
+    by_outputs, by_scale = spaces._slopes(outputs, np.e, 0.1, rows, own, rivals)
     step = 1e-3 * rng.normal(size=outputs.shape)
     change = loss(outputs + step, 1.001) - loss(outputs - step, 0.999)
     assert change / 2 == pytest.approx(np.vdot(by_outputs, step) + 0.001 * by_scale[0], rel=0.01)

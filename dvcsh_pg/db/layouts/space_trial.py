@@ -1,4 +1,4 @@
-"""The trial of a query space: the effort at which its searches find nine in ten of what an exact scan would.
+"""The trial of a query space: the effort at which its searches find nearly all that an exact scan would.
 
 A mapped query is no row. It lies between cells, and its nearest rows are hardly nearer than many others.
 """
@@ -30,8 +30,10 @@ _ROWS_AT_ONCE = 4096
 # A search that misses some of the nearest rows returns the next ones, so the trial keeps more than it wants.
 _NEAREST = 4 * _K
 _ESTIMATED = 1000
+# Higher than for a row's neighbours: a query wants one particular row, and no near miss makes up for it.
+_ESTIMATED_RECALL = 0.95
 # The share of the nearest rows that a search by codes has among its candidates, if that takes no more than so many.
-_RECALL, _MOST_CANDIDATES = 0.96, 5000
+_RECALL, _MOST_CANDIDATES = 0.97, 5000
 
 
 class SpaceTrial:
@@ -101,7 +103,9 @@ class SpaceTrial:
         if self._estimates:
             estimates, estimated_keys, estimated_true, *further = self._by_estimate.tables()
             wanted = (estimated_true <= tenth) & np.isfinite(estimates)
-            if least := self._estimates.effort([estimates, *further], wanted, needed, self._cell_sizes):
+            if least := self._estimates.effort(
+                [estimates, *further], wanted, needed, self._cell_sizes, _ESTIMATED_RECALL
+            ):
                 settings |= least.effort._asdict()
                 probes, candidates = least.effort.vector_probes, least.effort.vector_candidates
                 true, keys, found = estimated_true, estimated_keys, least.candidates

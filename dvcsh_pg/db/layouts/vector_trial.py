@@ -63,14 +63,16 @@ class Estimates:
         estimates = self._terms[cells] + shifts[:, None] - signs @ self._rounded.T
         return estimates.T, [scales, shifts, residuals.view(f"V{residuals.shape[1]}").ravel()]
 
-    def effort(self, shortlist: list[Any], wanted: Mask, needed: Ints, leaf_sizes: Ints) -> Outcome | None:
-        """The least effort that finds enough of the `wanted` entries."""
+    def effort(
+        self, shortlist: list[Any], wanted: Mask, needed: Ints, leaf_sizes: Ints, target: float = _RECALL
+    ) -> Outcome | None:
+        """The least effort that finds the `target` share of the `wanted` entries."""
         estimates, cells = shortlist[:2]
         real, rough = np.isfinite(estimates), self._rough(*shortlist[1:])
 
         def is_enough(found: Ints) -> bool:
             shares = np.minimum(found / needed, 1)
-            return bool(shares.mean() - _MARGIN * shares.std() / len(shares) ** 0.5 >= _RECALL)
+            return bool(shares.mean() - _MARGIN * shares.std() / len(shares) ** 0.5 >= target)
 
         best, least = None, np.inf
         for effort, turns, counts, cost in self._routes(cells, leaf_sizes):
