@@ -29,6 +29,8 @@ MAX_BATCH_HITS = 10_000_000
 MAX_MODEL_BYTES = 1 << 30
 # The dimensions of a query space times those of the table.
 MAX_MAP_WEIGHTS = 1 << 24
+# A mapped query's bit worths are rounded to whole steps, this many to their root mean square.
+WORTH_SCALE = 3.0
 
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:

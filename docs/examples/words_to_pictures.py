@@ -19,7 +19,7 @@ digits = load_digits()
 images = digits.images
 
 # Made-up captions for half of the pictures. Yours would be what people typed before they clicked.
-names = np.array("zero one two three four five six seven eight nine".split())[digits.target]
+names = np.array(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"])[digits.target]
 ink = images.sum(axis=(1, 2))
 lean = images[:, :4, 4:].sum(axis=(1, 2)) + images[:, 4:, :4].sum(axis=(1, 2)) - ink / 2
 captions = [

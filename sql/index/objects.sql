@@ -46,7 +46,7 @@ JOIN (VALUES
         served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*,
         planned_labels, readable_labels, given_labels, voters_among, nearest_hits, nearest_voters, reranked_voters, voters,
         evidence, predict_code, predict, top_logit_*, strangeness, novelty_code, novelty,
-        wrong_dimensions, spaces_named, space_for, tuned_for, mapped, search_space_code,
+        wrong_dimensions, spaces_named, space_for, tuned_for, mapped, encoded_in_space, search_space_code,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,

@@ -49,6 +49,7 @@ ALTER TABLE ix.pending_x ENABLE ROW LEVEL SECURITY;
 
 -- The model: one row for each output of each layer. If pgvector can run it, its weights are in a column of that
 -- type, and otherwise in `reals`. Rows stay whole while they fit a page. Layer 0 is the table's mean direction, for novelty.
+-- Layer -1 has the bit worths of spaces/maps.sql.
 CREATE TABLE ix.units_x (layer smallint, unit integer, bias real NOT NULL, reals real[], PRIMARY KEY (layer, unit))
 WITH (toast_tuple_target = 8160);
 ALTER TABLE ix.units_x ALTER reals SET STORAGE EXTERNAL;

@@ -26,7 +26,7 @@ BEGIN
             '|matrix 1 relu, matrix 2 (shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
         AND (
             SELECT sum(pg_column_size(u.weights)) <= 8 * 1024 * 1024 AND max(pg_column_size(u.weights)) < 4 * {{ MAX_DIMENSIONS }}
-            FROM ix.units_x AS u);
+            FROM ix.units_x AS u WHERE u.layer > 0);
 END
 $$;
 

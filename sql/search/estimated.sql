@@ -15,7 +15,7 @@
         END;
     END IF;
     IF hits IS NULL AND code IS NULL AND vector IS NOT NULL AND g.slot IS NOT NULL THEN
-        code := ix.encoded(vector, true, g);
+        code := {% if in_space is defined %}ix.encoded_in_space(vector, g){% else %}ix.encoded(vector, true, g){% endif %};
         weights := substring(code FROM g.n_bits + 1);
         code := substring(code FOR g.n_bits);
     END IF;

@@ -69,4 +69,24 @@ BEGIN
     RETURN outputs;
 END
 $$;
+
+-- As `encoded`, for a mapped query. Python's fit_worths explains why the index's model does not serve. A small table has
+-- no bit worths, and does use that.
+CREATE OR REPLACE FUNCTION ix.encoded_in_space(vector real[], g ix.generations) RETURNS varbit
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    query ix.floats := vector;
+    worths float8[];
+BEGIN
+    {% for slot in "ab" %}
+    {{ "IF" if loop.first else "ELSIF" }} g.slot = '{{ slot }}' AND g.encodes_in_sql THEN
+        worths := ARRAY(SELECT u.bias + ix.dot(u.weights, query) FROM ix.units_x AS u WHERE u.layer = -1 ORDER BY u.unit);
+    {% endfor %}
+    END IF;
+    IF cardinality(worths) = g.n_bits THEN
+        RETURN ix.weighed_code(worths::ix.floats, worths::ix.floats, ix.thresholds({{ WORTH_SCALE }}, g.n_bits));
+    END IF;
+    RETURN ix.encoded(vector, true, g);
+END
+$$;
 {% endif %}

@@ -12,6 +12,13 @@ FROM ix.spaces AS s ORDER BY s.name
 SELECT string_agg(float4send(bias), '' ORDER BY unit), string_agg(substring(array_send(reals) FROM 21), '' ORDER BY unit)
 FROM ix.space_units WHERE space = $1 GROUP BY layer ORDER BY layer
 
+-- name: worths
+-- The bit worths of generation $1, if it is still in its slot and has all of them.
+SELECT string_agg(float4send(u.bias), '' ORDER BY u.unit),
+    string_agg(substring(array_send({{ "u.weights::real[]" if in_sql else "u.reals" }}) FROM 21), '' ORDER BY u.unit)
+FROM ix.units_x AS u JOIN ix.generations AS g ON g.generation = $1 AND g.slot = '{{ slot }}'
+WHERE u.layer = -1 GROUP BY g.n_bits HAVING count(*) = g.n_bits
+
 -- name: queries
 SELECT substring(array_send(query) FROM 21), keys FROM ix.space_queries WHERE space = $1 ORDER BY number
 

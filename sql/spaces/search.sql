@@ -1,4 +1,5 @@
 -- Searches in a query space. Its examples name rows, not kinds of rows, so these rerank by default, even with labels.
+{% set in_space = true %}
 
 CREATE OR REPLACE FUNCTION ix.search_space_code(
     space text, digest text, code varbit, weights varbit, vector real[] DEFAULT NULL, k integer DEFAULT 10,
@@ -55,7 +56,7 @@ BEGIN
     {% if pgvector %}
     vector := ix.mapped(vector, s);
     {% if not index.reranks %}
-    encoded := CASE WHEN g.slot IS NOT NULL THEN ix.encoded(vector, true, g) END;
+    encoded := CASE WHEN g.slot IS NOT NULL THEN ix.encoded_in_space(vector, g) END;
     {% endif %}
     RETURN QUERY SELECT * FROM ix.search_space_code(
         space, s.digest, substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,

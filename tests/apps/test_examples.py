@@ -47,7 +47,7 @@ def test_deduplicate(run, tmp_path):
 
 
 @pytest.mark.no_pgvector
-def test_words_to_pictures(run, brief_training):
+def test_words_to_pictures(run, token_training):
     *_, names = run("words_to_pictures.py", "bold seven leaning right")
     assert names.count("seven") == 5
 

@@ -21,6 +21,7 @@ from ..store import health, queue, slot_indexes
 from ..store.coder import Coder
 from ..store.generations import discard, holding, open_slot, set_state
 from ..store.rows import Counts, by_name
+from ..store.sites import Site
 from ..workers import connect_workers
 from . import space_trials
 from .calibrating import calibrate
@@ -56,7 +57,8 @@ def fill_and_serve(
     observations = yield from on_each((node, open_slot(coder, live=live)) for node, coder in pairs)
     fillings = [Filling(node, coder, strict) for node, coder in pairs if not coder.definition.coordinates]
     if plan.trial:
-        plan.trial.spaces = yield from space_trials.begin(coders[-1])
+        sites = [Site(filling.node, filling.coder.definition, filling.coder.source) for filling in fillings]
+        plan.trial.spaces = yield from space_trials.begin(coders[-1], sites, total(plan.counts).rows)
     yield from fill(fillings, plan.counts, plan.trial, workers)
     with progress("Indexing the codes"):
         tuning = yield from _tune(fillings, plan.trial)

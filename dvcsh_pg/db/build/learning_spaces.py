@@ -15,14 +15,14 @@ from ..client.steps import Compute, Operation, run
 from ..layouts import SpaceTrial
 from ..progress import progress
 from ..shards import coordinator
-from ..store import spaces
+from ..store import health, spaces
 from ..store.coder import Coder, load_coder
 from ..store.locks import building_alone, log
 from ..store.rows import Reader, Rows, require_every_row, usual_width
 from ..store.sites import Site, existing_site
 from ..store.spaces import Space, StoredSpace, TrialExamples
 from . import space_trials, training
-from .space_examples import Sample, find_relation
+from .space_examples import Sample, find_examples
 
 if TYPE_CHECKING:
     from ...learn.spaces import Examples
@@ -41,7 +41,7 @@ def learn(index_name: str, name: str, relation_name: TableName) -> Operation[Spa
     if definition.shard:
         raise InputError(f"Index {definition.schema} is shard {definition.shard}.", hint="Use the coordinator.")
     sites = yield from _sites(index)
-    relation = yield from find_relation(relation_name, sites[0])
+    relation = yield from find_examples(relation_name, sites[0])
     counts = yield from training.count(sites)
     rows, largest = training.total(counts).rows, sites[counts.index(max(counts))]
     if not rows:
@@ -64,15 +64,15 @@ def learn(index_name: str, name: str, relation_name: TableName) -> Operation[Spa
         "skipped": dict(sample.skipped),
     }
     # A rebuild that is under way knows nothing of this space, so its generation has to be waited for.
-    return (
-        yield from building_alone(index_name, _try_and_store(index_name, name, query_map, tried, report), wait=True)
-    )
+    work = _try_and_store(index_name, name, query_map, tried, report, rows)
+    return (yield from building_alone(index_name, work, wait=True))
 
 
 def _sites(index: stored.Stored) -> Operation[list[Site]]:
     nodes: Sequence[Node] = (yield from coordinator.shards_of(index)) or [Node()]
     sites = yield from on_each((node, existing_site(node, index.definition.name)) for node in nodes)
     yield from on_each((site.node, require_every_row(site.source)) for site in sites)
+    yield from on_each((site.node, health.require_workable(site.definition)) for site in sites)
     return sites
 
 
@@ -90,15 +90,15 @@ def _fit(examples: "Examples", keys: list[str], metric: str) -> tuple[QueryMap, 
 
 
 def _try_and_store(
-    index_name: str, name: str, query_map: QueryMap, tried: TrialExamples, report: dict[str, Any]
+    index_name: str, name: str, query_map: QueryMap, tried: TrialExamples, report: dict[str, Any], rows: int
 ) -> Operation[Space]:
     index = yield from stored.read(index_name, to_maintain=True)
     definition, coder, outcome = index.definition, None, None
     if index.current and index.current.dimensions == query_map.row_dimensions:
         coder = yield from load_coder(definition, (yield from stored.read_source(definition)), index.current)
         with progress("Trying the space"):
-            trial = yield Compute(lambda: space_trials.trial_of(coder, query_map, tried))
             sites = yield from _sites(index)
+            trial = yield from space_trials.trial_of(coder, sites, rows, query_map, tried)
             for seen in (yield from on_each((site.node, _look(site, coder, trial.blank())) for site in sites)):
                 trial.merge(seen)
             outcome = yield Compute(trial.outcome)

@@ -13,8 +13,9 @@ from ...errors import InputError
 from ...limits import MAX_MAP_WEIGHTS
 from ...vectors import Floats
 from ..catalog.definition import Definition
-from ..catalog.tables import VECTOR_KINDS, Column, TableName, readings
-from ..catalog.templates import ident, inert_ident, sql
+from ..catalog.relations import find_relation
+from ..catalog.tables import VECTOR_KINDS, TableName
+from ..catalog.templates import ident, inert_ident
 from ..client.steps import Compute, Operation, Query, atomic, run, value
 from ..store.rows import Reader, Rows, by_name, commonest_width, with_reading_settings
 from ..store.sites import Site
@@ -25,14 +26,11 @@ if TYPE_CHECKING:
 _MOST_EXAMPLES, _MOST_EXAMPLE_VALUES = 200_000, 1 << 26
 _MOST_RIVALS, _MOST_RIVAL_VALUES = 100_000, 1 << 24
 _FEWEST_EXAMPLES = 10
-# Tables, partitioned tables, views, materialized views and foreign tables.
-_KINDS = "rpvmf"
-_NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
 _HEAVIEST = 1e30
 
 
 @dataclass(frozen=True)
-class Relation:
+class ExampleRelation:
     """`reading` is the index's definition as if its column were the relation's `query`."""
 
     name: tuple[str, str]
@@ -45,34 +43,27 @@ class Relation:
         return self.reading.sql(f"spaces/queries.{query}", sent_query=self.reading.sent("e.query"), **names, **context)
 
 
-def find_relation(name: TableName, site: Site) -> Operation[Relation]:
+def find_examples(name: TableName, site: Site) -> Operation[ExampleRelation]:
     """The relation is looked for on this server, and `site` tells the table's key."""
-    schemas, names = zip(*readings(name), strict=True)
-    found = yield Query(sql("catalog.find_table"), (list(schemas), list(names)))
-    if not found or found[0][3] not in _KINDS:
-        raise InputError(f"There is no table or view {ident(name)} to read examples from.", sqlstate="42P01")
-    oid, schema, relation, *_ = found[0]
-    columns = {row[0]: Column(*row) for row in (yield Query(sql("catalog.columns"), (oid,)))}
+    _, relation, _, columns, has_weights = yield from find_relation(name, "examples")
     key = site.source.key_columns
     has_whole_key = "id" in columns and (len(key) == 1 or columns["id"].category == "C")
     key_columns = ["id"] if has_whole_key else key
     if not columns.keys() >= {"query", *key_columns}:
         needed = ", ".join(map(ident, ["query", *(key if len(key) > 1 else ["id"])]))
         raise InputError(
-            f"{ident((schema, relation))} has the columns {', '.join(map(ident, list(columns)[:30]))}.",
+            f"{ident(relation)} has the columns {', '.join(map(ident, list(columns)[:30]))}.",
             hint=f'Examples need {needed}, and may have "weight". A view can rename columns.',
         )
-    query, weight = columns["query"], columns.get("weight")
-    if weight and weight.type_name not in _NUMBERS:
-        raise InputError(f'Column "weight" has type {weight.declared}, but must hold numbers.')
+    query = columns["query"]
     reading = replace(site.definition, value_kind=query.kind(VECTOR_KINDS), value_type=query.type)
-    return Relation((schema, relation), reading, key_columns, weight is not None)
+    return ExampleRelation(relation, reading, key_columns, has_weights)
 
 
 class Sample:
     """Equal queries are kept once, and so are equal examples and rows."""
 
-    def __init__(self, relation: Relation, row_dimensions: int) -> None:
+    def __init__(self, relation: ExampleRelation, row_dimensions: int) -> None:
         self._relation, self._row_dimensions = relation, row_dimensions
         self.total = 0
         self.skipped: Counter[str] = Counter()
@@ -127,12 +118,12 @@ class Sample:
             if key is None or query is None:
                 self._skip("null", "the key or the query is NULL")
             elif not 0 < weight <= _HEAVIEST:
-                self._skip("bad_weight", f"the weight for key {key:.200} is {weight:g}, and no positive number")
+                self._skip("bad_weight", f"the weight for key {key!r:.200} is {weight:g}, and no positive number")
             else:
                 whole.append((key, query, weight))
         rows, new = reader.decode(whole), []
         for (key, *_), reason in rows.faults:
-            self._skip("bad_query", f"a query for key {key:.200} cannot be used: {reason}")
+            self._skip("bad_query", f"a query for key {key!r:.200} cannot be used: {reason}")
         for number, (key, query, weight) in enumerate(rows.fetched):
             digest = blake2b(query, digest_size=16).digest()
             if digest not in self._query_places:
@@ -181,9 +172,9 @@ class Sample:
         for (asked, key), (weight, count) in self._examples.items():
             found = self._named.get(key)
             if found is None:
-                self._skip("unknown_key", f"the table has no row with key {key:.200}", count)
+                self._skip("unknown_key", f"the table has no row with key {key!r:.200}", count)
             elif isinstance(found, str):
-                self._skip("bad_row", f"the vector of the row with key {key:.200} cannot be used: {found}", count)
+                self._skip("bad_row", f"the vector of the row with key {key!r:.200} cannot be used: {found}", count)
             else:
                 usable.append((asked, found, weight, count))
         if len(usable) < _FEWEST_EXAMPLES or not self._rivals:

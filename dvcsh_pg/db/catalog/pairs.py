@@ -7,12 +7,9 @@ from typing import Any
 from ...errors import InputError
 from ..client.steps import Operation, Query
 from .definition import Definition, Source
-from .tables import Column, readings
+from .relations import NUMBER_TYPES, find_relation
+from .tables import Column
 from .templates import ident, sql
-
-# Tables, partitioned tables, views, materialized views and foreign tables.
-_KINDS = "rpvmf"
-_WEIGHT_TYPES = ("int2", "int4", "int8", "float4", "float8", "numeric")
 
 
 @dataclass(frozen=True)
@@ -38,18 +35,10 @@ class PairRelation:
 
 def find_pairs(definition: Definition, source: Source) -> Operation[PairRelation]:
     name: Any = tuple(definition.pairs) if isinstance(definition.pairs, list) else definition.pairs
-    schemas, names = zip(*readings(name), strict=True)
-    found = yield Query(sql("catalog.find_table"), (list(schemas), list(names)))
-    if not found or found[0][3] not in _KINDS:
-        raise InputError(f"There is no table or view {ident(name)} to read pairs from.", sqlstate="42P01")
-    oid, schema, relation, _, persistence, *_ = found[0]
-    shown = ident((schema, relation))
-    if persistence == "t":
+    oid, relation, is_temporary, columns, has_weights = yield from find_relation(name, "pairs")
+    shown = ident(relation)
+    if is_temporary:
         raise InputError(f"{shown} is temporary, so a rebuild could not read its pairs.")
-    columns = {row[0]: Column(*row) for row in (yield Query(sql("catalog.columns"), (oid,)))}
-    weight = columns.pop("weight", None)
-    if weight and weight.type_name not in _WEIGHT_TYPES:
-        raise InputError(f'Column "weight" of {shown} has type {weight.declared}, but must hold numbers.')
     ends = yield from _foreign_keys(oid, columns, source)
     ends = ends or _ends(columns, source.key_columns) or _ends(columns, [part.name for part in definition.key.parts])
     if not (ends := ends or _unnamed_ends(columns, len(source.key_columns))):
@@ -59,7 +48,7 @@ def find_pairs(definition: Definition, source: Source) -> Operation[PairRelation
             f"{shown} has the columns {', '.join(map(ident, list(columns)[:30]))}, which make no pair of keys.",
             hint=f'It needs {", ".join(map(ident, wanted))}, and may have "weight". A view can rename columns.',
         )
-    return PairRelation((schema, relation), ends, weight is not None)
+    return PairRelation(relation, ends, has_weights)
 
 
 def _foreign_keys(
@@ -92,5 +81,5 @@ def _unnamed_ends(columns: dict[str, Column], parts: int) -> tuple[list[Column],
 
 def _comparable(column: Column, key: Column) -> bool:
     """Whether = takes the two, and cannot fail."""
-    is_number = column.type_name in _WEIGHT_TYPES[:3] and key.type_name in _WEIGHT_TYPES
+    is_number = column.type_name in NUMBER_TYPES[:3] and key.type_name in NUMBER_TYPES
     return column.type == key.type or is_number or column.category == key.category == "S"

@@ -126,6 +126,7 @@ def _environment() -> jinja2.Environment:
         DEPTHS=limits.DEPTHS,
         MAX_DIMENSIONS=limits.MAX_DIMENSIONS,
         PLANNED_LIMITS=limits.PLANNED_LIMITS,
+        WORTH_SCALE=limits.WORTH_SCALE,
         MAX_K=limits.MAX_K,
         MAX_FILTER_DEPTH=limits.MAX_FILTER_DEPTH,
         MAX_KEY_BYTES=MAX_KEY_BYTES,

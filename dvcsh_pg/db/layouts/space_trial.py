@@ -37,7 +37,10 @@ _RECALL, _MOST_CANDIDATES = 0.97, 5000
 
 
 class SpaceTrial:
-    """`vectors` are mapped queries. Each has the `keys` of the rows that it should find, unless learning saw it."""
+    """`vectors` are mapped queries, which `encoder` codes.
+
+    Each has the `keys` of the rows that it should find, unless learning saw it.
+    """
 
     def __init__(
         self, definition: Definition, encoder: Encoder, layout: Layout, vectors: Floats, keys: Sequence[Sequence[str]]

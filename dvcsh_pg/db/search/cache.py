@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ...errors import Error, InputError
@@ -11,6 +12,7 @@ from ...model.query_map import QueryMap
 from ...vectors import WidthError
 from ..catalog import stored
 from ..catalog.definition import Definition
+from ..catalog.generation import Generation
 from ..catalog.templates import checked_name
 from ..client.steps import ConnectionState, Operation, Query, T
 from ..store import spaces
@@ -36,11 +38,16 @@ class CachedIndex:
     version: Version
     # None for ready codes, and while the index is untrained.
     encoder: Encoder | None
-    searches_by_vector: bool = False
+    generation: Generation | None
     # The text of each statement so far, by its function, its form and the names of its arguments.
     statements: dict[tuple[Any, ...], str] = field(default_factory=dict)
-    # The map of each query space that has been searched so far.
+    # For each query space that has been searched so far, its map, and what codes a mapped query.
     maps: dict[str, QueryMap] = field(default_factory=dict)
+    encoders: dict[str, Encoder | None] = field(default_factory=dict)
+
+    @cached_property
+    def searches_by_vector(self) -> bool:
+        return bool(self.generation and self.generation.searches_by_vector)
 
     def load_map(self, space: Any) -> Operation[None]:
         """Make sure that `maps` has the space that a search names."""
@@ -48,6 +55,9 @@ class CachedIndex:
             return
         if space not in self.version.spaces:
             raise spaces.missing(self.definition, space, self.version.spaces.values())
+        searched = self.generation if self.version.generation else None
+        worths = (yield from spaces.load_worths(self.definition, searched)) if searched else None
+        self.encoders[space] = worths or self.encoder
         try:
             self.maps[space] = yield from spaces.load_map(self.definition, self.version.spaces[space])
         except DamagedModelError as error:
@@ -83,9 +93,7 @@ class ModelCache:
             if version.generation in (0, current and current.number):
                 if damage and version.generation:
                     raise damage
-                index = self.index = CachedIndex(
-                    definition, version, encoder, bool(current and current.searches_by_vector)
-                )
+                index = self.index = CachedIndex(definition, version, encoder, current)
                 return index
 
     def forget_if_outdated(self, index: CachedIndex) -> Operation[bool]:

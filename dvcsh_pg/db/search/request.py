@@ -10,7 +10,7 @@ from psycopg.sql import Composable
 from ... import bits
 from ...errors import InputError
 from ...limits import MAX_K, whole_number
-from ...model.encoder import WEIGHT_PLANES
+from ...model.encoder import WEIGHT_PLANES, Encoder
 from ...vectors import as_table, as_vector, blocks
 from ..catalog.definition import Definition
 from ..client import wire
@@ -76,7 +76,7 @@ class Request(NamedTuple):
             # With no model, the server says so whatever the code is.
             n_bits = index.version.n_bits if index.version.generation or not index.definition.learned else None
             return {"code": None if query is None or not n_bits else wire.bit_string(packed(index, query), n_bits)}
-        encoder = index.encoder
+        encoder = self.encoder(index)
         if query is None:
             return {"code": None, "weights": None}
         if not (encoder and self.needs_code(index)):
@@ -90,6 +90,9 @@ class Request(NamedTuple):
         if self.reranks(index.definition):
             arguments["vector"] = wire.reals(vector)
         return arguments
+
+    def encoder(self, index: CachedIndex) -> Encoder | None:
+        return index.encoder if self.space is None else index.encoders[self.space]
 
     def needs_code(self, index: CachedIndex) -> bool:
         """Where this says no and a code is needed after all, the database encodes the vector."""

@@ -87,7 +87,7 @@ def search_many(cache: ModelCache, request: Request) -> Operation[list[list[Hit]
 
 def _batch_arguments(index: CachedIndex, request: Request) -> tuple[Arguments, int]:
     """An array for each argument that stands for a query, and the queries' dimensions. Vectors go end to end."""
-    queries, encoder, (generation, n_bits, dimensions, *_) = request.query, index.encoder, index.version
+    queries, encoder, (generation, n_bits, dimensions, *_) = request.query, request.encoder(index), index.version
     if not index.definition.learned:
         if not n_bits:
             return {"code": None}, 0

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...errors import Error
+from ...layers import Layer
 from ...limits import MAX_DIMENSIONS
 from ...model.encoder import Encoder
 from ...vectors import Floats
@@ -37,11 +38,15 @@ def fits_pgvector(encoder: Encoder) -> bool:
 
 
 def store_encoder(definition: Definition, generation: Generation, encoder: Encoder) -> Operation[None]:
-    insert = definition.sql("model.store_layer", slot=generation.slot, in_sql=generation.encodes_in_sql)
     for number, layer in enumerate(encoder.layers, 1):
-        if layer.weights is not None and layer.bias is not None:
-            width = layer.weights.size // len(layer.bias)
-            yield Query(insert, (number, wire.reals(layer.bias), wire.reals(layer.weights.ravel()), width))
+        yield from store_layer(definition, generation, number, layer)
+
+
+def store_layer(definition: Definition, generation: Generation, number: int, layer: Layer) -> Operation[None]:
+    if layer.weights is not None and layer.bias is not None:
+        insert = definition.sql("model.store_layer", slot=generation.slot, in_sql=generation.encodes_in_sql)
+        width = layer.weights.size // len(layer.bias)
+        yield Query(insert, (number, wire.reals(layer.bias), wire.reals(layer.weights.ravel()), width))
 
 
 def load_encoder(definition: Definition, generation: Generation) -> Operation[Encoder | None]:

@@ -8,16 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...errors import InputError
+from ...layers import Layer
+from ...limits import WORTH_SCALE
+from ...model.encoder import Encoder
 from ...model.query_map import QueryMap
 from ...vectors import Floats
 from ..catalog import stored
 from ..catalog.definition import Definition
+from ..catalog.generation import Generation
 from ..catalog.stored import Stored
 from ..catalog.templates import checked_name, ident
 from ..client import wire
 from ..client.steps import Compute, Operation, Query, T, value
 from .locks import with_brief_locks
-from .models import DamagedModelError, array_elements
+from .models import DamagedModelError, array_elements, store_layer
 from .schemas import as_owner
 
 
@@ -105,16 +109,28 @@ def load_map(definition: Definition, space: StoredSpace) -> Operation[QueryMap]:
     rows = yield Query(definition.sql("spaces/queries.layers"), (space.name,), binary=True)
 
     def unpacked() -> QueryMap:
-        layers = []
-        for biases, elements in rows:
-            bias = np.frombuffer(biases, ">f4").astype(np.float32)
-            layers.append((array_elements(elements).reshape(len(bias), -1), bias))
-        query_map = QueryMap(space.normalizes, layers)
+        query_map = QueryMap(space.normalizes, [_layer(*row) for row in rows])
         if query_map.digest != space.digest:
             raise DamagedModelError(f"The map of space {ident(space.name)} is damaged.", hint="Learn it again.")
         return query_map
 
     return (yield Compute(unpacked))
+
+
+def load_worths(definition: Definition, generation: Generation) -> Operation[Encoder | None]:
+    """The generation's encoder of mapped queries, if it has one."""
+    query = definition.sql("spaces/queries.worths", slot=generation.slot, in_sql=generation.encodes_in_sql)
+    rows = yield Query(query, (generation.number,), binary=True)
+    return Encoder(generation.width, [Layer((0,), *_layer(*rows[0]))], 1, weight_scale=WORTH_SCALE) if rows else None
+
+
+def store_worths(definition: Definition, generation: Generation, worths: Layer) -> Operation[None]:
+    return store_layer(definition, generation, -1, worths)
+
+
+def _layer(biases: bytes, elements: bytes) -> tuple[Floats, Floats]:
+    bias = np.frombuffer(biases, ">f4").astype(np.float32)
+    return array_elements(elements).reshape(len(bias), -1), bias
 
 
 def load_examples(definition: Definition, name: str) -> Operation[TrialExamples]:

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 import sqlalchemy as sa
+from formats.thawing import frozen, restore
 from oracle import pgvector_version
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
@@ -25,9 +26,10 @@ NAMED = r'query spaces are "text" \(20 dimensions\)'
 
 
 @pytest.fixture(autouse=True)
-def _brief(monkeypatch, brief_training):
+def _brief(monkeypatch, token_training, brief_calibration):
     monkeypatch.setattr("dvcsh_pg.learn.spaces._LEAST_STEPS", 1)
     monkeypatch.setattr("dvcsh_pg.learn.spaces._EPOCHS", 0.5)
+    monkeypatch.setattr("dvcsh_pg.learn.spaces._ATTEMPTS", 1)
     monkeypatch.setattr(learning_spaces, "_FEWEST_TRIED", 100)
 
 
@@ -122,8 +124,12 @@ def test_other_kinds_of_index(db, options):
     hits, true = index.search(Q[-1], space="text", where=where), true_distances(index, Q[-1], options.get("metric"))
     assert ROWS - 1 in keys(hits)
     assert [hit.distance for hit in hits] == pytest.approx(true[keys(hits)], abs=1e-3)
+    # The codes alone find the row too, and SQL weighs their bits as Python does.
+    by_code = index.search(Q[-1], 100, space="text", rerank=False, exact=True)
+    assert ROWS - 1 in keys(by_code)
     if can_map(db):
         assert keys(in_sql(db, Q[-1], f"10, '{json.dumps(where)}'")) == keys(hits)
+        assert in_sql(db, Q[-1], "100, rerank => false, exact => true") == by_code
 
 
 @pytest.mark.pgvector
@@ -164,6 +170,25 @@ def test_its_life(db, dsn, cluster, superuser_dsn, run, tmp_path):
 
 
 @pytest.mark.pgvector
+def test_an_upgraded_index_learns_a_space_that_outlives_pgvector(db, dsn, superuser_dsn):
+    if not can_map(db):
+        pytest.skip("This server's pgvector cannot encode.")
+    restore(dsn, frozen()["queued_by_choice"]["dump"])
+    db.upgrade()
+    db.index("ix").sync()
+    db.execute("CREATE VIEW clicks AS SELECT v || v AS query, id FROM items")
+    index, [(query, key)] = db.index("ix"), db.execute("SELECT * FROM clicks ORDER BY id LIMIT 1")
+    index.learn_space("text", "clicks")
+    assert key in keys(in_sql(db, np.array(query)))
+    for statement in ("DROP EXTENSION vector CASCADE", "CREATE EXTENSION vector"):
+        with dv.connect(superuser_dsn) as administrator:
+            administrator.execute(statement)
+        index.rebuild(force=True)
+        assert key in keys(index.search(query, space="text"))
+    assert key in keys(in_sql(db, np.array(query)))
+
+
+@pytest.mark.pgvector
 def test_a_searcher_gets_its_own_rows_and_no_example(db, make_role):
     index, (role, role_dsn) = indexed(db, model="itq"), make_role()
     db.execute(f"GRANT SELECT ON items TO {role}; ALTER TABLE items ENABLE ROW LEVEL SECURITY")
@@ -198,10 +223,10 @@ def test_faulty_examples_are_counted_and_a_large_table_is_sampled(db, caplog, mo
     space = index.learn_space("text", "dirty")
     assert space.skipped == {"null": 2, "unknown_key": 3, "bad_weight": 2, "bad_query": 2, "bad_row": 1}
     assert (space.source, space.source_rows, space.examples) == ("public.dirty", TAUGHT, TAUGHT - 10)
-    assert "no row with key -2" in caplog.text and hit_rate(index) > 0.9
+    assert "no row with key '-2'" in caplog.text and hit_rate(index) > 0.9
 
     refused = {
-        "SELECT query, id + 5000 AS id FROM clicks": "0 different examples.*Skipped 900, as .* no row with key 5000",
+        "SELECT query, id + 5000 AS id FROM clicks": "0 different examples.*Skipped 900, as .* no row with key '5000'",
         "SELECT * FROM clicks WHERE false": "has no example",
         "SELECT query FROM clicks": 'need "query", "id"',
         "SELECT query::text, id FROM clicks": "must be real",
