@@ -250,6 +250,7 @@ ALTER TABLE "ix".pending_a ENABLE ROW LEVEL SECURITY;
 
 -- The model: one row for each output of each layer. If pgvector can run it, its weights are in a column of that
 -- type, and otherwise in `reals`. Rows stay whole while they fit a page. Layer 0 is the table's mean direction, for novelty.
+-- Layer -1 has the bit worths of spaces/maps.sql.
 CREATE TABLE "ix".units_a (layer smallint, unit integer, bias real NOT NULL, reals real[], PRIMARY KEY (layer, unit))
 WITH (toast_tuple_target = 8160);
 ALTER TABLE "ix".units_a ALTER reals SET STORAGE EXTERNAL;
@@ -305,6 +306,7 @@ ALTER TABLE "ix".pending_b ENABLE ROW LEVEL SECURITY;
 
 -- The model: one row for each output of each layer. If pgvector can run it, its weights are in a column of that
 -- type, and otherwise in `reals`. Rows stay whole while they fit a page. Layer 0 is the table's mean direction, for novelty.
+-- Layer -1 has the bit worths of spaces/maps.sql.
 CREATE TABLE "ix".units_b (layer smallint, unit integer, bias real NOT NULL, reals real[], PRIMARY KEY (layer, unit))
 WITH (toast_tuple_target = 8160);
 ALTER TABLE "ix".units_b ALTER reals SET STORAGE EXTERNAL;
@@ -795,7 +797,7 @@ BEGIN
             '|matrix 1 relu, matrix 2 (shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
         AND (
             SELECT sum(pg_column_size(u.weights)) <= 8 * 1024 * 1024 AND max(pg_column_size(u.weights)) < 4 * 16000
-            FROM "ix".units_a AS u);
+            FROM "ix".units_a AS u WHERE u.layer > 0);
 END
 $$;
 
@@ -946,7 +948,7 @@ BEGIN
             '|matrix 1 relu, matrix 2 (shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
         AND (
             SELECT sum(pg_column_size(u.weights)) <= 8 * 1024 * 1024 AND max(pg_column_size(u.weights)) < 4 * 16000
-            FROM "ix".units_b AS u);
+            FROM "ix".units_b AS u WHERE u.layer > 0);
 END
 $$;
 
@@ -4366,6 +4368,26 @@ BEGIN
 END
 $$;
 
+-- As `encoded`, for a mapped query. Python's fit_worths explains why the index's model does not serve. A small table has
+-- no bit worths, and does use that.
+CREATE OR REPLACE FUNCTION "ix".encoded_in_space(vector real[], g "ix".generations) RETURNS varbit
+LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+DECLARE
+    query "ix".floats := vector;
+    worths float8[];
+BEGIN
+    IF g.slot = 'a' AND g.encodes_in_sql THEN
+        worths := ARRAY(SELECT u.bias + "ix".dot(u.weights, query) FROM "ix".units_a AS u WHERE u.layer = -1 ORDER BY u.unit);
+    ELSIF g.slot = 'b' AND g.encodes_in_sql THEN
+        worths := ARRAY(SELECT u.bias + "ix".dot(u.weights, query) FROM "ix".units_b AS u WHERE u.layer = -1 ORDER BY u.unit);
+    END IF;
+    IF cardinality(worths) = g.n_bits THEN
+        RETURN "ix".weighed_code(worths::"ix".floats, worths::"ix".floats, "ix".thresholds(3.0, g.n_bits));
+    END IF;
+    RETURN "ix".encoded(vector, true, g);
+END
+$$;
+
 -- Searches in a query space. Its examples name rows, not kinds of rows, so these rerank by default, even with labels.
 
 CREATE OR REPLACE FUNCTION "ix".search_space_code(
@@ -4447,7 +4469,7 @@ BEGIN
     END IF;
     s := "ix".space_for(space, g);
     vector := "ix".mapped(vector, s);
-    encoded := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded(vector, true, g) END;
+    encoded := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded_in_space(vector, g) END;
     RETURN QUERY SELECT * FROM "ix".search_space_code(
         space, s.digest, substring(encoded FOR g.n_bits), substring(encoded FROM g.n_bits + 1), vector,
         k, filter, ids, probes, coalesce(rerank, true), exact, candidates, after_id, after_distance);
@@ -4983,7 +5005,7 @@ JOIN (VALUES
         served_*, rows_are_sure_*, has_pending_*, shared_codes_*, shared_query_*,
         planned_labels, readable_labels, given_labels, voters_among, nearest_hits, nearest_voters, reranked_voters, voters,
         evidence, predict_code, predict, top_logit_*, strangeness, novelty_code, novelty,
-        wrong_dimensions, spaces_named, space_for, tuned_for, mapped, search_space_code,
+        wrong_dimensions, spaces_named, space_for, tuned_for, mapped, encoded_in_space, search_space_code,
         knn, within, neighbors, search_code, search, search_many, encode}'::text[]),
     ('FUNCTION', false, '{
         on_write, own_writes, changes, encoded_row, latest_value, digest_of, apply, truncated, is_mirror,
