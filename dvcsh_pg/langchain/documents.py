@@ -90,8 +90,10 @@ class Documents:
             arguments = request.query_arguments(index)
             if "vector" not in arguments:
                 arguments["vector"] = wire.reals(request.query)
+            # Vectors come faster in binary form, but psycopg cannot read that of every type of column.
+            binary = not self.layout.metadata_columns
             try:
-                rows = yield from running.call(self._cache, index, request, "search_code", arguments, statement)
+                rows = yield from running.call(self._cache, index, request, "search_code", arguments, statement, binary)
             except InputError as error:
                 if index.version.generation or not (yield ConnectionState).may_commit:
                     raise

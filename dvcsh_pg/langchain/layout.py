@@ -60,6 +60,8 @@ class Layout:
             collection = DEFAULT_COLLECTION
         *needed, metadata = names.filled(collection is not None)
         key, content, embedding = map(table.column, needed)
+        if content.category != "S":
+            raise InputError(f"Column {ident(content.name)} has type {content.declared}, but must hold text.")
         has_json = bool(names.metadata_json) or metadata in table.columns
         if has_json and not table.column(metadata).holds_json:
             raise InputError(f"Column {ident(metadata)} must be json or jsonb to hold metadata.")

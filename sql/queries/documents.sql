@@ -10,7 +10,7 @@ SELECT c.uuid FROM {{ layout.collections_table | ident }} AS c WHERE c.name = {{
 -- name: document_of_hit
 -- The document t whose key is h.id. With `with_vectors`, its vector in binary form comes last.
 LATERAL (
-    SELECT t.{{ layout.id.name | ident }}::text, t.{{ layout.document_columns | map("ident") | join(", t.") }}
+    SELECT t.{{ layout.id.name | ident }}::text, t.{{ layout.content | ident }}::text{% for column in layout.document_columns[1:] %}, t.{{ column | ident }}{% endfor +%}
     {% if with_vectors %}, {{ index.sent("t." ~ layout.embedding | ident) }}{% endif +%}
     FROM {{ layout.table.sql }} AS t
     WHERE ix.same_row(t.{{ layout.id.name | ident }}, h.id) AND {% include "queries/documents.sql#is_ours" %} OFFSET 0
@@ -34,8 +34,10 @@ FROM (
     {% endif %}
     SELECT u.id, u.distance, false
     FROM unnest(ix.search_uncoded({{ arguments.vector }}, {{ arguments.k }}, {{ arguments.filter | default("NULL") }})) AS u
+    {% if function %}
     {# An untrained index searches the table itself, and so misses no row. #}
-    WHERE {{ "%s <> 0" % arguments.generation if function else "true" }}
+    WHERE {{ arguments.generation }} <> 0 AND EXISTS (SELECT FROM ix.pending_a UNION ALL SELECT FROM ix.pending_b)
+    {% endif %}
 ) AS h (id, distance, is_coded), {% include "queries/documents.sql#document_of_hit" %}
 
 -- name: by_ids

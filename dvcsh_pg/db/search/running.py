@@ -41,7 +41,13 @@ def _search(cache: ModelCache, request: Request, index: CachedIndex) -> Operatio
 
 
 def call(
-    cache: ModelCache, index: CachedIndex, request: Request, function: str, arguments: Arguments, form: Form = _ONE
+    cache: ModelCache,
+    index: CachedIndex,
+    request: Request,
+    function: str,
+    arguments: Arguments,
+    form: Form = _ONE,
+    binary: bool = False,
 ) -> Operation[list[Any]]:
     """The rows of one call of `function` by the named query `form`. `arguments` stand for the request's query."""
     options = request.option_arguments(index.definition)
@@ -53,7 +59,7 @@ def call(
         if not (text := index.statements.get(shape)):
             query = yield from _statement(index, request, function, arguments, form=form)
             text = index.statements[shape] = query.text
-        query = Query(text, values, True, False, not options and type(values[0]) is wire.BitString)
+        query = Query(text, values, True, binary, not options and type(values[0]) is wire.BitString)
     return (yield from _rows(cache, index, query))
 
 
