@@ -17,9 +17,10 @@ from ..db.upkeep import maintaining
 from ..db.upkeep.maintaining import Maintenance
 from ..errors import Error, InputError
 from .clients import Clients
-from .documents import Documents, Found
+from .documents import Documents
 from .layout import Names
 from .opening import Wanted, open_documents
+from .searching import Found
 
 Filter = dict[str, Any] | None
 Metadatas = list[dict[str, Any]] | None

@@ -8,17 +8,25 @@ SELECT c.uuid FROM {{ layout.collections_table | ident }} AS c WHERE c.name = {{
 {% if layout.collection is none %}true{% else %}t.collection_id = ({% include "queries/documents.sql#collection" %}){% endif %}
 
 -- name: document_of_hit
--- The document t whose key is h.id. With `with_vectors`, its vector in binary form comes last.
+-- The document t whose key is h.id. After its columns come its vector in binary form, if that is asked for, and in a
+-- search its distance. If that is only the codes', `measures` has pgvector work out the true one.
 LATERAL (
     SELECT t.{{ layout.id.name | ident }}::text, t.{{ layout.content | ident }}::text{% for column in layout.document_columns[1:] %}, t.{{ column | ident }}{% endfor +%}
     {% if with_vectors %}, {{ index.sent("t." ~ layout.embedding | ident) }}{% endif +%}
+    {% if measures %}
+    {% set pgvector = index.value_type[0] | ident %}
+    , t.{{ layout.embedding | ident }}::pgvector.vector OPERATOR(pgvector.{{ {"cosine": "<=>", "l2": "<->", "ip": "<#>"}[index.metric] }})
+        (SELECT {{ arguments.vector }}::real[]::pgvector.vector)
+    {% elif arguments is defined %}
+    , h.distance
+    {% endif %}
     FROM {{ layout.table.sql }} AS t
     WHERE ix.same_row(t.{{ layout.id.name | ident }}, h.id) AND {% include "queries/documents.sql#is_ours" %} OFFSET 0
 ) AS t
 
 -- name: search
--- The k best that the codes find, and the k best of the rows that have no code. Each row ends with its distance, and
--- whether the codes found it. Without `function`, the query has other dimensions than the index.
+-- The k best that the codes find, and the k best of the rows that have no code. Each row ends with whether the
+-- codes found it. Without `function`, the query has other dimensions than the index.
 {% if layout.collection is not none %}
 {% set narrowed %}
 {{ arguments.filter }}::jsonb || jsonb_build_object('collection_id',
@@ -26,7 +34,7 @@ LATERAL (
 {% endset %}
 {% set arguments = dict(arguments, filter=narrowed) %}
 {% endif %}
-SELECT t.*, h.distance, h.is_coded
+SELECT t.*, h.is_coded
 FROM (
     {% if function %}
     SELECT *, true FROM ({% include "queries/search.sql#one" %}) AS coded

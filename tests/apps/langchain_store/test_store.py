@@ -54,16 +54,14 @@ def test_scores_are_true_distances_of_the_rows_that_the_codes_choose(store, shar
 
 
 @pytest.mark.parametrize("metric", ["l2", "ip"])
-def test_scores_and_relevance_follow_the_metric(shared_db, metric):
-    store = DVCSHVectorStore(EMBEDDINGS, shared_db, table=metric, metric=metric)
+def test_scores_and_relevance_follow_the_metric(db, metric):
+    store = DVCSHVectorStore(EMBEDDINGS, db, table=metric, metric=metric)
     store.add_embeddings(["same", "near", "opposite"], [[1, 0], [0.8, 0.6], [-1, 0]])
     # A second store takes the index's metric.
-    store = DVCSHVectorStore(EMBEDDINGS, shared_db, table=metric)
-    assert store.similarity_search_with_score_by_vector(
-        [1, 0], rerank=False
-    ) == store.similarity_search_with_score_by_vector([1, 0])
-    scores = [score for _, score in store.similarity_search_with_score_by_vector([1, 0])]
-    assert scores == pytest.approx({"l2": [0, 0.4**0.5, 2], "ip": [-1, -0.8, 1]}[metric])
+    store = DVCSHVectorStore(EMBEDDINGS, db, table=metric)
+    for rerank in (None, False):
+        scores = [score for _, score in store.similarity_search_with_score_by_vector([1, 0], rerank=rerank)]
+        assert scores == pytest.approx({"l2": [0, 0.4**0.5, 2], "ip": [-1, -0.8, 1]}[metric])
     relevance = list(map(store._select_relevance_score_fn(), scores))
     assert relevance == pytest.approx({"l2": [1, 1 - 0.2**0.5, 0], "ip": [1, 0.8, 0]}[metric])
 
