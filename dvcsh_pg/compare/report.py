@@ -9,6 +9,7 @@ from .scoring import clearly_differ
 
 # Times and sizes that are closer than this count as level.
 _LEVEL_RATIO = 1.1
+_BEST_FIRST = ("wins", "level", "loses")
 _METHODS = {"hnsw": "HNSW", "ivfflat": "IVFFlat"}
 
 
@@ -43,16 +44,16 @@ def _figures(comparison: Comparison, entry: Entry) -> dict[str, Any]:
 
 
 def _verdict(comparison: Comparison) -> dict[str, list[str]]:
-    """Our default against pgvector's first setting, and against any other setting of it that beats us."""
+    """Our default against pgvector's first setting, and against any other where we fare worse."""
     ours = next(entry for entry in comparison.entries if entry.is_ours)
     first, *others = (entry for entry in comparison.entries if not entry.is_ours)
-    verdict: dict[str, list[str]] = {"wins": [], "level": [], "loses": []}
+    verdict: dict[str, list[str]] = {outcome: [] for outcome in _BEST_FIRST}
     for measure, (outcome, figures) in _outcomes(comparison, ours, first).items():
         verdict[outcome].append(f"{measure} ({figures})")
-        for other in others if outcome != "loses" else ():
+        for other in others:
             there, figures = _outcomes(comparison, ours, other)[measure]
-            if there == "loses":
-                verdict[there].append(f"{measure} against {other.setting} ({figures})")
+            if _BEST_FIRST.index(there) > _BEST_FIRST.index(outcome):
+                verdict[there].append(f"{measure} if pgvector has {other.setting} ({figures})")
     return verdict
 
 

@@ -70,7 +70,9 @@ class Scratch:
 
     def index_bytes(self) -> int:
         definition = self._run(stored.read(self._name)).definition
-        return int(self._run(value(definition.sql("status.size"))))
+        tables = self._run(run(Query(sql("compare.index_tables"), (self._name,))))
+        spare = sum(self._run(value(sql("compare.spare_bytes", table=table), table)) for (table,) in tables)
+        return int(self._run(value(definition.sql("status.size"))) - spare)
 
     def rows(self, keys: Sequence[str]) -> dict[str, Row]:
         statement = sql("compare.scratch_rows", table=self._table, key=self._key_type)

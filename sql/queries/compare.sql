@@ -57,3 +57,11 @@ CREATE UNLOGGED TABLE {{ table }} (id {{ key }} PRIMARY KEY, embedding {{ value_
 
 -- name: scratch_rows
 SELECT id::text, embedding::real[], label FROM {{ table | ident }} WHERE id = ANY ($1::text[]::{{ key }}[])
+
+-- name: index_tables
+SELECT c.oid::regclass::text FROM pg_class AS c WHERE c.relnamespace = $1::regnamespace AND c.relkind = 'r'
+
+-- name: spare_bytes
+-- COPY adds pages ahead of need. The vacuum at the end of a real build gives those back.
+SELECT pg_relation_size($1::regclass) - coalesce((max(ctid)::text::point)[0] + 1, 0) * current_setting('block_size')::bigint
+FROM {{ table }}

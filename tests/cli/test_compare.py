@@ -153,11 +153,11 @@ def test_an_interrupt_or_an_error_leaves_nothing(compare, monkeypatch, failure, 
 def test_a_killed_process_leaves_nothing(db):
     before = db.execute(CATALOG)
     halting = (
-        "import os, signal; from dvcsh_pg.cli import main; from dvcsh_pg.compare import comparison;"
-        "comparison._race = lambda *_: os.kill(os.getpid(), signal.SIGKILL); main()"
+        "import os, signal; from dvcsh_pg.cli import main; from dvcsh_pg.compare import scratch;"
+        "scratch.Scratch.build = lambda *_: os.kill(os.getpid(), signal.SIGKILL); main()"
     )
     done = subprocess.run(
-        [sys.executable, "-c", halting, "compare", "--dsn", db.dsn, "--table", "items", "--bits", "16"]
+        [sys.executable, "-c", halting, "compare", "--dsn", db.dsn, "--table", "items"]
     )
     assert done.returncode == -signal.SIGKILL
     wait_until(lambda: not open_transactions(db))
