@@ -14,6 +14,8 @@ from ..errors import InputError
 from .documents import Documents
 from .layout import COLLECTION_COLUMN, COLLECTIONS_TABLE, SHARED_TABLE, Layout, Names
 
+_OTHER_INDEX = "Drop it, or name another with index=."
+
 
 @dataclass(frozen=True)
 class Wanted:
@@ -29,25 +31,23 @@ class Wanted:
 
 
 def open_documents(wanted: Wanted, here: Node) -> Operation[Documents]:
-    if wanted.index and (yield from _is_index(wanted.index)):
-        if (yield from stored.read(wanted.index)).definition.coordinates:
-            raise InputError(f"Index {ident(wanted.index)} has shards, but a vector store needs its table here.")
-        table = yield from existing_table(wanted.table or SHARED_TABLE)
-    else:
-        table = (yield from find_table(wanted.table or SHARED_TABLE)) or (yield from atomic(_create_table(wanted)))
+    table_name = wanted.table or SHARED_TABLE
+    table = yield from find_table(table_name)
+    short_name = table.name if table else readings(table_name)[-1][1]
+    name = wanted.index or short_name.encode()[: MAX_NAME_BYTES - 4].decode(errors="ignore") + "_idx"
+    if has_index := (yield from _is_index(name)):
+        if (yield from stored.read(name)).definition.coordinates:
+            raise InputError(f"Index {ident(name)} has shards, but a vector store needs its table on this server.")
+        if not (table := table or (yield from find_table(table_name))):
+            raise InputError(f"Index {ident(name)} exists, but table {ident(table_name)} does not.", hint=_OTHER_INDEX)
+    table = table or (yield from atomic(_create_table(table_name, wanted)))
     layout = Layout.of(table, wanted.names, wanted.collection)
-    name = wanted.index or table.name.encode()[: MAX_NAME_BYTES - 4].decode(errors="ignore") + "_idx"
     labels = None
     if wanted.labels is not None:
         column, path = layout.place_of(wanted.labels)
         labels = ".".join([column, *path])
-    if not (yield from _is_index(name)):
-        scope = None if layout.collection is None else COLLECTION_COLUMN
-        arguments = Arguments(layout.embedding, None, labels, layout.id.name, wanted.metric or "cosine", scope=scope)
-        new = creating.NewIndex.asked(name, (table.schema, table.name), arguments, None, wanted.n_bits)
-        # Other collections may have vectors of other lengths.
-        new = replace(new, if_not_exists=True, strict=scope is None)
-        yield from creating.create(new, BuildOptions(here, None, wanted.n_bits, None), None, 0)
+    if not has_index:
+        yield from _create_index(name, layout, labels, wanted, here)
     index = yield from stored.read(name)
     definition, source = index.definition, (yield from stored.read_source(index.definition))
     comparisons = {
@@ -58,7 +58,7 @@ def open_documents(wanted: Wanted, here: Node) -> Operation[Documents]:
         "metric": wanted.metric in (None, definition.metric),
     }
     for what in (what for what, same in comparisons.items() if not same):
-        raise InputError(f"Index {ident(name)} has another {what}.", hint="Drop it, or name another with index=.")
+        raise InputError(f"Index {ident(name)} has another {what}.", hint=_OTHER_INDEX)
     return Documents(layout, definition, index.schema.may_maintain)
 
 
@@ -68,8 +68,16 @@ def _is_index(name: str) -> Operation[bool]:
     return bool(found) and found[0].is_index and not (yield from creating.is_leftover(name))
 
 
-def _create_table(wanted: Wanted) -> Operation[Table]:
-    name = wanted.table or SHARED_TABLE
+def _create_index(name: str, layout: Layout, labels: str | None, wanted: Wanted, here: Node) -> Operation[None]:
+    scope = None if layout.collection is None else COLLECTION_COLUMN
+    arguments = Arguments(layout.embedding, None, labels, layout.id.name, wanted.metric or "cosine", scope=scope)
+    new = creating.NewIndex.asked(name, (layout.table.schema, layout.table.name), arguments, None, wanted.n_bits)
+    # Other collections may have vectors of other lengths.
+    new = replace(new, if_not_exists=True, strict=scope is None)
+    return creating.create(new, BuildOptions(here, None, wanted.n_bits), None, 0)
+
+
+def _create_table(name: TableName, wanted: Wanted) -> Operation[Table]:
     yield Query(sql("documents.lock_creation"))
     if found := (yield from find_table(name)):
         return found

@@ -67,6 +67,8 @@ class DVCSHVectorStore(VectorStore):
     ) -> None:
         if not isinstance(collection_name, str | None) or "\0" in (collection_name or ""):
             raise InputError(f"collection_name must be text, not {collection_name!r}.")
+        if metric not in (None, *_RELEVANCE):
+            raise InputError(f"metric must be one of {', '.join(_RELEVANCE)}, not {metric!r}.")
         names = Names(id_column, content_column, embedding_column, metadata_json_column, metadata_columns)
         self._wanted = Wanted(table, collection_name, names, index, labels, metric, n_bits)
         self._embeddings = embeddings

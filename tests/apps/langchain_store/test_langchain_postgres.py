@@ -6,6 +6,7 @@ from uuid import UUID
 import pytest
 from langchain_core.documents import Document
 from langchain_postgres import Column, PGEngine, PGVector, PGVectorStore
+from oracle import pgvector_version
 from sqlalchemy import create_engine
 from sqlalchemy.ext.asyncio import create_async_engine
 from topics import TopicEmbeddings, documents, nearest, url_of
@@ -23,6 +24,12 @@ FILTERS = [
     {"$and": [{"draft": {"$exists": True}}, {"$not": {"topic": {"$nin": ["taxes"]}}}]},
     {"draft": {"$ne": True}, "n": {"$lt": 50}},
 ]
+
+
+@pytest.fixture(autouse=True)
+def _recent_pgvector(db):
+    if pgvector_version(db) < (0, 7):
+        pytest.skip("The embedded PostgreSQL 14 has a build of pgvector 0.3 that crashes on some processors.")
 
 
 def assert_same_answers(ours, theirs, filters=(None,)):

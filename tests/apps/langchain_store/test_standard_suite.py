@@ -21,7 +21,9 @@ def shared_store(request, cluster):
             store, emptying = DVCSHVectorStore(embeddings, dsn, table="documents"), "DELETE FROM documents"
         else:
             texts = [f"other {n}" for n in range(120)]
-            DVCSHVectorStore.from_texts(texts, embeddings, connection=db, collection_name="other", n_bits=32)
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setattr("dvcsh_pg.learn.ranking._STEPS", 3)
+                DVCSHVectorStore.from_texts(texts, embeddings, connection=db, collection_name="other", n_bits=32)
             assert db.index("langchain_pg_embedding_idx").model
             store = DVCSHVectorStore(embeddings, dsn, collection_name="ours")
             emptying = "DELETE FROM langchain_pg_collection WHERE name = 'ours'"

@@ -200,7 +200,7 @@ async def test_many_first_calls_make_one_table_and_one_index(shared_db):
     await store.aclose()
 
 
-def test_a_granted_role_finds_its_documents_at_once_and_only_its_own(db, make_role, brief_training):
+def test_a_granted_role_finds_its_documents_at_once_and_only_its_own(db, make_role, token_training):
     owners = DVCSHVectorStore(EMBEDDINGS, db, table="notes", n_bits=32)
     owners.add_documents(DOCUMENTS)
     role, dsn = make_role()
