@@ -10,7 +10,7 @@ import numpy as np
 
 from ..db.catalog.tables import TableName, existing_table
 from ..db.catalog.templates import ident
-from ..db.client.steps import Operation, Query, atomic
+from ..db.client.steps import Operation, Query
 from ..db.database import Database
 from ..db.index import Index
 from ..db.progress import progress
@@ -155,7 +155,7 @@ def _ask_peer(
             answers.append((time.perf_counter() - start, [key for (key,) in rows if key != query.key][:k]))
         return answers
 
-    return db._connections.run(atomic(turn(), **settings))
+    return db._connections.run(peer.having(settings, turn()))
 
 
 def _ask_ours(index: Index, k: int, rerank: bool | None, queries: Sequence[Row]) -> list[tuple[float, list[str]]]:

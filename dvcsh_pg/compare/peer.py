@@ -10,7 +10,7 @@ from ..db.catalog.definition import Source
 from ..db.catalog.tables import Table
 from ..db.catalog.templates import ident, sql
 from ..db.client import wire
-from ..db.client.steps import Operation, Query, atomic, run, value
+from ..db.client.steps import Operation, Query, T, atomic, run, value, with_settings
 from ..errors import InputError
 from ..vectors import Floats
 
@@ -59,7 +59,7 @@ class Peer:
     def efforts(self, asked: Sequence[int], k: int) -> Operation[list[int]]:
         """The values of `setting` to measure. By default, the role's own and then others that are usual."""
         if not asked:
-            own = int((yield from atomic(self._own_effort())))
+            own = int((yield from self.having({}, value("SELECT current_setting($1)", self.setting))))
             lists = self.lists or _DEFAULT_LISTS
             usual = [k, min(max(100, 4 * k), MAX_EF_SEARCH)] if self.method == "hnsw" else [isqrt(lists)]
             asked = [own, *usual]
@@ -67,13 +67,18 @@ class Peer:
         least = k + 1 if self.method == "hnsw" else 1
         return list(dict.fromkeys(max(effort, least) for effort in asked))
 
-    def _own_effort(self) -> Operation[str]:
-        yield Query(sql("compare.load_pgvector", pgvector=ident(self.pgvector)))
-        return (yield from value("SELECT current_setting($1)", self.setting))
+    def having(self, settings: dict[str, str], operation: Operation[T]) -> Operation[T]:
+        """Run `operation` in a transaction of its own, so that no setting outlasts it behind a pooler."""
+
+        def loaded() -> Operation[T]:
+            yield Query(sql("compare.load_pgvector", pgvector=ident(self.pgvector)))
+            return (yield from with_settings(operation, settings))
+
+        return atomic(loaded())
 
     def is_used(self, statement: str, query: Floats, settings: dict[str, str]) -> Operation[bool]:
         explain = Query(f"EXPLAIN (FORMAT JSON) {statement}", (self.parameter(query),))
-        [([plan],)] = yield from atomic(run(explain), **settings)
+        [([plan],)] = yield from self.having(settings, run(explain))
         used = set(_indexes_in(plan["Plan"]))
         return bool(used) and used <= set(self.names_in_plans)
 

@@ -121,5 +121,5 @@ def _as_part_of_the_transaction(operation: Operation[T]) -> Operation[T]:
             else:
                 result = yield step
             resume = operation.send
-        except Error as error:
+        except BaseException as error:  # an interrupt too: the operation gets to clean up
             result, resume = error, operation.throw

@@ -76,6 +76,7 @@ class Documents:
         self, texts: Sequence[str], vectors: Any, metadatas: Sequence[Any] | None, ids: Sequence[Any] | None
     ) -> Operation[list[str]]:
         """Whole or not at all. Of several documents with one id, the last is kept."""
+        metadatas, ids = (None if given is None or not len(given) else given for given in (metadatas, ids))
         for name, given in (("embeddings", vectors), ("metadatas", metadatas), ("ids", ids)):
             if given is not None and (isinstance(given, str | Mapping) or len(given) != len(texts)):
                 raise InputError(f"{name} must be a list with one item for each of the {len(texts):,} texts.")
