@@ -156,9 +156,7 @@ def test_a_killed_process_leaves_nothing(db):
         "import os, signal; from dvcsh_pg.cli import main; from dvcsh_pg.compare import scratch;"
         "scratch.Scratch.build = lambda *_: os.kill(os.getpid(), signal.SIGKILL); main()"
     )
-    done = subprocess.run(
-        [sys.executable, "-c", halting, "compare", "--dsn", db.dsn, "--table", "items"]
-    )
+    done = subprocess.run([sys.executable, "-c", halting, "compare", "--dsn", db.dsn, "--table", "items"])
     assert done.returncode == -signal.SIGKILL
     wait_until(lambda: not open_transactions(db))
     assert db.execute(CATALOG) == before
