@@ -55,7 +55,9 @@ class Cluster:
             container = PostgresContainer("pgvector/pgvector:pg18", driver=None).with_command(command)
             return self._cleanup.enter_context(container).get_connection_url()
         folder = self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="dvcsh-tests-"))
-        return self._cleanup.enter_context(Server(folder, settings=NOT_DURABLE)).dsn
+        # Each DROP and TRUNCATE looks through all the buffers.
+        settings = {**NOT_DURABLE, "shared_buffers": "64MB"}
+        return self._cleanup.enter_context(Server(folder, settings=settings)).dsn
 
     @cached_property
     def admin(self):

@@ -15,7 +15,6 @@ import dvcsh_pg as dv
 from dvcsh_pg.cli import main, syncing
 from dvcsh_pg.db.embedded import Server
 
-pytestmark = pytest.mark.usefixtures("brief_training")
 once = pytest.mark.no_pgvector
 COMMAND = [sys.executable, "-c", "from dvcsh_pg.cli import main; main()"]
 LABELS = np.arange(120) % 3
@@ -288,14 +287,14 @@ def test_after_a_failure_maintain_only_syncs_unless_the_server_went_away(indexed
     monkeypatch.setattr(syncing, "_REST_AFTER_FAILURE", 1e9)
     monkeypatch.setattr(dv.Index, "maintain", lambda _: calls.append("maintain") or db.execute(failure))
     monkeypatch.setattr(dv.Index, "sync", lambda _: calls.append("sync"))
-    worker = syncing._Maintainer(db, None, as_json=False)
+    worker = syncing.Maintainer(db, None, as_json=False)
     for _ in range(3):
         worker._try("idx")
     assert calls == ["maintain"] * tries + ["sync"] * (3 - tries)
 
 
 @once
-def test_a_scope_and_included_columns(dvcsh, indexed):
+def test_a_scope_and_included_columns(dvcsh, indexed, token_training):
     options = "--table items --labels label --bits 16 --scope shop --include label --include note"
     assert "within their scope" in dvcsh(f"index create scoped {options}")
     status = dvcsh("index status scoped --json")

@@ -12,7 +12,6 @@ from psycopg import sql
 
 import dvcsh_pg as dv
 
-pytestmark = pytest.mark.usefixtures("token_training")
 once = pytest.mark.no_pgvector
 ROWS = 400
 # Class 6 is in no table.
@@ -173,7 +172,7 @@ def test_the_only_labelled_row_is_found_however_far_it_is(db):
 
 
 @once
-def test_values_that_stand_for_no_label_are_not_named(db):
+def test_values_that_stand_for_no_label_are_not_named(db, brief_training):
     labels = np.where(np.arange(ROWS) % 4, -1, Y)
     index = indexed(db, labels, model=dv.DVCSH(64, n_hidden=32, random_state=0, unlabelled=-1))
     assert accuracy(index) > 0.9
@@ -233,7 +232,7 @@ def test_a_scope_named_like_an_operator_is_calibrated(db):
 
 
 @pytest.mark.partly_long(runs=1)
-def test_untrained_and_tiny_tables(db):
+def test_untrained_and_tiny_tables(db, token_training):
     db.execute("CREATE TABLE items (id integer PRIMARY KEY, embedding real[], label text)")
     index = db.create_index("ix", table="items", vector="embedding", labels="label", n_bits=16)
     assert index.predict(X[0]) == []

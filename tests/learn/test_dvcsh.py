@@ -111,6 +111,7 @@ def test_a_sample_of_a_big_input_holds_the_labelled_rows(monkeypatch, itq):
 )
 @pytest.mark.parametrize("normalize", [True, False])
 @pytest.mark.filterwarnings("error")
+@pytest.mark.partly_long
 def test_odd_data(rows, labels, n_bits, supervised, normalize, tmp_path):
     model = small(n_bits, normalize=normalize, n_hidden=16).fit(rows, labels)
     model.save(tmp_path / "model.npz")

@@ -36,6 +36,7 @@ def quality(spoiler, labelled, normalize):
 @pytest.mark.parametrize("normalize", [False, True])
 @pytest.mark.parametrize(("labelled", "least"), [(True, 0.85), (False, 0.65)])
 @pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.partly_long
 def test_outliers_cost_the_other_rows_nothing(spoiler, normalize, labelled, least):
     clean = quality(None, labelled, normalize)
     assert clean > least

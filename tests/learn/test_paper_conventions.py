@@ -16,6 +16,7 @@ pytestmark = pytest.mark.parametrize(
 )
 
 
+@pytest.mark.partly_long(runs=2)
 def test_scikit_learn_checks(method):
     check_estimator(dv.METHODS[method](8), on_skip=None)
 

@@ -10,6 +10,7 @@ from dvcsh_pg.db.build import assembly
 from dvcsh_pg.db.store import locks, slot_indexes
 
 
+@pytest.mark.partly_long(runs=1)
 def test_builds_under_writes_miss_no_row(db, items, session, background):
     stop = threading.Event()
 

@@ -112,7 +112,7 @@ def test_an_older_or_newer_format_is_refused(db, thaw):
 
 
 @each(*(name for name in KINDS if name != "unfinished"))
-@pytest.mark.partly_long(runs=6)
+@pytest.mark.partly_long(runs=4)
 def test_each_kind_answers_as_before_and_is_like_a_fresh_one(db, thaw, make_role, monkeypatch, name):
     kind, searcher = KINDS[name], make_role()[0] if KINDS[name].granted else SEARCHER
     before = thaw(name, searcher)

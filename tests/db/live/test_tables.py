@@ -31,7 +31,7 @@ ALTER TABLE items ATTACH PARTITION high FOR VALUES FROM (30) TO (100)"""
 
 
 @pytest.mark.parametrize("kind", KEYS)
-@pytest.mark.partly_long
+@pytest.mark.partly_long(runs=7)
 def test_keys(db, kind, superuser_dsn, session, monkeypatch):
     monkeypatch.setattr(rows, "_MAX_BATCH_ROWS", 7)
     columns, values = KEYS[kind]

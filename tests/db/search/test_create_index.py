@@ -35,6 +35,7 @@ def check_refused(db, cause, name="refused", **arguments):
     assert db.execute(OBJECTS) == before
 
 
+@pytest.mark.partly_long(runs=1)
 def test_column_types_give_the_same_answers_and_count_nulls(site):
     version, model = oracle.pgvector_version(site.db), dv.METHODS["lsh"](n_bits=32, random_state=0).fit(X)
     types = ["real[]", "float8[]", *(["vector(4)", "vector"] if version else [])]

@@ -29,7 +29,7 @@ def with_near_copies(rows):
     ],
     ids=["uniform", "clustered", "constant bits", "narrow", "wide", "all pairs", "one row"],
 )
-@pytest.mark.partly_long
+@pytest.mark.partly_long(runs=4)
 def test_pairs_and_groups_match_brute_force(site, rows, radii):
     rows = with_near_copies(rows.copy())
     index = site.of_codes(rows).index
@@ -98,6 +98,7 @@ def test_a_wrong_choice_of_rows_is_an_error(site, options, cause):
         list(site.hashes("parts").index.duplicates(1, **options))
 
 
+@pytest.mark.partly_long(runs=1)
 def test_learned_codes_have_duplicates_too(site):
     learned = site.unlabelled
     pairs = sorted(pair for pair in learned.index.duplicates(5) if pair.other < 1000)
@@ -105,6 +106,7 @@ def test_learned_codes_have_duplicates_too(site):
 
 
 @pytest.mark.no_pgvector
+@pytest.mark.long
 def test_blank_photos_are_one_group_and_their_pairs_stream(site):
     rows, rng = np.zeros((100_000, 64), np.uint8), np.random.default_rng(0)
     rows[:2000] = [oracle.flipped(rows[-1], 2, rng) for _ in range(2000)]

@@ -41,7 +41,7 @@ def test_exact_search_also_finds_rows_that_came_later_and_lie_far_from_every_cel
         assert index.within(text, row % 25) == ranked(distances, radius=row % 25)
 
 
-@pytest.mark.partly_long(runs=1)
+@pytest.mark.long
 def test_a_stored_row_finds_itself_and_enough_probes_read_everything(site, levels):
     X, y = oracle.labelled_vectors(5200, spread=1.5)
     built = site.of_vectors(X[:5000], y[:5000], labels="label", model="itq", n_bits=16)

@@ -179,7 +179,7 @@ def test_exact_search_reads_the_models_codes(site, monkeypatch):
 
 
 @pytest.mark.parametrize("options", [{}, {"include": ["lot"]}, {"scope": "lot"}, {"queue": True}])
-@pytest.mark.partly_long(runs=1)
+@pytest.mark.long
 def test_filters_pages_writes_and_rebuilds(site, options):
     X, lots = vectors(), np.arange(ROWS) % 20
     X, queries = X[:ROWS], X[ROWS : ROWS + 60]

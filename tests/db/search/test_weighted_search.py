@@ -66,7 +66,7 @@ def test_the_default_finds_95_percent_of_what_exact_finds(site, kind, k, queries
 
 @pytest.mark.no_pgvector
 @pytest.mark.parametrize("metric", ["cosine", "l2"])
-@pytest.mark.partly_long(runs=1)
+@pytest.mark.long
 def test_with_labels_the_default_keeps_the_precision_and_the_distances_of_exact(site, metric):
     X, y = oracle.labelled_vectors(9000, spread=0.9)
     index = site.of_vectors(X[:8000], y[:8000], labels="label", n_bits=64, metric=metric).index

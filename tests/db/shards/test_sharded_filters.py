@@ -18,6 +18,7 @@ from dvcsh_pg.db.search.filters import filter_json
 pytestmark = pytest.mark.usefixtures("brief_calibration")
 
 
+@pytest.mark.long
 def test_filters_match_what_postgresql_matches(nodes, shards):
     with ExitStack() as stack:
         head, *connections = (stack.enter_context(psycopg.connect(node.dsn(), autocommit=True)) for node in nodes[:3])

@@ -117,6 +117,7 @@ def test_a_rebuild_changes_no_schema_and_a_schema_alone_can_be_rebuilt(nodes, he
     assert len(index.knn("0" * 32, ROWS)) == ROWS and index.status().advice == []
 
 
+@pytest.mark.long
 def test_a_shard_that_is_out_of_step_gives_no_wrong_answer(head, shards):
     deal_vectors(shards[:2], parts=2)
     index = sharded_index(head, shards[:2], model=MODEL, n_bits=32)

@@ -55,7 +55,8 @@ def test_searches_equal_the_oracle(head, shards):
 
 
 @pytest.mark.long
-def test_default_search_is_as_precise_as_on_one_server(head, shards):
+def test_default_search_is_as_precise_as_on_one_server(head, shards, monkeypatch):
+    monkeypatch.undo()  # this needs the full training
     deal_vectors(shards)
     index = sharded_index(head, shards)
     head.ingest("whole", X[:ROWS], labels=Y[:ROWS])
@@ -69,7 +70,7 @@ def test_default_search_is_as_precise_as_on_one_server(head, shards):
 
 
 @pytest.mark.parametrize("make", [oracle.uniform_codes, oracle.clustered_codes])
-@pytest.mark.partly_long(runs=1)
+@pytest.mark.long
 def test_ready_codes_with_a_key_of_two_columns(head, shards, make):
     codes = make(900, 64)
     codes[:90] = codes[0]

@@ -115,6 +115,7 @@ def test_rerank_without_labels_on_a_coordinator_without_pgvector(nodes, head, sh
     assert asyncio.run(search_many()) == [index.search(query) for query in QUERIES[:2]]
 
 
+@pytest.mark.long
 def test_shards_that_share_a_key_are_refused(head, shards):
     for shard, first in zip(shards, (0, 1000, 1050), strict=True):
         shard.ingest("files", codes=np.packbits(CODES, axis=1), ids=range(first, first + len(CODES)))

@@ -43,6 +43,7 @@ def test_a_saved_model_gives_the_same_codes_row_by_row(method, tmp_path):
 
 
 @pytest.mark.parametrize("method", METHODS)
+@pytest.mark.partly_long(runs=3)
 def test_odd_data(method):
     for rows, labels, n_bits in [
         (X[:20], y[:20], 130),
