@@ -3,12 +3,14 @@
     python benchmarks/codes.py DATA --fashion /usr/share/datasets/fashion-mnist --tables lengths unseen
 
 DATA holds the .npz sets. "plain" ranks by Hamming distance and "weighted" as SQL search does.
+Choose the learner's constants with --held-back, which never sees a query of the published figures.
 """
 
 import argparse
 import time
 from collections.abc import Callable, Iterator
 from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,12 @@ import numpy as np
 from paper import load_tasks
 
 import dvcsh_pg as dv
-from dvcsh_pg.evaluate import Scores, Task, unseen_class_split
+from dvcsh_pg.evaluate import Scores, Task, standard_split, unseen_class_split
 
 Tasks = dict[str, Task]
 Table = Iterator[list[Any]]
+
+DRAWS = (0, 1)
 
 
 @cache
@@ -42,15 +46,26 @@ def lengths(tasks: Tasks) -> Table:
             yield [name, n_bits, *maps, sdh.precision[10], ours.precision[10], *order]
 
 
+def unseen_task(seen: Task, seed: int) -> Task:
+    # A small set has only a few hundred rows of unseen classes.
+    n_queries = len(seen.split.queries) if len(seen.X) > 5000 else 100
+    return Task(seen.X, seen.y, unseen_class_split(seen.y, n_queries, len(seen.split.train), seed=seed))
+
+
 def unseen(tasks: Tasks) -> Table:
     yield ["Set", "Draw of classes", "Bits", "ITQ", "Plain", "Weighted"]
-    for name, seed in (("CIFAR-100", 0), ("CIFAR-100", 1), ("BANKING77", 0)):
-        seen = tasks[name]
-        split = unseen_class_split(seen.y, len(seen.split.queries), len(seen.split.train), seed=seed)
-        task = Task(seen.X, seen.y, split)
+    for (name, seen), seed in product(tasks.items(), DRAWS):
+        task = unseen_task(seen, seed)
         for n_bits in (64, 256):
             ours = [scores(task, "dvcsh", n_bits, weighted).map for weighted in (False, True)]
             yield [name, seed, n_bits, scores(task, "itq", n_bits).map, *ours]
+
+
+def held_back(task: Task) -> Task:
+    """The set without any row that is a query in the published figures, and backwards, so that other rows train."""
+    queries = [task.split.queries, *(unseen_task(task, seed).split.queries for seed in DRAWS)]
+    rows = np.setdiff1d(np.arange(len(task.X)), np.concatenate(queries))[::-1]
+    return Task(task.X[rows], task.y[rows], standard_split(len(rows), len(task.split.queries), len(task.split.train)))
 
 
 def one_percent(Y: Any, rng: np.random.Generator) -> dict[str, Any]:
@@ -136,8 +151,15 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("--fashion", type=Path, help="the folder of Fashion-MNIST's four .gz files")
     parser.add_argument("--tables", nargs="+", choices=list(TABLES), default=list(TABLES))
+    parser.add_argument("--sets", nargs="+", help="names as the tables print them; by default all")
+    parser.add_argument("--held-back", action="store_true")
     options = parser.parse_args()
     tasks = load_tasks(options.data, options.fashion)
+    if (large := options.data / "wordnet_minilm.npz").exists():
+        with np.load(large) as data:
+            X, y = data["x"].astype(np.float32), data["y"]
+        tasks["WordNet"] = Task(X, y, standard_split(len(X), 1000, 30_000))
+    tasks = {name: held_back(tasks[name]) if options.held_back else tasks[name] for name in options.sets or tasks}
     for name in options.tables:
         for number, row in enumerate(TABLES[name](tasks)):
             print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in row), "|")

@@ -26,6 +26,11 @@ def _shifted_exp(values: Floats) -> Floats:
     return np.exp(np.maximum(values - largest, _LOW))
 
 
+def _open_exp(values: Floats) -> Floats:
+    with_zero = np.concatenate([values, np.zeros_like(values[..., :1])], axis=-1)
+    return unit_length(_shifted_exp(with_zero))[..., :-1]
+
+
 ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "identity": lambda values: values,
     "relu": lambda values: np.maximum(values, _ZERO),
@@ -35,15 +40,17 @@ ACTIVATIONS: dict[str, Callable[[Floats], Floats]] = {
     "sine": np.sin,
     # Softmax without its division. Followed by `unit`, on halved logits, it gives the roots of probabilities.
     "shifted_exp": _shifted_exp,
+    # The same with `unit`, but one more logit of 0 takes its share unseen. So all outputs fade when all logits are low.
+    "open_exp": _open_exp,
 }
 
 
-def unit_length(values: Floats, length: float = 1.0) -> Floats:
-    """Scale a vector, or each row, to the given length. Zeros stay zeros."""
-    if values.ndim == 1 and 1e-24 < (square := float(np.vdot(values, values))) < 1e24:
+def unit_length(values: Floats, length: float = 1.0, slack: float = 0.0) -> Floats:
+    """Scale a vector, or each row, to the given length, as if `slack` were one more of its values. Zeros stay zeros."""
+    if values.ndim == 1 and 1e-24 < (square := float(np.vdot(values, values)) + slack**2) < 1e24:
         return values * (length / square**0.5)
     wide = values.astype(np.float64)  # squares overflow float32 long before the values do
-    lengths = np.sqrt(np.vecdot(wide, wide))[..., None]
+    lengths = np.sqrt(np.vecdot(wide, wide) + slack**2)[..., None]
     wide *= length / np.where(lengths, lengths, 1.0)
     return wide.astype(np.float32)
 

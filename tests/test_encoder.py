@@ -56,6 +56,17 @@ def test_a_query_worked_by_hand():
     assert model.distances([query], codes, weighted=False).tolist() == [[0, 1, 4]]
 
 
+def test_open_exp_fades_when_no_logit_is_high():
+    outputs = Layer((0,), activation="open_exp")([np.log(np.float32([[2, 2], [3e6, 4e6], [3e-6, 4e-6]]))])
+    assert outputs == pytest.approx(np.array([[2 / 3, 2 / 3], [0.6, 0.8], [3e-6, 4e-6]]), rel=1e-5)
+
+
+def test_a_short_guide_counts_for_little():
+    layers = [Layer((0,)), Layer((0,), np.array([0.01, -0.01]))]
+    weights = [dv.Encoder(2, layers, 1, guide=2, guide_slack=slack).queries([[1, 1]])[1].tolist() for slack in (0, 1)]
+    assert weights == [[[4, 0]], [[3, 3]]]
+
+
 def test_weights_stop_at_seven_and_at_zero():
     opposed = dv.Encoder(2, [Layer((0,)), Layer((0,), np.array([1, -9]))], 1, guide=2, weight_scale=99)
     assert opposed.queries([[1, 1]])[1].tolist() == [[7, 0]]
@@ -71,6 +82,7 @@ def test_activations(activation):
         "sigmoid": 1 / (1 + np.exp([4, 0, -1])),
         "sine": np.sin([-4, 0, 1]),
         "shifted_exp": np.exp([-5, -1, 0]),
+        "open_exp": np.exp([-4, 0, 1]) / np.linalg.norm(np.exp([-4, 0, 1, 0])),
     }
     model = dv.Encoder(3, [Layer((0,), activation=activation)], 1)
     np.testing.assert_allclose(model.project([[-4, 0, 1]])[0], expected[activation], rtol=1e-6)
@@ -85,18 +97,18 @@ def test_one_query_equals_its_row_of_a_batch(model):
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("first", ["identity", "signed_sqrt"])
-@pytest.mark.parametrize("class_bias", [0, -200, 200])
+@pytest.mark.parametrize("class_bias", [0, -4, -200, 200])
 @pytest.mark.parametrize("guide_size", [1, 0, 1e25])
 def test_one_query_through_a_classifier_equals_its_row_of_a_batch(first, class_bias, guide_size):
     normal = np.random.default_rng(0).normal
     layers = [
         Layer((0,), activation=first, unit=True),
         Layer((1,), normal(size=(9, 6)), normal(size=9), "relu"),
-        Layer((2,), normal(size=(4, 9)), normal(class_bias, size=4), "shifted_exp", unit=True),
+        Layer((2,), normal(size=(4, 9)), normal(class_bias, size=4), "open_exp"),
         Layer((3, 1), normal(size=(21, 10)), normal(size=21)),
         Layer((3,), guide_size * normal(size=(21, 4)), guide_size * normal(size=21)),
     ]
-    model = dv.Encoder(6, layers, projection=4, guide=5, guide_share=0.7)
+    model = dv.Encoder(6, layers, projection=4, guide=5, guide_share=0.7, guide_slack=4)
     rows = X * np.resize(np.float32([1, 1, 0, 1e30, 1e-30]), (len(X), 1))
     codes, weights = model.queries(rows)
     for row, code, planes in zip(rows, codes, weight_planes(weights), strict=True):

@@ -1,7 +1,6 @@
 """The small network that turns a vector into class probabilities, and what it learns from."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -25,20 +24,8 @@ _HELD_BACK = 600
 # With fewer examples than this, the classifier is fitted a second time, with the held-back ones included.
 _PLENTY = 15_000
 _SHARPNESS = (0.25, 2.0)
-
-
-class Lesson(Protocol):
-    """A loss over numbered examples, each made of one or more training rows."""
-
-    prior: Floats  # the logits of a classifier that knows nothing
-    multilabel: bool
-
-    def __len__(self) -> int: ...
-
-    def rows(self, examples: Rows) -> Rows: ...
-
-    def gradient(self, logits: Floats, examples: Rows) -> Floats:
-        """The gradient of the summed loss by the `logits` of `rows(examples)`."""
+# The share of held-back rows whose largest logit is made negative. The codes treat such a row as strange, by degrees.
+_STRANGE_SHARE = 0.35
 
 
 class LabelLesson:
@@ -47,6 +34,7 @@ class LabelLesson:
     def __init__(self, matrix: sparse.csr_array, labelled: Rows, multilabel: bool) -> None:
         self._matrix, self._labelled, self.multilabel = matrix, labelled, multilabel
         shares = (matrix.sum(axis=0) + 0.5) / (len(self) + 1)
+        # The logits of a classifier that knows nothing.
         self.prior = np.log(shares / (1 - shares) if self.multilabel else shares).astype(np.float32)
 
     def __len__(self) -> int:
@@ -56,6 +44,7 @@ class LabelLesson:
         return self._labelled[examples]
 
     def gradient(self, logits: Floats, examples: Rows) -> Floats:
+        """The gradient of the summed loss by the `logits` of `rows(examples)`."""
         return probabilities(logits, self.multilabel) - self._matrix[self.rows(examples)].toarray()
 
 
@@ -86,22 +75,26 @@ def probabilities(logits: Floats, multilabel: bool = False) -> Floats:
     return odds / odds.sum(axis=1, keepdims=True)
 
 
-def fit_classifier(X: Floats, lesson: Lesson, n_hidden: int, rng: np.random.Generator) -> Classifier:
-    """Train on scaled rows `X`, and calibrate the probabilities on held-back examples."""
+def fit_classifier(X: Floats, lesson: LabelLesson, n_hidden: int, rng: np.random.Generator) -> Classifier:
+    """Train on scaled rows `X`, and calibrate the probabilities and the logits' zero on held-back examples."""
     examples = rng.permutation(len(lesson))
     held, kept = np.split(examples, [min(_HELD_BACK, len(examples) // 5)])
     classifier = _train(X, lesson, kept, n_hidden, rng)
     if not len(held):
         return classifier
-    sharpness = _best_sharpness(classifier.logits(X[lesson.rows(held)]), lesson, held)
+    logits = classifier.logits(X[lesson.rows(held)])
+    sharpness = _best_sharpness(logits, lesson, held)
     if len(examples) < _PLENTY:
         classifier = _train(X, lesson, examples, n_hidden, rng)
     classifier.output *= sharpness
     classifier.output_bias = lesson.prior + sharpness * (classifier.output_bias - lesson.prior)
+    if not lesson.multilabel:
+        largest = (lesson.prior + sharpness * (logits - lesson.prior)).max(axis=1)
+        classifier.output_bias -= np.quantile(largest, _STRANGE_SHARE)
     return classifier
 
 
-def _best_sharpness(logits: Floats, lesson: Lesson, examples: Rows) -> float:
+def _best_sharpness(logits: Floats, lesson: LabelLesson, examples: Rows) -> float:
     """Temperature scaling (Guo et al. 2017): the factor on the evidence that gives the least loss."""
     evidence = logits - lesson.prior
 
@@ -112,7 +105,7 @@ def _best_sharpness(logits: Floats, lesson: Lesson, examples: Rows) -> float:
     return low if slope(low) >= 0 else high if slope(high) <= 0 else float(brentq(slope, low, high, xtol=0.01))
 
 
-def _train(X: Floats, lesson: Lesson, examples: Rows, n_hidden: int, rng: np.random.Generator) -> Classifier:
+def _train(X: Floats, lesson: LabelLesson, examples: Rows, n_hidden: int, rng: np.random.Generator) -> Classifier:
     width, n_classes = X.shape[1], len(lesson.prior)
     batches = -(-len(examples) // _BATCH)
     epochs = min(max(round(_STEPS / batches), _FEWEST_EPOCHS), _MOST_EPOCHS)

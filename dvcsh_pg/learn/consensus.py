@@ -5,19 +5,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..layers import Layer, unit_length
+from ..model.encoder import Encoder
 from ..vectors import Floats
 from .classifier import Classifier, probabilities
 from .inputs import Scaling
 from .labels import Rows
+from .likeness import likeness_axes
 from .linalg import principal_axes, quantizing_rotation, ridge, signs
-from .ranking import tune
+from .ranking import guide_slack, tune
 
-_GUIDE_SHARE = 1.8
+_GUIDE_SHARE = 2.7
+_LEAST_FOCUS = 0.43
 _POOL_ROWS = 10_000
 _POOL_REPEATS = 10
 _START_ROWS = 4000
 _MIXING = 0.6
-_MOST_AXES = 128
 _CONSTANT = 0.3
 _NEAR_SHARE = 0.005
 _NEAR_BONUS = 0.5
@@ -54,8 +56,9 @@ class _Consensus:
         return shared**self.trust * likeness ** (1 - self.trust) * (1 + bonus * near)
 
 
-def consensus_layers(
+def consensus_encoder(
     X: Floats,
+    first: Layer,
     scaling: Scaling,
     weights: Floats,
     classifier: Classifier,
@@ -63,46 +66,54 @@ def consensus_layers(
     beta: float,
     trust: float,
     rng: np.random.Generator,
-) -> list[Layer]:
-    """Layers 2 to 5 of the model: hidden, label factor, projection and guide.
+) -> Encoder:
+    """The model. After the `first` layer come the hidden one, the label factor L, the projection and the guide.
 
-    `X` is layer 1's output after `scaling`, and `weights` are the DVC weights. `beta` is the labels' share of the
-    consensus factor J. As `trust` falls from 1 to 0, the similarity takes over from the classifier.
+    `X` is the first layer's output after `scaling`, and `weights` are the DVC weights. `beta` is the labels' share of
+    the consensus factor J. As `trust` falls from 1 to 0, the similarity takes over from the classifier.
+
+    L fades for a row that looks like no known class, and the guide with it. Such a row's code and such a query's
+    weights then follow the similarity.
     """
     pool = _blends(X, rng)
     output_layer = _label_layer(classifier, n_bits)
     hidden = classifier.activations(pool)
     chances = probabilities(hidden @ classifier.output + classifier.output_bias, classifier.multilabel)
     L = output_layer([pool, pool, hidden])
-    label_scaling = Scaling.fit_in_place(L)
+    label_scale = len(L) ** 0.5 / max(float(np.linalg.norm(L)), 1e-6)
+    L *= label_scale
 
-    roots = np.sqrt(weights)
-    axes = roots[:, None] * principal_axes(pool * roots, _MOST_AXES, rng)[0]
+    axes = likeness_axes(pool, chances, weights, trust, rng)
     V = pool @ axes
-    spread = float(np.linalg.norm(V)) / len(V) ** 0.5 or 1.0
     consensus = _Consensus(chances, classifier.multilabel, unit_length(V), n_bits, trust, rng)
 
     beta *= trust
-    on_labels, on_vectors = beta**0.5, (1 - beta) ** 0.5 / spread
+    on_labels, on_likeness = beta**0.5, (1 - beta) ** 0.5
     constant = np.full((len(pool), 1), _CONSTANT, np.float32)  # the weights of this column become the biases
-    J, L = np.hstack([on_labels * L, on_vectors * V, constant]), np.hstack([L, constant])
+    J = np.hstack([on_labels * L, on_likeness * V, constant])
     projection, guide = _starting_point(J[:_START_ROWS], L[:_START_ROWS], n_bits, rng)
-    tune(J, L, projection, guide, consensus.relevance, guide_share(n_bits, trust), rng)
+    guide_share = _GUIDE_SHARE * _focus(n_bits) ** 2 * trust
+    tune(J, L, projection, guide, consensus.relevance, guide_share, rng)
 
-    from_labels, from_axes, bias = np.split(projection, [L.shape[1] - 1, -1])
-    label_weights, bias = label_scaling.fold(on_labels * from_labels, _CONSTANT * bias[0])
-    vector_weights, bias = scaling.fold(on_vectors * axes @ from_axes, bias)
-    return [
+    from_labels, from_axes, bias = np.split(projection, [L.shape[1], -1])
+    from_vector, bias = scaling.fold(on_likeness * axes @ from_axes, _CONSTANT * bias[0])
+    layers = [
+        first,
         Layer((1,), *scaling.fold(classifier.hidden, classifier.hidden_bias), "relu"),
         output_layer,
-        Layer((3, 1), np.hstack([label_weights, vector_weights]), bias),
-        Layer((3,), *label_scaling.fold(guide[:-1], _CONSTANT * guide[-1])),
+        Layer((3, 1), np.hstack([on_labels * label_scale * from_labels.T, from_vector]), bias),
+        Layer((3,), label_scale * guide.T),
     ]
-
-
-def guide_share(n_bits: int, trust: float) -> float:
-    """How much the guide counts in a query's weights, beside the query's own projection."""
-    return _GUIDE_SHARE * _focus(n_bits) * trust
+    return Encoder(
+        X.shape[1],
+        layers,
+        projection=4,
+        guide=5,
+        guide_share=guide_share,
+        guide_slack=guide_slack(n_bits),
+        method="dvcsh",
+        supervised=True,
+    )
 
 
 def _focus(n_bits: int) -> float:
@@ -111,7 +122,7 @@ def _focus(n_bits: int) -> float:
     A short code must spend its bits on the likeliest class. A long one has room for the less likely classes, which
     are all that describes a row of a class that training never saw.
     """
-    return min(max((20 / n_bits) ** 0.35, 0.4), 1)
+    return min(max((20 / n_bits) ** 0.35, _LEAST_FOCUS), 1)
 
 
 def _blends(X: Floats, rng: np.random.Generator) -> Floats:
@@ -129,7 +140,7 @@ def _label_layer(classifier: Classifier, n_bits: int) -> Layer:
     if classifier.multilabel:
         return Layer((2,), classifier.output.T, classifier.output_bias, "sigmoid")
     power = _focus(n_bits)
-    return Layer((2,), power * classifier.output.T, power * classifier.output_bias, "shifted_exp", unit=True)
+    return Layer((2,), power * classifier.output.T, power * classifier.output_bias, "open_exp")
 
 
 def _starting_point(J: Floats, L: Floats, n_bits: int, rng: np.random.Generator) -> tuple[Floats, Floats]:

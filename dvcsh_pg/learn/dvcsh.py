@@ -12,9 +12,10 @@ from ..outliers import Bulk
 from ..vectors import Floats
 from .base import Hasher, one_of, real_number
 from .classifier import LabelLesson, fit_classifier
-from .consensus import consensus_layers, guide_share
+from .consensus import consensus_encoder
+from .contrast import contrast_layers
 from .dvc import READINGS, dvc_weights
-from .geometry import class_hyperplanes, neighbor_hyperplanes
+from .geometry import neighbor_hyperplanes
 from .inputs import prepare_in_place, roots_help
 from .labels import Labels, Rows
 from .pairs import from_pairs
@@ -24,7 +25,7 @@ _MOST_CLASSES = 1024
 _MOST_TAUGHT_ROWS = 100_000
 _MOST_OTHER_ROWS = 20_000
 _MOST_VALUES = 1 << 27
-_LINEAR_WEIGHT_SCALE = 3.5
+_UNGUIDED_WEIGHT_SCALE = 3.5
 # With this many rows a class, labels and similarity count the same.
 _EVEN_ROWS = 6
 
@@ -41,7 +42,7 @@ class DVCSH(Hasher):
     beta : the labels' share, from 0 to 1, of the consensus that the projection starts from. At 1 the codes depend on
         the class probabilities alone.
     dvc : how to weigh the dimensions in the similarity: "cardinality", "idf" or "uniform".
-    n_hidden : the width of the classifier's hidden layer. Fewer units make a smaller, faster model.
+    n_hidden : the width of the hidden layer. Fewer units make a smaller, faster model.
     """
 
     takes_pairs = True
@@ -79,19 +80,19 @@ class DVCSH(Hasher):
         if labels.has_pairs:
             labels, metric = from_pairs(X, Layer((0,), unit=normalize), labels, rng)
             if metric is not None:
-                return self._learn_linear(X, labels, rng, metric)
-        if not (labels.informative and labels.n_classes <= _MOST_CLASSES):
-            return self._learn_linear(X, labels, rng)
+                return self._learn_linear(X, rng, metric)
+        if not labels.informative or labels.matrix.nnz == labels.n_classes > _MOST_CLASSES:
+            return self._learn_linear(X, rng)
 
         weights, activation = self._read_values(X, labels, rng)
         first = Layer((0,), activation=activation, unit=normalize)
         scaling = prepare_in_place(first, X)
+        if labels.n_classes > _MOST_CLASSES:
+            layers = [first, *contrast_layers(X, scaling, labels.matrix, self.n_bits, self.n_hidden, rng)]
+            return _unguided(X.shape[1], layers, supervised=True)
         lesson = LabelLesson(labels.matrix, labels.labelled, labels.multilabel)
         classifier = fit_classifier(X, lesson, self.n_hidden, rng)
-        trust = _trust(labels)
-        layers = [first, *consensus_layers(X, scaling, weights, classifier, self.n_bits, beta, trust, rng)]
-        share = guide_share(self.n_bits, trust)
-        return Encoder(X.shape[1], layers, projection=4, guide=5, guide_share=share, method="dvcsh", supervised=True)
+        return consensus_encoder(X, first, scaling, weights, classifier, self.n_bits, beta, _trust(labels), rng)
 
     def _read_values(self, X: Floats, labels: Labels, rng: np.random.Generator) -> tuple[Floats, str]:
         """The DVC weights and the first layer's activation, from the raw values of the rows that are no outliers."""
@@ -101,22 +102,23 @@ class DVCSH(Hasher):
         weights = dvc_weights(X, self.dvc)
         return weights, "signed_sqrt" if roots_help(X, labels, bool(self.normalize), rng) else "identity"
 
-    def _learn_linear(self, X: Floats, labels: Labels, rng: np.random.Generator, metric: Any = None) -> Encoder:
-        """One projection, for rows with no labels to tell them apart, or with more classes than a classifier holds."""
+    def _learn_linear(self, X: Floats, rng: np.random.Generator, metric: Floats | None = None) -> Encoder:
+        """One projection that keeps the rows' neighbours, under the `metric` that pairs taught if there is one."""
         first = Layer((0,), unit=bool(self.normalize))
         scaling = prepare_in_place(first, X)
-        supervised = metric is not None or (labels.informative and labels.matrix.nnz > labels.n_classes)
-        if metric is not None:
-            weights, bias = neighbor_hyperplanes(unit_length(X @ metric), self.n_bits, rng)
-            planes = metric @ weights, bias
-        elif supervised:
-            planes = class_hyperplanes(X, labels.matrix, self.n_bits, rng)
+        if metric is None:
+            weights, bias = neighbor_hyperplanes(X, self.n_bits, rng)
         else:
-            planes = neighbor_hyperplanes(X, self.n_bits, rng)
-        layers = [first, Layer((1,), *scaling.fold(*planes))]
-        return Encoder(
-            X.shape[1], layers, projection=2, weight_scale=_LINEAR_WEIGHT_SCALE, method="dvcsh", supervised=supervised
-        )
+            weights, bias = neighbor_hyperplanes(unit_length(X @ metric), self.n_bits, rng)
+            weights = metric @ weights
+        return _unguided(X.shape[1], [first, Layer((1,), *scaling.fold(weights, bias))], metric is not None)
+
+
+def _unguided(dimensions: int, layers: list[Layer], supervised: bool) -> Encoder:
+    """A model whose last layer is the projection, which alone gives a query's weights."""
+    return Encoder(
+        dimensions, layers, len(layers), weight_scale=_UNGUIDED_WEIGHT_SCALE, method="dvcsh", supervised=supervised
+    )
 
 
 def _trust(labels: Labels) -> float:

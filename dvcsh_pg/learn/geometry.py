@@ -47,10 +47,8 @@ def neighbor_hyperplanes(X: Floats, n_bits: int, rng: np.random.Generator) -> tu
     return axes @ planes, bias
 
 
-def class_hyperplanes(
-    X: Floats, classes: sparse.csr_array, n_bits: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
-    """As `neighbor_hyperplanes`, after shrinking the directions in which the rows of one class differ.
+def class_hyperplanes(X: Floats, classes: sparse.csr_array, n_bits: int, rng: np.random.Generator) -> Floats:
+    """The weights of `neighbor_hyperplanes`, after shrinking the directions in which the rows of one class differ.
 
     This is within-class covariance normalisation (Hatch et al. 2006). Its cost does not grow with the classes.
     """
@@ -62,8 +60,7 @@ def class_hyperplanes(
     variances, directions = np.linalg.eigh(differences.T @ differences)
     shares = np.maximum(variances, 0) / (variances.mean() + 1e-12)
     metric = axes @ directions / np.sqrt(shares + 0.1 + axes.shape[1] / len(starts))
-    planes, bias = neighbor_hyperplanes(X @ metric, n_bits, rng)
-    return metric @ planes, bias
+    return (metric @ neighbor_hyperplanes(X @ metric, n_bits, rng)[0]).astype(np.float32)
 
 
 def _true_neighbors(rows: Floats) -> Rows:

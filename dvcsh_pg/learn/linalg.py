@@ -48,6 +48,11 @@ def signs(values: Floats) -> Floats:
     return result
 
 
+def row_lengths(rows: Floats) -> Floats:
+    """A column of lengths that is safe to divide by."""
+    return np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-6
+
+
 def ridge(A: Floats, targets: Floats, penalty: float) -> Floats:
     """The W that minimises ‖A W − targets‖² + penalty · ‖W‖²."""
     gram = (A.T @ A).astype(np.float64)

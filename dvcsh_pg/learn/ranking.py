@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..vectors import Floats
 from .adam import Adam
 from .labels import Rows
-from .linalg import signs
+from .linalg import row_lengths, signs
 
 _STEPS = 200
 # The learning rate for 64 bits; a longer code needs less tuning. A higher rate spoils search among classes that
@@ -19,6 +19,12 @@ _ROWS = 1024
 _BINS = 24
 _SLOPE = 4
 _PLAIN_SHARE = 0.3
+_SLACK = 1.5
+
+
+def guide_slack(n_bits: int) -> float:
+    """The length below which a guide counts for less and less. The guide starts with a mean square of 1 a bit."""
+    return _SLACK * n_bits**0.5
 
 
 def tune(
@@ -48,22 +54,23 @@ def tune(
         z = factors @ projection
         codes = signs(z)
         own, guided = z[:n_queries], L[queries] @ guide
-        emphasis = own / _lengths(own) + guide_share * guided / _lengths(guided)
+        guide_lengths = np.hypot(row_lengths(guided), guide_slack(n_bits))
+        emphasis = own / row_lengths(own) + guide_share * guided / guide_lengths
         kept = emphasis * own > 0  # a weight is never negative
         emphasis *= kept
-        direction = emphasis / _lengths(emphasis)
+        direction = emphasis / row_lengths(emphasis)
         probes = np.concatenate([codes[:n_queries] / n_bits, direction / n_bits**0.5])
 
         by_score = precision_gradient(probes @ codes[n_queries:].T, np.tile(relevance(queries, rows), (2, 1)))
         by_score[:n_queries] *= _PLAIN_SHARE
         by_code, by_direction = np.split(by_score @ codes[n_queries:], 2)
         by_direction -= direction * np.vecdot(direction, by_direction)[:, None]
-        by_emphasis = by_direction * kept / (_lengths(emphasis) * n_bits**0.5)
+        by_emphasis = by_direction * kept / (row_lengths(emphasis) * n_bits**0.5)
         slope = _SLOPE / (float(np.sqrt(np.vdot(z, z) / z.size)) or 1.0)
         by_z = np.concatenate([by_code / n_bits, by_score.T @ probes])
         by_z *= slope * (1 - np.tanh(slope * z) ** 2)
-        by_z[:n_queries] += by_emphasis / _lengths(own)
-        optimiser.step([factors.T @ by_z, L[queries].T @ (by_emphasis / _lengths(guided))])
+        by_z[:n_queries] += by_emphasis / row_lengths(own)
+        optimiser.step([factors.T @ by_z, L[queries].T @ (by_emphasis / guide_lengths)])
 
 
 def precision_gradient(scores: Floats, relevance: Floats) -> Floats:
@@ -96,7 +103,3 @@ def precision_gradient(scores: Floats, relevance: Floats) -> Floats:
 
 def _up_to_middle(counts: NDArray[np.float64]) -> NDArray[np.float64]:
     return counts.cumsum(axis=1) - counts / 2
-
-
-def _lengths(rows: NDArray[np.floating]) -> Floats:
-    return np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-6

@@ -13,7 +13,7 @@ def has_classifier(encoder: Encoder) -> bool:
         [(layer.inputs, 0 if layer.weights is None else layer.weights.ndim) for layer in layers] == _CLASSIFIER
         and all(layer.kind == "plain" for layer in layers)
         and (layers[1].activation, layers[1].unit) == ("relu", False)
-        and layers[2].activation in ("shifted_exp", "sigmoid")
+        and layers[2].activation in ("open_exp", "shifted_exp", "sigmoid")
     )
 
 

@@ -35,9 +35,9 @@ class Encoder:
     """What every method compiles to, and what NumPy and SQL both run.
 
     Bit i of a code is 1 where value i of layer `projection` (z) is above 0. Later layers serve queries alone.
-    A query weighs bit i by sign(z_i) · e_i, where e = z/‖z‖ + guide_share · g/‖g‖ and g is the output of layer
-    `guide`, if there is one. e is scaled to a root mean square of `weight_scale`, and the weights are then
-    rounded to 0..7. A `weight_scale` of 0 weighs every bit 1.
+    A query weighs bit i by sign(z_i) · e_i, where e = z/‖z‖ + guide_share · g/√(‖g‖² + guide_slack²) and g is the
+    output of layer `guide`, if there is one. e is scaled to a root mean square of `weight_scale`, and the weights are
+    then rounded to 0..7. A `weight_scale` of 0 weighs every bit 1.
     """
 
     dimensions: int
@@ -49,6 +49,7 @@ class Encoder:
     method: str = "custom"
     supervised: bool = False
     keeps_training_rows: bool = False
+    guide_slack: float = 0.0
 
     def __post_init__(self) -> None:
         whole_number("The number of dimensions", self.dimensions, 1, MAX_DIMENSIONS)
@@ -59,7 +60,7 @@ class Encoder:
             whole_number("guide", self.guide, 1, len(self.layers))
             if self.widths[self.guide] != self.n_bits:
                 raise InputError("The guide layer must have one value a bit.")
-        for name in ("guide_share", "weight_scale"):
+        for name in ("guide_share", "guide_slack", "weight_scale"):
             object.__setattr__(self, name, float(getattr(self, name)))
             if not 0 <= getattr(self, name) < np.inf:
                 raise InputError(f"{name} must be finite and not negative.")
@@ -166,7 +167,7 @@ class Encoder:
     def _shortcut(self) -> shortcut.Shortcut | None:
         if (self.projection, self.guide) != (4, 5) or not shortcut.fits(self.layers):
             return None
-        return shortcut.Shortcut(self.layers, self.guide_share, self._emphasis_length)
+        return shortcut.Shortcut(self.layers, self.guide_share, self.guide_slack, self._emphasis_length)
 
     @property
     def _emphasis_length(self) -> float:
@@ -176,7 +177,7 @@ class Encoder:
     def _emphasised(self, values: list[Floats]) -> tuple[Floats, Floats]:
         emphasis = projected = values[self.projection]
         if self.guide is not None:
-            emphasis = unit_length(projected) + unit_length(values[self.guide], self.guide_share)
+            emphasis = unit_length(projected) + unit_length(values[self.guide], self.guide_share, self.guide_slack)
         return projected, unit_length(emphasis, self._emphasis_length)
 
     def _signs_and_weights(self, projected: Floats, emphasis: Floats) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:

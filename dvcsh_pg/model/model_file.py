@@ -19,7 +19,7 @@ from ..errors import InputError
 from ..limits import MAX_MODEL_BYTES
 from ..vectors import Floats
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 Model = TypeVar("Model")
 

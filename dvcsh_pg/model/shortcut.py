@@ -12,7 +12,7 @@ from ..layers import ACTIVATIONS, EXPONENT_LIMIT, Layer
 from ..vectors import Floats
 
 # Each later layer's inputs, activation, and whether it has unit length.
-_SHAPE = [((1,), "relu", False), ((2,), "shifted_exp", True), ((3, 1), "identity", False), ((3,), "identity", False)]
+_SHAPE = [((1,), "relu", False), ((2,), "open_exp", False), ((3, 1), "identity", False), ((3,), "identity", False)]
 _ZERO, _HIGH = (np.array(value, np.float32) for value in (0, EXPONENT_LIMIT))
 # Between these squared lengths no exponent was clipped, and no square that matters left the range of float32.
 _LEAST, _MOST = math.exp(-EXPONENT_LIMIT), math.exp(2 * EXPONENT_LIMIT - 1)
@@ -31,8 +31,9 @@ def fits(layers: Sequence[Layer]) -> bool:
 class Shortcut:
     """The layers' inputs lie in one array, as [hidden, 1, vector, 1, chances]. Each bias is the weight of a 1."""
 
-    def __init__(self, layers: Sequence[Layer], guide_share: float, length: float) -> None:
-        self._first, self._guide_share, self._length = ACTIVATIONS[layers[0].activation], guide_share, length
+    def __init__(self, layers: Sequence[Layer], guide_share: float, guide_slack: float, length: float) -> None:
+        self._first, self._length = ACTIVATIONS[layers[0].activation], length
+        self._guide_share, self._slack_square = guide_share, guide_slack**2
         hidden, classes, projection, guide = (np.asarray(layer.weights).T for layer in layers[1:])
         biases = [np.asarray(layer.bias) for layer in layers[1:]]
         self._hidden = _stacked(hidden, biases[0])
@@ -54,12 +55,12 @@ class Shortcut:
         odds = np.exp(np.minimum(inputs[:vector_at].dot(self._classes), _HIGH))
         if not _LEAST < (square := float(np.vdot(odds, odds))) < _MOST:
             return None
-        np.multiply(odds, square**-0.5, inputs[chances_at:])
+        np.multiply(odds, (square + 1) ** -0.5, inputs[chances_at:])
         projected, emphasis = inputs[vector_at:].dot(self._projection), inputs[chances_at - 1 :].dot(self._guide)
         square, guide_square = float(np.vdot(projected, projected)), float(np.vdot(emphasis, emphasis))
         if not (_LEAST < square < _MOST and _LEAST < guide_square < _MOST):
             return None
-        emphasis *= self._guide_share * (square / guide_square) ** 0.5
+        emphasis *= self._guide_share * (square / (guide_square + self._slack_square)) ** 0.5
         emphasis += projected
         if not _LEAST < (square := float(np.vdot(emphasis, emphasis))) < _MOST:
             return None

@@ -47,7 +47,8 @@ END
 $$;
 
 {% from "index/planned_model.sql" import planned, is_planned, sums with context %}
-{% set classifies %}cardinality({{ planned }}.layers) > 2{% endset %}
+{% set depth %}cardinality({{ planned }}.layers){% endset %}
+{% set classifies %}{{ depth }} > 3{% endset %}
 -- The default learner's models take one statement, whose plan holds their weights: see units.sql. The planner settles
 -- each test of `planned`, and drops the other branch. OFFSET 0 has each value worked out once. The fixed search_path
 -- lets the triggers and the searches share that plan.
@@ -63,20 +64,25 @@ BEGIN
             ), scaled (x) AS (
                 SELECT CASE WHEN {{ planned }}.layers[1].unit THEN ix.unit_length(x) ELSE x END FROM rooted OFFSET 0
             ), hidden (x, h) AS (
-                SELECT x, CASE WHEN {{ classifies }} THEN ARRAY(SELECT float8larger({{ sums(2, "x") }}, 0))::ix.floats END FROM scaled
-            ), classified (x, odds) AS (
-                SELECT x, CASE {{ planned }}.layers[3].activation
-                    WHEN 'sigmoid' THEN ARRAY(SELECT ix.sigmoid({{ sums(3, "h") }}))
-                    WHEN 'shifted_exp' THEN ARRAY(SELECT ix.clipped_exp({{ sums(3, "h") }})) END::ix.floats
+                SELECT x, CASE WHEN {{ depth }} > 2 THEN ARRAY(SELECT float8larger({{ sums(2, "x") }}, 0))::ix.floats END
+                FROM scaled OFFSET 0
+            ), classified (x, h, odds) AS (
+                SELECT x, h, CASE WHEN {{ planned }}.layers[3].activation = 'sigmoid' THEN ARRAY(SELECT ix.sigmoid({{ sums(3, "h") }}))
+                    WHEN {{ classifies }} THEN ARRAY(SELECT ix.clipped_exp({{ sums(3, "h") }})) END::ix.floats
                 FROM hidden OFFSET 0
-            ), normalised (x, chances) AS (
-                SELECT x, CASE WHEN {{ planned }}.layers[3].unit THEN ix.unit_length(odds) ELSE odds END FROM classified
+            ), normalised (x, h, chances) AS (
+                SELECT x, h, CASE {{ planned }}.layers[3].activation
+                    WHEN 'open_exp' THEN ix.within_unit_length(odds, cardinality(ix.planned_layer_x(3)), 1)
+                    WHEN 'shifted_exp' THEN ix.unit_length(odds) ELSE odds END
+                FROM classified
                 -- Unit length makes up for the missing shift, unless clipping mattered. Then run_layers_x takes over.
-                WHERE {{ planned }}.layers[3].unit IS NOT TRUE
+                WHERE NOT {{ classifies }} OR {{ planned }}.layers[3].activation = 'sigmoid'
                     OR ln(ix.dot(odds, odds)) BETWEEN -{{ EXPONENT_LIMIT }} AND {{ 2 * EXPONENT_LIMIT - 1 }}
+                OFFSET 0
             ), projected (z, chances) AS (
-                SELECT CASE WHEN {{ classifies }} THEN ARRAY(SELECT {{ sums(4, "chances", "x") }})
-                    ELSE ARRAY(SELECT {{ sums(2, "x") }}) END::ix.floats, chances
+                SELECT CASE WHEN {{ depth }} = 2 THEN ARRAY(SELECT {{ sums(2, "x") }})
+                    WHEN {{ depth }} = 3 THEN ARRAY(SELECT {{ sums(3, "h", "x") }})
+                    ELSE ARRAY(SELECT {{ sums(4, "chances", "x") }}) END::ix.floats, chances
                 FROM normalised OFFSET 0
             )
             SELECT CASE WHEN NOT weigh THEN ix.signs(z) ELSE ix.weighed_code(z,

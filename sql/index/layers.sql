@@ -14,6 +14,8 @@ BEGIN
     CASE activation
     WHEN 'shifted_exp' THEN
         RETURN ARRAY(SELECT ix.clipped_exp(unnest(sums) - (SELECT max(x) FROM (SELECT unnest(sums)) AS s (x))));
+    WHEN 'open_exp' THEN
+        RETURN (ix.unit_length(ix.activated('shifted_exp', sums || 0::float8)::ix.floats)::real[])[:cardinality(sums)];
     WHEN 'identity' THEN
         RETURN sums;
     WHEN 'relu' THEN
@@ -35,9 +37,16 @@ $$;
 CREATE OR REPLACE FUNCTION ix.for_each_bit(value float8, n_bits integer) RETURNS ix.floats LANGUAGE sql IMMUTABLE
 RETURN array_fill(value::real, ARRAY[n_bits])::ix.floats;
 
+-- Scales `signal` of this `width` to unit length, as if `slack` were one more of its values.
+CREATE OR REPLACE FUNCTION ix.within_unit_length(signal ix.floats, width integer, slack real) RETURNS ix.floats
+LANGUAGE sql IMMUTABLE
+RETURN ix.first_values(ix.unit_length(ix.joined(signal, ARRAY[slack]::ix.floats)), width);
+
 CREATE OR REPLACE FUNCTION ix.guided(projected ix.floats, guide ix.floats, g ix.generations) RETURNS ix.floats
 LANGUAGE sql IMMUTABLE
-RETURN ix.plus(ix.unit_length(projected), ix.times(ix.unit_length(guide), ix.for_each_bit((g.model -> 'guide_share')::float8, g.n_bits)));
+RETURN ix.plus(ix.unit_length(projected), ix.times(
+    ix.within_unit_length(guide, g.n_bits, coalesce((g.model -> 'guide_slack')::real, 0)),
+    ix.for_each_bit((g.model -> 'guide_share')::float8, g.n_bits)));
 
 -- The squares of the emphasis at which the weights 1 to 7 begin, or NULL if every bit weighs 1.
 CREATE OR REPLACE FUNCTION ix.thresholds(scale float8, n_bits integer) RETURNS ix.floats[] LANGUAGE plpgsql IMMUTABLE AS $$

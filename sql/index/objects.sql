@@ -18,7 +18,7 @@ JOIN (VALUES
         width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
         files, key_index, expression, is_followed, was_sound, contents, lacks_codes_*, fault, current_generation, require_codes,
         has_unseen_rows, planned_oid,
-        dimensions, signs, unit_length, joined, plus, minus, times, dot,
+        dimensions, signs, unit_length, within_unit_length, first_values, joined, plus, minus, times, dot,
         clipped_exp, sigmoid, signed_sqrt, for_each_bit, guided, thresholds, weighed_code,
         parsed_reals, planned_*, fits_plan_*, planned_layer_*, run_layers_*,
         fetched, activated, encode_*, encoded, hamming, score, widening,

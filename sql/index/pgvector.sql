@@ -12,6 +12,9 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN pgvector.l2_normalize(a);
 CREATE OR REPLACE FUNCTION ix.joined(a pgvector.vector, b pgvector.vector) RETURNS pgvector.vector
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR(pgvector.||) b;
 
+CREATE OR REPLACE FUNCTION ix.first_values(a pgvector.vector, count integer) RETURNS pgvector.vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN pgvector.subvector(a, 1, count);
+
 CREATE OR REPLACE FUNCTION ix.plus(a pgvector.vector, b pgvector.vector) RETURNS pgvector.vector
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR(pgvector.+) b;
 

@@ -2,7 +2,7 @@
 {% set planned %}(ix.planned_x()){% endset %}
 {% set is_planned %}ix.fits_plan_x(ARRAY[{{ ("units_" ~ slot) | own }}, {{ ("codes_" ~ slot) | own }}])
             AND g.generation = {{ planned }}.generation AND g.model = {{ planned }}.model{% endset %}
-{% macro sums(layer, signal, more=none) %}
-ix.dot(unnest(ix.planned_layer_x({{ layer }})), (SELECT ix.joined(
-    {%- if more %}ix.joined({{ signal }}, {{ more }}){% else %}{{ signal }}{% endif %}, '[1]')))
+{% macro sums(layer) %}
+ix.dot(unnest(ix.planned_layer_x({{ layer }})), (SELECT
+    {%- for signal in varargs %} ix.joined({{ signal }},{% endfor %} '[1]'{{ ")" * varargs | length }}))
 {%- endmacro %}

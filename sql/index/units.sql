@@ -22,8 +22,8 @@ DECLARE
         FROM unnest(g.layers) AS l);
 BEGIN
     RETURN concat_ws('; ', shape, g.model ->> 'projection', g.model ->> 'guide') ~
-            '^copy 0 (identity|signed_sqrt)( unit)?, (matrix 1 identity; 2'
-            '|matrix 1 relu, matrix 2 (shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
+            '^copy 0 (identity|signed_sqrt)( unit)?, (matrix 1 identity; 2|matrix 1 relu, matrix 2&1 identity; 3'
+            '|matrix 1 relu, matrix 2 (open_exp|shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
         AND (
             SELECT sum(pg_column_size(u.weights)) <= 8 * 1024 * 1024 AND max(pg_column_size(u.weights)) < 4 * {{ MAX_DIMENSIONS }}
             FROM ix.units_x AS u WHERE u.layer > 0);

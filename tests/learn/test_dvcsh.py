@@ -13,6 +13,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import dvcsh_pg as dv
 from dvcsh_pg.evaluate import Task, standard_split
 from dvcsh_pg.learn import dvcsh
+from dvcsh_pg.learn.contrast import Classmates
 
 X, y = load_digits(return_X_y=True)
 TASK = Task(X, y, standard_split(len(X), 200, 600, shuffle=0))
@@ -76,11 +77,38 @@ def test_five_thousand_classes_teach_a_small_model_what_to_ignore():
     first, second, queries = (centres + noise * rng.standard_normal(centres.shape) for _ in range(3))
 
     def found(labels):
-        model = small(128).fit(np.vstack([first, second]), labels)
+        model = dv.DVCSH(128, n_hidden=16, random_state=0).fit(np.vstack([first, second]), labels)
         assert max(model.encoder_.widths) == 128
         return (model.distances(queries[:200], model.transform(first)).argmin(axis=1) == np.arange(200)).mean()
 
     assert found(None) < 0.8 < 0.95 < found(np.tile(np.arange(5000), 2))
+
+
+def test_a_classmate_is_another_row_of_the_class_and_no_rival():
+    rng = np.random.default_rng(0)
+    classes = rng.random((60, 40)) < 0.05
+    mates = Classmates(sparse.csr_array(classes.astype(np.float32)))
+    partners = mates.draw(np.arange(len(mates.rows)), rng)
+    shared = classes @ classes.T
+    assert len(mates.rows) == classes[:, classes.sum(axis=0) > 1].sum()
+    assert shared[mates.rows, partners].all() and (mates.rows != partners).all()
+    spared = shared[mates.rows][:, partners] & ~np.eye(len(partners), dtype=bool)
+    assert np.array_equal(mates.penalties(mates.rows, partners) < 0, spared)
+
+
+@pytest.mark.parametrize("repeated", [1, 30])
+def test_many_classes_of_which_few_have_two_rows(repeated):
+    rows, labels = np.vstack([X[:1100], X[:repeated]]), [*range(1100), *range(repeated)]
+    model = small().fit(rows, labels)
+    assert model.encoder_.supervised
+    assert model.distances(X[:50], model.transform(X[:1100])).argmin(axis=1).tolist() == list(range(50))
+
+
+def test_the_labels_count_for_little_in_the_codes_of_unseen_classes():
+    first, hidden, classes = small().fit(X[:1000][y[:1000] < 6], y[:1000][y[:1000] < 6]).encoder_.layers[:3]
+    factors = dv.Encoder(64, [first, hidden, classes], 3).project(X[1000:])
+    seen, unseen = (np.median(np.linalg.norm(factors[rows], axis=1)) for rows in (y[1000:] < 6, y[1000:] >= 6))
+    assert unseen < seen / 2
 
 
 def test_a_sample_of_a_big_input_holds_the_labelled_rows(monkeypatch, itq):

@@ -3,8 +3,21 @@
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
+from scipy.special import log_softmax
 
+from dvcsh_pg.learn.contrast import _SHARPNESS, contrast_gradient
 from dvcsh_pg.learn.ranking import _BINS, precision_gradient
+
+
+def test_contrast_gradient():
+    z, penalties = np.random.default_rng(0).normal(size=(8, 6)), -np.eye(4)[::-1]
+
+    def loss(flat):
+        queries, partners = flat.reshape(2, 4, 6) / np.linalg.norm(flat.reshape(2, 4, 6), axis=2, keepdims=True)
+        scores = queries @ np.tanh(6**0.5 * partners).T / 6**0.5
+        return -log_softmax(_SHARPNESS * scores + penalties, axis=1).trace()
+
+    assert contrast_gradient(z, penalties).ravel() == pytest.approx(approx_fprime(z.ravel(), loss), abs=1e-3)
 
 
 def test_precision_gradient():

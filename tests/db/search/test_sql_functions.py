@@ -100,26 +100,33 @@ def test_sql_encodes_and_weighs_as_numpy_does(site, activation, rank):
 
 
 @pytest.mark.pgvector
-@pytest.mark.parametrize("unit", [False, True])
-@pytest.mark.parametrize("first", ["identity", "signed_sqrt"])
+@pytest.mark.parametrize(("first", "unit"), [("identity", True), ("signed_sqrt", True), ("identity", False)])
 @pytest.mark.parametrize(
-    ("classes", "bias"), [(None, 0), ("sigmoid", 0), ("shifted_exp", 0), ("shifted_exp", -60), ("shifted_exp", 60)]
+    ("shape", "bias"),
+    [
+        *[(shape, 0) for shape in ("linear", "hidden", "sigmoid")],
+        *[(shape, bias) for shape in ("open_exp", "shifted_exp") for bias in (-2, -60, 60)],
+    ],
 )
 @pytest.mark.partly_long
-def test_sql_runs_the_default_learners_shapes_as_numpy_does(site, first, unit, classes, bias):
+def test_sql_runs_the_default_learners_shapes_as_numpy_does(site, first, unit, shape, bias):
+    """Models of format 1 have shifted_exp where later ones have open_exp."""
     normal = np.random.default_rng(0).normal
     layers = [
         Layer((0,), activation=first, unit=unit),
-        Layer((1,), normal(size=(9, 6)), normal(size=9), "relu" if classes else "identity"),
+        Layer((1,), normal(size=(9, 6)), normal(size=9), "identity" if shape == "linear" else "relu"),
     ]
-    if not classes:
-        return check_encoding(site, dv.Encoder(6, layers, projection=2))
+    if shape == "hidden":
+        layers.append(Layer((2, 1), normal(size=(21, 15)), normal(size=21)))
+    if shape in ("linear", "hidden"):
+        return check_encoding(site, dv.Encoder(6, layers, projection=len(layers)))
     layers += [
-        Layer((2,), normal(size=(4, 9)), normal(bias, size=4), classes, unit=classes == "shifted_exp"),
+        Layer((2,), normal(size=(4, 9)), normal(bias, size=4), shape, unit=shape == "shifted_exp"),
         Layer((3, 1), normal(size=(21, 10)), normal(size=21)),
         Layer((3,), normal(size=(21, 4)), normal(size=21)),
     ]
-    check_encoding(site, dv.Encoder(6, layers, projection=4, guide=5, guide_share=0.7))
+    slack = 0 if shape == "shifted_exp" else 4
+    check_encoding(site, dv.Encoder(6, layers, projection=4, guide=5, guide_share=0.7, guide_slack=slack))
 
 
 @pytest.mark.parametrize("weight_scale", [0, 3, 9])
