@@ -676,6 +676,9 @@ LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN "public".l2_normalize(a);
 CREATE OR REPLACE FUNCTION "ix".joined(a "public".vector, b "public".vector) RETURNS "public".vector
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR("public".||) b;
 
+CREATE OR REPLACE FUNCTION "ix".first_values(a "public".vector, count integer) RETURNS "public".vector
+LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN "public".subvector(a, 1, count);
+
 CREATE OR REPLACE FUNCTION "ix".plus(a "public".vector, b "public".vector) RETURNS "public".vector
 LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN a OPERATOR("public".+) b;
 
@@ -708,6 +711,8 @@ BEGIN
     CASE activation
     WHEN 'shifted_exp' THEN
         RETURN ARRAY(SELECT "ix".clipped_exp(unnest(sums) - (SELECT max(x) FROM (SELECT unnest(sums)) AS s (x))));
+    WHEN 'open_exp' THEN
+        RETURN ("ix".unit_length("ix".activated('shifted_exp', sums || 0::float8)::"ix".floats)::real[])[:cardinality(sums)];
     WHEN 'identity' THEN
         RETURN sums;
     WHEN 'relu' THEN
@@ -729,9 +734,16 @@ $$;
 CREATE OR REPLACE FUNCTION "ix".for_each_bit(value float8, n_bits integer) RETURNS "ix".floats LANGUAGE sql IMMUTABLE
 RETURN array_fill(value::real, ARRAY[n_bits])::"ix".floats;
 
+-- Scales `signal` of this `width` to unit length, as if `slack` were one more of its values.
+CREATE OR REPLACE FUNCTION "ix".within_unit_length(signal "ix".floats, width integer, slack real) RETURNS "ix".floats
+LANGUAGE sql IMMUTABLE
+RETURN "ix".first_values("ix".unit_length("ix".joined(signal, ARRAY[slack]::"ix".floats)), width);
+
 CREATE OR REPLACE FUNCTION "ix".guided(projected "ix".floats, guide "ix".floats, g "ix".generations) RETURNS "ix".floats
 LANGUAGE sql IMMUTABLE
-RETURN "ix".plus("ix".unit_length(projected), "ix".times("ix".unit_length(guide), "ix".for_each_bit((g.model -> 'guide_share')::float8, g.n_bits)));
+RETURN "ix".plus("ix".unit_length(projected), "ix".times(
+    "ix".within_unit_length(guide, g.n_bits, coalesce((g.model -> 'guide_slack')::real, 0)),
+    "ix".for_each_bit((g.model -> 'guide_share')::float8, g.n_bits)));
 
 -- The squares of the emphasis at which the weights 1 to 7 begin, or NULL if every bit weighs 1.
 CREATE OR REPLACE FUNCTION "ix".thresholds(scale float8, n_bits integer) RETURNS "ix".floats[] LANGUAGE plpgsql IMMUTABLE AS $$
@@ -793,8 +805,8 @@ DECLARE
         FROM unnest(g.layers) AS l);
 BEGIN
     RETURN concat_ws('; ', shape, g.model ->> 'projection', g.model ->> 'guide') ~
-            '^copy 0 (identity|signed_sqrt)( unit)?, (matrix 1 identity; 2'
-            '|matrix 1 relu, matrix 2 (shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
+            '^copy 0 (identity|signed_sqrt)( unit)?, (matrix 1 identity; 2|matrix 1 relu, matrix 2&1 identity; 3'
+            '|matrix 1 relu, matrix 2 (open_exp|shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
         AND (
             SELECT sum(pg_column_size(u.weights)) <= 8 * 1024 * 1024 AND max(pg_column_size(u.weights)) < 4 * 16000
             FROM "ix".units_a AS u WHERE u.layer > 0);
@@ -872,24 +884,29 @@ BEGIN
             ), scaled (x) AS (
                 SELECT CASE WHEN ("ix".planned_a()).layers[1].unit THEN "ix".unit_length(x) ELSE x END FROM rooted OFFSET 0
             ), hidden (x, h) AS (
-                SELECT x, CASE WHEN cardinality(("ix".planned_a()).layers) > 2 THEN ARRAY(SELECT float8larger("ix".dot(unnest("ix".planned_layer_a(2)), (SELECT "ix".joined(x, '[1]'))), 0))::"ix".floats END FROM scaled
-            ), classified (x, odds) AS (
-                SELECT x, CASE ("ix".planned_a()).layers[3].activation
-                    WHEN 'sigmoid' THEN ARRAY(SELECT "ix".sigmoid("ix".dot(unnest("ix".planned_layer_a(3)), (SELECT "ix".joined(h, '[1]')))))
-                    WHEN 'shifted_exp' THEN ARRAY(SELECT "ix".clipped_exp("ix".dot(unnest("ix".planned_layer_a(3)), (SELECT "ix".joined(h, '[1]'))))) END::"ix".floats
+                SELECT x, CASE WHEN cardinality(("ix".planned_a()).layers) > 2 THEN ARRAY(SELECT float8larger("ix".dot(unnest("ix".planned_layer_a(2)), (SELECT "ix".joined(x, '[1]'))), 0))::"ix".floats END
+                FROM scaled OFFSET 0
+            ), classified (x, h, odds) AS (
+                SELECT x, h, CASE WHEN ("ix".planned_a()).layers[3].activation = 'sigmoid' THEN ARRAY(SELECT "ix".sigmoid("ix".dot(unnest("ix".planned_layer_a(3)), (SELECT "ix".joined(h, '[1]')))))
+                    WHEN cardinality(("ix".planned_a()).layers) > 3 THEN ARRAY(SELECT "ix".clipped_exp("ix".dot(unnest("ix".planned_layer_a(3)), (SELECT "ix".joined(h, '[1]'))))) END::"ix".floats
                 FROM hidden OFFSET 0
-            ), normalised (x, chances) AS (
-                SELECT x, CASE WHEN ("ix".planned_a()).layers[3].unit THEN "ix".unit_length(odds) ELSE odds END FROM classified
+            ), normalised (x, h, chances) AS (
+                SELECT x, h, CASE ("ix".planned_a()).layers[3].activation
+                    WHEN 'open_exp' THEN "ix".within_unit_length(odds, cardinality("ix".planned_layer_a(3)), 1)
+                    WHEN 'shifted_exp' THEN "ix".unit_length(odds) ELSE odds END
+                FROM classified
                 -- Unit length makes up for the missing shift, unless clipping mattered. Then run_layers_a takes over.
-                WHERE ("ix".planned_a()).layers[3].unit IS NOT TRUE
+                WHERE NOT cardinality(("ix".planned_a()).layers) > 3 OR ("ix".planned_a()).layers[3].activation = 'sigmoid'
                     OR ln("ix".dot(odds, odds)) BETWEEN -40.0 AND 79.0
+                OFFSET 0
             ), projected (z, chances) AS (
-                SELECT CASE WHEN cardinality(("ix".planned_a()).layers) > 2 THEN ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_a(4)), (SELECT "ix".joined("ix".joined(chances, x), '[1]'))))
-                    ELSE ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_a(2)), (SELECT "ix".joined(x, '[1]')))) END::"ix".floats, chances
+                SELECT CASE WHEN cardinality(("ix".planned_a()).layers) = 2 THEN ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_a(2)), (SELECT "ix".joined(x, '[1]'))))
+                    WHEN cardinality(("ix".planned_a()).layers) = 3 THEN ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_a(3)), (SELECT "ix".joined(h, "ix".joined(x, '[1]')))))
+                    ELSE ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_a(4)), (SELECT "ix".joined(chances, "ix".joined(x, '[1]'))))) END::"ix".floats, chances
                 FROM normalised OFFSET 0
             )
             SELECT CASE WHEN NOT weigh THEN "ix".signs(z) ELSE "ix".weighed_code(z,
-                CASE WHEN cardinality(("ix".planned_a()).layers) > 2 THEN "ix".guided(z, ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_a(5)), (SELECT "ix".joined(chances, '[1]'))))::"ix".floats, ("ix".planned_a())) ELSE z END,
+                CASE WHEN cardinality(("ix".planned_a()).layers) > 3 THEN "ix".guided(z, ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_a(5)), (SELECT "ix".joined(chances, '[1]'))))::"ix".floats, ("ix".planned_a())) ELSE z END,
                 "ix".thresholds((("ix".planned_a()).model -> 'weight_scale')::float8, ("ix".planned_a()).n_bits)) END
             FROM projected
         ) END,
@@ -944,8 +961,8 @@ DECLARE
         FROM unnest(g.layers) AS l);
 BEGIN
     RETURN concat_ws('; ', shape, g.model ->> 'projection', g.model ->> 'guide') ~
-            '^copy 0 (identity|signed_sqrt)( unit)?, (matrix 1 identity; 2'
-            '|matrix 1 relu, matrix 2 (shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
+            '^copy 0 (identity|signed_sqrt)( unit)?, (matrix 1 identity; 2|matrix 1 relu, matrix 2&1 identity; 3'
+            '|matrix 1 relu, matrix 2 (open_exp|shifted_exp unit|sigmoid), matrix 3&1 identity, matrix 3 identity; 4; 5)$'
         AND (
             SELECT sum(pg_column_size(u.weights)) <= 8 * 1024 * 1024 AND max(pg_column_size(u.weights)) < 4 * 16000
             FROM "ix".units_b AS u WHERE u.layer > 0);
@@ -1023,24 +1040,29 @@ BEGIN
             ), scaled (x) AS (
                 SELECT CASE WHEN ("ix".planned_b()).layers[1].unit THEN "ix".unit_length(x) ELSE x END FROM rooted OFFSET 0
             ), hidden (x, h) AS (
-                SELECT x, CASE WHEN cardinality(("ix".planned_b()).layers) > 2 THEN ARRAY(SELECT float8larger("ix".dot(unnest("ix".planned_layer_b(2)), (SELECT "ix".joined(x, '[1]'))), 0))::"ix".floats END FROM scaled
-            ), classified (x, odds) AS (
-                SELECT x, CASE ("ix".planned_b()).layers[3].activation
-                    WHEN 'sigmoid' THEN ARRAY(SELECT "ix".sigmoid("ix".dot(unnest("ix".planned_layer_b(3)), (SELECT "ix".joined(h, '[1]')))))
-                    WHEN 'shifted_exp' THEN ARRAY(SELECT "ix".clipped_exp("ix".dot(unnest("ix".planned_layer_b(3)), (SELECT "ix".joined(h, '[1]'))))) END::"ix".floats
+                SELECT x, CASE WHEN cardinality(("ix".planned_b()).layers) > 2 THEN ARRAY(SELECT float8larger("ix".dot(unnest("ix".planned_layer_b(2)), (SELECT "ix".joined(x, '[1]'))), 0))::"ix".floats END
+                FROM scaled OFFSET 0
+            ), classified (x, h, odds) AS (
+                SELECT x, h, CASE WHEN ("ix".planned_b()).layers[3].activation = 'sigmoid' THEN ARRAY(SELECT "ix".sigmoid("ix".dot(unnest("ix".planned_layer_b(3)), (SELECT "ix".joined(h, '[1]')))))
+                    WHEN cardinality(("ix".planned_b()).layers) > 3 THEN ARRAY(SELECT "ix".clipped_exp("ix".dot(unnest("ix".planned_layer_b(3)), (SELECT "ix".joined(h, '[1]'))))) END::"ix".floats
                 FROM hidden OFFSET 0
-            ), normalised (x, chances) AS (
-                SELECT x, CASE WHEN ("ix".planned_b()).layers[3].unit THEN "ix".unit_length(odds) ELSE odds END FROM classified
+            ), normalised (x, h, chances) AS (
+                SELECT x, h, CASE ("ix".planned_b()).layers[3].activation
+                    WHEN 'open_exp' THEN "ix".within_unit_length(odds, cardinality("ix".planned_layer_b(3)), 1)
+                    WHEN 'shifted_exp' THEN "ix".unit_length(odds) ELSE odds END
+                FROM classified
                 -- Unit length makes up for the missing shift, unless clipping mattered. Then run_layers_b takes over.
-                WHERE ("ix".planned_b()).layers[3].unit IS NOT TRUE
+                WHERE NOT cardinality(("ix".planned_b()).layers) > 3 OR ("ix".planned_b()).layers[3].activation = 'sigmoid'
                     OR ln("ix".dot(odds, odds)) BETWEEN -40.0 AND 79.0
+                OFFSET 0
             ), projected (z, chances) AS (
-                SELECT CASE WHEN cardinality(("ix".planned_b()).layers) > 2 THEN ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_b(4)), (SELECT "ix".joined("ix".joined(chances, x), '[1]'))))
-                    ELSE ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_b(2)), (SELECT "ix".joined(x, '[1]')))) END::"ix".floats, chances
+                SELECT CASE WHEN cardinality(("ix".planned_b()).layers) = 2 THEN ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_b(2)), (SELECT "ix".joined(x, '[1]'))))
+                    WHEN cardinality(("ix".planned_b()).layers) = 3 THEN ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_b(3)), (SELECT "ix".joined(h, "ix".joined(x, '[1]')))))
+                    ELSE ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_b(4)), (SELECT "ix".joined(chances, "ix".joined(x, '[1]'))))) END::"ix".floats, chances
                 FROM normalised OFFSET 0
             )
             SELECT CASE WHEN NOT weigh THEN "ix".signs(z) ELSE "ix".weighed_code(z,
-                CASE WHEN cardinality(("ix".planned_b()).layers) > 2 THEN "ix".guided(z, ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_b(5)), (SELECT "ix".joined(chances, '[1]'))))::"ix".floats, ("ix".planned_b())) ELSE z END,
+                CASE WHEN cardinality(("ix".planned_b()).layers) > 3 THEN "ix".guided(z, ARRAY(SELECT "ix".dot(unnest("ix".planned_layer_b(5)), (SELECT "ix".joined(chances, '[1]'))))::"ix".floats, ("ix".planned_b())) ELSE z END,
                 "ix".thresholds((("ix".planned_b()).model -> 'weight_scale')::float8, ("ix".planned_b()).n_bits)) END
             FROM projected
         ) END,
@@ -4977,7 +4999,7 @@ JOIN (VALUES
         width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
         files, key_index, expression, is_followed, was_sound, contents, lacks_codes_*, fault, current_generation, require_codes,
         has_unseen_rows, planned_oid,
-        dimensions, signs, unit_length, joined, plus, minus, times, dot,
+        dimensions, signs, unit_length, within_unit_length, first_values, joined, plus, minus, times, dot,
         clipped_exp, sigmoid, signed_sqrt, for_each_bit, guided, thresholds, weighed_code,
         parsed_reals, planned_*, fits_plan_*, planned_layer_*, run_layers_*,
         fetched, activated, encode_*, encoded, hamming, score, widening,
