@@ -69,10 +69,10 @@ def serve(
     table: Table = "images",
     dsn: Dsn = None,
 ) -> None:
-    """Serve a search page to this machine only."""
+    """Serve a search page to this machine only, at an address that holds a secret."""
     from ..images import Collection
     from ..images.page import make_server
 
     with database(dsn) as db, make_server(Collection(db, table), port) as server, suppress(KeyboardInterrupt):
-        print(f"Open http://127.0.0.1:{server.port}/ and stop with Ctrl-C.", flush=True)
+        print(f"Open {server.url} and stop with Ctrl-C.", flush=True)
         server.serve_forever()

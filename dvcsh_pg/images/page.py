@@ -3,6 +3,7 @@
 import io
 import logging
 import os
+import secrets
 from typing import Any
 
 from ..errors import Error, InputError
@@ -13,6 +14,7 @@ from .collection import Collection, Match
 MAX_UPLOAD_BYTES = 64 << 20
 _RESULTS = 30
 _THUMBNAIL_SIDE = 320
+_NO_SECRET = "Open the whole address that “dvcsh images serve” printed. It is new at each start."
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:; frame-ancestors 'none'",
     # Other sites must not embed the thumbnails.
@@ -83,8 +85,17 @@ def _why_missing(collection: Collection) -> str:
 
 
 def make_server(collection: Collection, port: int) -> Any:
-    """A server on loopback, with `port`, `serve_forever` and `shutdown`. Port 0 takes a free one."""
+    """A server on loopback, with the page's `url`, `serve_forever` and `shutdown`. Port 0 takes a free one."""
     # Load now, so that a fault shows at the start and the first search is quick.
     _ = collection.extractor, collection.index
     logging.getLogger("werkzeug").setLevel(logging.WARNING)
-    return require("werkzeug.serving", "sift").make_server("127.0.0.1", port, make_app(collection), threaded=True)
+    # Every account on the machine can reach loopback, so the page lies under a secret path. A cookie would also go to
+    # their servers on its other ports.
+    secret = "/" + secrets.token_urlsafe(16)
+    refusal = require("flask", "sift").Response(_NO_SECRET, 403, mimetype="text/plain")
+    app = require("werkzeug.middleware.dispatcher", "sift").DispatcherMiddleware(
+        refusal, {secret: make_app(collection)}
+    )
+    server = require("werkzeug.serving", "sift").make_server("127.0.0.1", port, app, threaded=True)
+    server.url = f"http://127.0.0.1:{server.port}{secret}/"
+    return server

@@ -34,8 +34,8 @@ def tab(db, folder, monkeypatch):
         assert server.socket.getsockname()[0] == "127.0.0.1"
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
-            with open_tab(viewport={"width": 390, "height": 600}, base_url=f"http://127.0.0.1:{server.port}") as tab:
-                tab.goto("/")
+            with open_tab(viewport={"width": 390, "height": 600}, base_url=server.url) as tab:
+                tab.goto("./")
                 expect(tab.locator("#results a")).to_have_count(24)
                 yield tab
         finally:
@@ -156,7 +156,7 @@ def test_an_error_is_in_plain_words_and_changes_nothing_else(tab, db, folder):
 
 def test_a_link_to_no_photo_still_shows_pictures(tab):
     before = seen(tab)
-    tab.goto("/#path=nowhere.png")
+    tab.goto("./#path=nowhere.png")
     expect_message(tab, "There is no photo 'nowhere.png'")
     assert seen(tab) == before
     tab.reload()

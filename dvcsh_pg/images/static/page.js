@@ -6,7 +6,7 @@ let shown = null;
 let latestSearch = 0;
 
 // The time keeps the browser from reusing the thumbnail of a file that has been replaced since.
-const thumbnail = (path, time) => `/thumbnail?${new URLSearchParams({ path, time })}`;
+const thumbnail = (path, time) => `thumbnail?${new URLSearchParams({ path, time })}`;
 const likeCaption = (name) => `Most like ${name}. A smaller distance is a closer match.`;
 const pathIn = (hash) => new URLSearchParams(hash.slice(1)).get("path");
 
@@ -20,7 +20,7 @@ function settle(message) {
 async function ask(address, options) {
   const answer = await fetch(address, options)
     .then((response) => response.json())
-    .catch(() => ({ error: "The server gave no answer. Is “dvcsh images serve” still running?" }));
+    .catch(() => ({ error: "The server gave no answer. Is “dvcsh images serve” still running at this address?" }));
   if (answer.error) throw new Error(answer.error);
   return answer;
 }
@@ -52,11 +52,11 @@ function draw(view) {
 }
 
 async function sampleView() {
-  return { matches: await ask("/sample"), caption: "Some of the indexed images.", time: Date.now() };
+  return { matches: await ask("sample"), caption: "Some of the indexed images.", time: Date.now() };
 }
 
 async function similarView(path) {
-  const matches = await ask(`/similar?${new URLSearchParams({ path })}`);
+  const matches = await ask(`similar?${new URLSearchParams({ path })}`);
   const time = Date.now();
   return { matches, caption: likeCaption(path), picture: thumbnail(path, time), time };
 }
@@ -67,7 +67,7 @@ async function uploadView(photo) {
   const body = await photo.arrayBuffer().catch(() => {
     throw new Error("This cannot be opened. Choose one photo, not a folder.");
   });
-  const matches = await ask("/search", { method: "POST", body });
+  const matches = await ask("search", { method: "POST", body });
   const picture = await preview(photo).catch(() => null); // browsers cannot draw every format that the server reads
   return { matches, caption: likeCaption(photo.name), picture, time: Date.now() };
 }
