@@ -2,13 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
 from ..errors import InputError
 from ..inputs.batches import FileReader
-from .reading import read
+from .folder_columns import PartReader
 
 
 class _Database(Protocol):
@@ -26,9 +25,10 @@ def load_parts(
     """Load some files, or the Parquet files under a folder, with the options of `read`. Returns the number of rows.
 
     All files are checked before any is loaded. Each then commits on its own. Rows need keys, which is why a task or a
-    whole load can run again and write no row twice.
+    whole load can run again and write no row twice. Folders with names such as shop=7 give columns.
     """
-    return db._load_parts(table, _paths(parts), partial(read, **reading), workers)
+    paths = _paths(parts)
+    return db._load_parts(table, paths, PartReader(paths, reading), workers)
 
 
 def _paths(parts: Any) -> list[Path]:

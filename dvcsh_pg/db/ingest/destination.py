@@ -90,6 +90,11 @@ class Destination:
         plain = {name: self._column_for(name, block.batch) for name in block.plain}
         return Targets(vector, code, plain, self._key(plain))
 
+    def key_columns(self, block: Block) -> dict[str, Column]:
+        """The columns that find a row of the block again, by their names in the block."""
+        plain = {name: self._column_for(name, block.batch) for name in block.plain}
+        return {name: plain[name] for name in self._key(plain)}
+
     def finish(self, targets: Targets) -> Operation[None]:
         for column in map(targets.plain.__getitem__, targets.key):
             if column.has_default and column.category == "N":
