@@ -26,7 +26,8 @@ WHERE {{ if_may_read_scope }}(SELECT NOT row_security_active(ix.source_table()) 
 CREATE OR REPLACE VIEW ix.guarded_copies_x WITH (security_barrier) AS
 SELECT
 {{ columns }}FROM ix.codes_x AS c
-WHERE {{ if_may_read_scope }}{{ is_visible }};
+WHERE {{ if_may_read_scope }}(SELECT NOT row_security_active(ix.source_table()) OR ix.may_show_cells_x())
+  AND {{ is_visible }};
 {% if index.long_copies %}
 
 -- The number of the first copy that a row of the caller's lacks because its value is too long, or NULL. The ones before

@@ -11,6 +11,14 @@ BEGIN
 END
 $$;
 
+-- Whether the policies keep the codes of `g` from the caller. See may_show_cells in policies.sql. It is inlined.
+CREATE OR REPLACE FUNCTION ix.hides_cells(g ix.generations) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+{% if index.shard or index.coordinates %}
+RETURN false;
+{% else %}
+RETURN g.blended IS NOT TRUE AND g.cells > 0 AND row_security_active(ix.source_table()) AND row_security_active({{ "codes_a" | own }});
+{% endif %}
+
 -- The generation to search. Number 0, with no slot, stands for none: the table itself has to be scanned.
 CREATE OR REPLACE FUNCTION ix.current_generation() RETURNS ix.generations LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -25,11 +33,16 @@ BEGIN
     IF FOUND THEN
         current := intact.current;
         current.settled := intact.settled;
-        RETURN current;
+        -- In one condition, every search would pay for setting up the second.
+        IF current.blended THEN
+            RETURN current;
+        ELSIF NOT ix.hides_cells(current) THEN
+            RETURN current;
+        END IF;
     END IF;
     SELECT g.* INTO current FROM ix.generations AS g WHERE g.state = 'current';
     current.rows_can_vanish := true;
-    IF NOT FOUND OR ix.fault(current) IS NOT NULL THEN
+    IF NOT FOUND OR ix.hides_cells(current) OR ix.fault(current) IS NOT NULL THEN
         {% if index.coordinates %}
         PERFORM ix.require_shards();
         {% endif %}

@@ -18,7 +18,8 @@ from ..store.coder import load_coder
 from ..store.locks import building_alone, with_brief_locks
 from ..store.rows import hides_rows, require_every_row
 from ..store.sites import existing_site
-from . import calibrating
+from . import calibrating, rebuilding
+from .assembly import BuildOptions
 
 
 def upgrade_all(subscribers_ready: bool) -> Operation[list[str]]:
@@ -55,6 +56,18 @@ def _with_shards(schema: Schema, subscribers_ready: bool) -> Operation[None]:
     for work in (calibrating.catch_up(name), _record_labels(name, shards or [Node()])):
         with suppress(Error):
             yield from work if (yield ConnectionState).may_commit else atomic(work)
+    if (yield ConnectionState).may_commit:
+        with suppress(Error):
+            yield from _hide_centres(name, shards or [Node()])
+
+
+def _hide_centres(name: str, nodes: Sequence[Node]) -> Operation[None]:
+    """Format 1's centres can be the codes of hidden rows. If this fails, `maintain` does it."""
+    index = yield from stored.read(name, to_maintain=True)
+    if index.current and index.current.centres_can_be_codes:
+        sites = yield from on_each((node, existing_site(node, name)) for node in nodes)
+        if any(site.source.described.secured for site in sites):
+            yield from rebuilding.rebuild(name, BuildOptions(Node()), keep_model=True)
 
 
 def _record_labels(name: str, nodes: Sequence[Node]) -> Operation[None]:

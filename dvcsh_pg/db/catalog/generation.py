@@ -43,6 +43,10 @@ class Generation:
         return self.encodes_in_sql and bool(self.settings.get("vector_probes"))
 
     @property
+    def centres_can_be_codes(self) -> bool:
+        return bool(self.settings["cells"]) and not self.settings.get("blended")
+
+    @property
     def keeps_training_rows(self) -> bool:
         return bool(self.model and self.model["keeps_training_rows"])
 

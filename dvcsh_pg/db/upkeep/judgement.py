@@ -234,7 +234,7 @@ def _lost_parts(generation: Generation, seen: Glance) -> list[Reason]:
         return [Reason(TRAIN if generation.recipe else REGROUP, LOST_MODEL, shard)]
     if seen.found.lags_behind_pgvector:
         return [Reason(REGROUP, "pgvector has been installed or dropped since the last build", shard)]
-    if seen.site.source.described.secured and generation.settings["cells"] and not generation.settings.get("blended"):
+    if seen.site.source.described.secured and generation.centres_can_be_codes:
         return [Reason(REGROUP, "the cells were not made for row-level security, and tell of hidden rows", shard)]
     return []
 

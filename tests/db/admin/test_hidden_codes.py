@@ -44,6 +44,8 @@ def test_a_restricted_role_searches_ready_codes_without_their_centres(db, search
     assert hamming(rows[0], bit_rows(theirs.execute("SELECT centre FROM ix.nodes_a"))).min() == 0
     db.execute(SECURE)
     assert theirs.execute("SELECT FROM ix.nodes_a UNION ALL SELECT FROM ix.centres_a").fetchall() == []
+    # The cells and rings of its own rows would tell it the centres too.
+    assert theirs.execute("SELECT cell FROM ix.codes_a UNION SELECT cell FROM ix.guarded_copies_a").fetchall() == []
     assert len({str(theirs.execute(ROUTES, [text]).fetchall()) for text in texts}) == 1
 
     def check_searches():

@@ -130,8 +130,10 @@ def test_each_kind_answers_as_before_and_is_like_a_fresh_one(db, thaw, make_role
     assert db.execute(f"SELECT count(*) FROM {ident(kind.name)}.intact") == [(1,)]
     after = answers(db, kind)
     if name == "granted":
-        assert after["needs_rebuild"] and "row-level security" in after["advice"][0]
-        after |= {"advice": [], "needs_rebuild": False}
+        # Its cells are made anew, so that they tell nothing of hidden rows.
+        assert after["generation"] > before["generation"]
+        renewed = ("generation", "cells", "largest_cell", "probes", "candidates", "quality")
+        after |= {field: before[field] for field in renewed}
     assert after == before
 
     index = db.index(kind.name)
