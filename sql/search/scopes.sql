@@ -38,7 +38,8 @@ DECLARE
     {% else %}
     matching record := ix.filtered_rows(NULL);
     rows text := format('(SELECT %s, t.%I %s) AS t (id, scope)', matching.key, ix.scope_name(), matching.clauses)
-        || CASE WHEN ids IS NULL THEN '' ELSE ' JOIN (SELECT unnest($1)) AS wanted (id) ON ix.same_row(t.id, wanted.id)' END;
+        || CASE WHEN ids IS NULL THEN '' WHEN cardinality(ids) = 1 THEN ' WHERE ix.same_row(t.id, $1[1])'
+            ELSE ' JOIN (SELECT unnest($1)) AS wanted (id) ON ix.same_row(t.id, wanted.id)' END;
     {% endif %}
 BEGIN
     RETURN QUERY EXECUTE 'SELECT t.id, dense_rank() OVER (ORDER BY t.scope), pg_typeof(t.scope), to_jsonb(t.scope) FROM ' || rows USING ids;

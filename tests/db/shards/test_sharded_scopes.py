@@ -6,6 +6,7 @@ from spread import LOTS, QUERIES, deal_vectors, sharded_index
 import dvcsh_pg as dv
 
 
+@pytest.mark.long
 def test_scopes_through_a_coordinator(head, shards, brief_calibration):
     deal_vectors(shards[:2], parts=2)
     index = sharded_index(head, shards[:2], scope="lot")
