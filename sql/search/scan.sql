@@ -43,10 +43,12 @@ BEGIN
     {% if index.learned %}
     IF NOT request.rerank AND shown IS NOT NULL THEN
         -- Rows are in the order of their true distances, and the page before ended at its last row's. If that row is
-        -- gone, all rows with its whole distance are passed over, since any of them may have been shown.
+        -- gone, all rows with its whole distance come again, since any of them may not have been shown.
         after.distance := (ix.scan(
             ROW(NULL, NULL, NULL, NULL, NULL, NULL, ARRAY[after.id], NULL, true, NULL, request.vector), 1, NULL, g))[1].distance;
-        IF ix.whole_distance(after.distance, square, g.n_bits) IS DISTINCT FROM shown THEN
+        IF ix.whole_distance(after.distance, square, g.n_bits) <> shown AND g.state IS NOT NULL THEN
+            PERFORM ix.refuse_cursor('its distance is not of this search, as happens when the index falls out of step');
+        ELSIF ix.whole_distance(after.distance, square, g.n_bits) IS DISTINCT FROM shown THEN
             after.distance := NULL;
         END IF;
     END IF;
@@ -73,7 +75,7 @@ BEGIN
             ) AS h
             WHERE (($1).radius IS NULL OR h.distance <= ($1).radius) AND CASE
                 WHEN $5 IS NULL THEN true
-                WHEN ($3).distance IS NULL THEN h.shown > $5
+                WHEN ($3).distance IS NULL THEN h.shown >= $5
                 ELSE (h.distance, {{ by_key("h.id") }}) > (($3).distance, {{ by_key("($3).id") }}) END
             ORDER BY h.distance, {{ by_key("h.id") }} LIMIT $2) AS best)
         $scan$, matching.key, (ix.columns_of('value_of'))[1], matching.clauses{{ ", distance, narrow" if index.learned }})

@@ -108,7 +108,8 @@ def test_a_page_carries_on_when_the_row_before_it_is_deleted(db, labels):
         last = everything[end]
         db.execute("DELETE FROM ix_t WHERE id = $1", last.id)
         # A whole distance does not tell which of the rows that share it were shown.
-        rest = [hit for hit in everything[end + 1 :] if hit.distance > last.distance]
+        gone = everything[3 : end + 1 : 4]
+        rest = [hit for hit in everything if hit.distance >= last.distance and hit not in gone]
         assert index.search(Q[0], 3, after=last) == rest[:3]
 
 

@@ -78,7 +78,7 @@ CHANGES = {
 @pytest.mark.parametrize("options", [{"rerank": True}, {"candidates": 30}, {"probes": 1}], ids=str)
 @pytest.mark.partly_long
 def test_a_page_carries_on_when_the_cursors_row_changes(site, options, change):
-    learned, skipping = site.labelled, 0
+    learned = site.labelled
     with psycopg.connect(site.db.dsn) as connection, dv.connect(connection) as db:
         index = db.index(learned.name)
         for query, count in itertools.product(learned.Q[:4], (20, 40, 60)):
@@ -86,12 +86,9 @@ def test_a_page_carries_on_when_the_cursors_row_changes(site, options, change):
             shown = all_pages(search, count - 1)
             expected = search(after=shown[-1])
             db.execute(CHANGES[change].format(learned.table), shown[-1].id)
-            page = search(after=shown[-1])
+            # Rows may come again, but none is passed over.
+            later = search(after=shown[-1])
+            while len(later) <= count + 20 and not set(keys(expected)) <= set(keys(later)):
+                later += search(after=later[-1])
             connection.rollback()
-            assert len(page) == 20
-            assert not set(keys(page)) & set(keys(shown))
-            # The row that moves up into an earlier stage may put the page's end off to the next page.
-            skipping += not set(keys(expected[:-2])) <= set(keys(page))
-    # With few candidates or probes, the first pages miss so many rows that a later place often fits the cursor too.
-    # The counts vary with the model, which each processor rounds in its own way.
-    assert skipping <= (2 if "rerank" in options else 7)
+            assert set(keys(expected)) <= set(keys(later))
