@@ -579,6 +579,10 @@ BEGIN
 END
 $$;
 
+-- Whether the policies keep the codes of `g` from the caller. See may_show_cells in policies.sql. It is inlined.
+CREATE OR REPLACE FUNCTION "ix".hides_cells(g "ix".generations) RETURNS boolean LANGUAGE sql STABLE PARALLEL SAFE
+RETURN g.blended IS NOT TRUE AND g.cells > 0 AND row_security_active("ix".source_table()) AND row_security_active('"ix".codes_a'::regclass);
+
 -- The generation to search. Number 0, with no slot, stands for none: the table itself has to be scanned.
 CREATE OR REPLACE FUNCTION "ix".current_generation() RETURNS "ix".generations LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
 DECLARE
@@ -593,11 +597,16 @@ BEGIN
     IF FOUND THEN
         current := intact.current;
         current.settled := intact.settled;
-        RETURN current;
+        -- In one condition, every search would pay for setting up the second.
+        IF current.blended THEN
+            RETURN current;
+        ELSIF NOT "ix".hides_cells(current) THEN
+            RETURN current;
+        END IF;
     END IF;
     SELECT g.* INTO current FROM "ix".generations AS g WHERE g.state = 'current';
     current.rows_can_vanish := true;
-    IF NOT FOUND OR "ix".fault(current) IS NOT NULL THEN
+    IF NOT FOUND OR "ix".hides_cells(current) OR "ix".fault(current) IS NOT NULL THEN
         current.generation := 0;
         current.slot := NULL;
         current.n_bits := coalesce(current.n_bits, 256);
@@ -628,10 +637,21 @@ CREATE POLICY readable_rows ON "ix".pending_a FOR SELECT USING (
     (SELECT NOT row_security_active("ix".source_table()))
     OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, pending_a.id) OFFSET 0));
 
+-- A centre that is not blended can be a hidden row's code, and the cells and rings of a role's own rows would give it
+-- away. So a role under row-level security gets no row of such a slot, and scans the table until it is regrouped. A
+-- coordinator would take that for a shard without rows.
+CREATE OR REPLACE FUNCTION "ix".may_show_cells_a() RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN NOT row_security_active('"ix".codes_a'::regclass)
+        OR EXISTS (SELECT FROM "ix".generations AS g WHERE g.slot = 'a' AND (g.blended OR g.cells = 0));
+END
+$$;
+
 -- The code of a queued key may be that of an earlier row, which was someone else's.
 CREATE POLICY readable_rows ON "ix".codes_a FOR SELECT USING (
     (SELECT NOT row_security_active("ix".source_table()))
-    OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, codes_a.id) OFFSET 0)
+    OR (SELECT "ix".may_show_cells_a())
+    AND EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, codes_a.id) OFFSET 0)
     AND NOT EXISTS (SELECT FROM "ix".pending_a AS p WHERE "ix".same_key(p.id, codes_a.id) OFFSET 0));
 
 -- A model can keep training rows. Only a searcher may call this function, which so keeps pg_read_all_data out.
@@ -648,10 +668,21 @@ CREATE POLICY readable_rows ON "ix".pending_b FOR SELECT USING (
     (SELECT NOT row_security_active("ix".source_table()))
     OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, pending_b.id) OFFSET 0));
 
+-- A centre that is not blended can be a hidden row's code, and the cells and rings of a role's own rows would give it
+-- away. So a role under row-level security gets no row of such a slot, and scans the table until it is regrouped. A
+-- coordinator would take that for a shard without rows.
+CREATE OR REPLACE FUNCTION "ix".may_show_cells_b() RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+BEGIN
+    RETURN NOT row_security_active('"ix".codes_b'::regclass)
+        OR EXISTS (SELECT FROM "ix".generations AS g WHERE g.slot = 'b' AND (g.blended OR g.cells = 0));
+END
+$$;
+
 -- The code of a queued key may be that of an earlier row, which was someone else's.
 CREATE POLICY readable_rows ON "ix".codes_b FOR SELECT USING (
     (SELECT NOT row_security_active("ix".source_table()))
-    OR EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, codes_b.id) OFFSET 0)
+    OR (SELECT "ix".may_show_cells_b())
+    AND EXISTS (SELECT FROM "ix".source() AS t WHERE "ix".same_row(t.id, codes_b.id) OFFSET 0)
     AND NOT EXISTS (SELECT FROM "ix".pending_b AS p WHERE "ix".same_key(p.id, codes_b.id) OFFSET 0));
 
 -- A model can keep training rows. Only a searcher may call this function, which so keeps pg_read_all_data out.
@@ -3103,10 +3134,12 @@ BEGIN
     END IF;
     IF NOT request.rerank AND shown IS NOT NULL THEN
         -- Rows are in the order of their true distances, and the page before ended at its last row's. If that row is
-        -- gone, all rows with its whole distance are passed over, since any of them may have been shown.
+        -- gone, all rows with its whole distance come again, since any of them may not have been shown.
         after.distance := ("ix".scan(
             ROW(NULL, NULL, NULL, NULL, NULL, NULL, ARRAY[after.id], NULL, true, NULL, request.vector), 1, NULL, g))[1].distance;
-        IF "ix".whole_distance(after.distance, square, g.n_bits) IS DISTINCT FROM shown THEN
+        IF "ix".whole_distance(after.distance, square, g.n_bits) <> shown AND g.state IS NOT NULL THEN
+            PERFORM "ix".refuse_cursor('its distance is not of this search, as happens when the index falls out of step');
+        ELSIF "ix".whole_distance(after.distance, square, g.n_bits) IS DISTINCT FROM shown THEN
             after.distance := NULL;
         END IF;
     END IF;
@@ -3128,7 +3161,7 @@ BEGIN
             ) AS h
             WHERE (($1).radius IS NULL OR h.distance <= ($1).radius) AND CASE
                 WHEN $5 IS NULL THEN true
-                WHEN ($3).distance IS NULL THEN h.shown > $5
+                WHEN ($3).distance IS NULL THEN h.shown >= $5
                 ELSE (h.distance, h.id) > (($3).distance, ($3).id) END
             ORDER BY h.distance, h.id LIMIT $2) AS best)
         $scan$, matching.key, ("ix".columns_of('value_of'))[1], matching.clauses, distance, narrow)
@@ -3193,8 +3226,58 @@ $$;
 -- since one row more would cost the next depth's effort. Every row is in exactly one stage, and the next page starts
 -- after the cursor's row.
 --
--- If that row is gone, or its distance has changed, its old distance gives it a place in every stage. But pages end
--- at multiples of k. So it was in a stage where few rows are missing to end a page at that place.
+-- A change to the table moves rows between stages, and a cursor does not say which rows were shown. Where that is in
+-- doubt, a page repeats rows rather than skip them: it goes on from the earliest stage in which the cursor can have
+-- been, and begins with the nearer rows that may have been passed over.
+
+-- Those of `hits` that come before the cursor.
+CREATE OR REPLACE FUNCTION "ix".before_cursor(hits "ix".hit[], after "ix".hit) RETURNS "ix".hit[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(
+        SELECT h FROM unnest(hits) AS h
+        WHERE (h.distance, h.id) < (after.distance, after.id) AND NOT "ix".same_key(h.id, after.id));
+END
+$$;
+
+CREATE OR REPLACE FUNCTION "ix".refuse_cursor(reason text) RETURNS void LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RAISE object_not_in_prerequisite_state USING MESSAGE = 'the pages cannot go on after this hit: ' || reason,
+        HINT = 'Start again from the first page, and keep the query, k and the other options the same.';
+END
+$$;
+
+-- Whether any of these rows has been written since `g` was built, or NULL if the caller cannot find out.
+CREATE OR REPLACE FUNCTION "ix".any_is_new(hits "ix".hit[], g "ix".generations) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    matching record;
+    is_new boolean;
+BEGIN
+    IF has_table_privilege("ix".source_table(), 'SELECT') THEN
+        matching := "ix".filtered_rows(NULL);
+        EXECUTE format('SELECT EXISTS (SELECT FROM unnest($1) AS h, LATERAL (SELECT %s AND "ix".same_row(%s, h.id) AND age(t.xmin) <= $2 OFFSET 0) AS t)',
+            matching.clauses, matching.key)
+        INTO is_new USING hits, (SELECT greatest(age(own.xmin), 0) FROM "ix".generations AS own WHERE own.generation = g.generation);
+    END IF;
+    RETURN is_new;
+END
+$$;
+
+-- Each row that goes lets one more candidate in, at the end. These are the candidates that can have come in since the
+-- cursor was among the best `depth`, and that are `nearer` than it. NULL if it cannot have been among them.
+CREATE OR REPLACE FUNCTION "ix".late_candidates(candidates "ix".hit[], nearer "ix".hit[], depth bigint) RETURNS "pg_catalog"."int8"[]
+LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    late "pg_catalog"."int8"[];
+BEGIN
+    late := ARRAY(
+        SELECT c.id FROM (
+            SELECT c.id, row_number() OVER (ORDER BY c.place) + cardinality(candidates) - c.place
+            FROM unnest(candidates) WITH ORDINALITY AS c (id, distance, place) WHERE c.id IN (SELECT h.id FROM unnest(nearer) AS h)
+        ) AS c (id, former_rank)
+        WHERE c.former_rank <= depth);
+    RETURN CASE WHEN cardinality(nearer) < depth OR late <> '{}' THEN late END;
+END
+$$;
 
 CREATE OR REPLACE FUNCTION "ix".page(request "ix".request, k integer, after "ix".hit, g "ix".generations)
 RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
@@ -3203,66 +3286,72 @@ DECLARE
     tuned bigint[] := '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}';
     depth bigint := k;
     candidates "ix".hit[];
-    found_hits "ix".hit[];
+    ranked "ix".hit[];
     stage "ix".hit[];
     -- The stages so far, end to end, and how many of those rows earlier pages have shown.
     staged "ix".hit[] := '{}';
     shown integer;
     has_cursor boolean := false;
-    -- The rest serves a cursor whose row is not found.
+    -- The rest serves a table that has changed.
+    is_in_order boolean := request.weights IS NULL OR request.exact AND NOT request.rerank;
+    spare_stages integer := CASE WHEN is_in_order THEN 0 ELSE 2 END;
     of_cursor "ix".request := request;
     nearer "ix".hit[];
-    place integer;
-    missing integer;
-    missing_before integer;
-    last_candidate "ix".hit[];
-    newcomer "ix".hit[] := '{}';
-    spare_stages integer := CASE WHEN request.weights IS NULL OR request.exact AND NOT request.rerank THEN 0 ELSE 2 END;
+    doubtful "ix".hit[] := '{}';
+    late "pg_catalog"."int8"[];
+    ranked_before "ix".hit[];
+    -- How many new rows are allowed for.
+    slack integer := greatest(k / 2, 2);
 BEGIN
     LOOP
         candidates := "ix".first_hits(request, depth, g);
-        found_hits := candidates;
+        ranked := candidates;
         IF request.rerank THEN
-            found_hits := "ix".reranked(candidates, request.vector, depth + 1, g);
+            ranked := "ix".reranked(candidates, request.vector, depth + slack, g);
         END IF;
         -- If the cursor's row has moved, it has been shown already, and must not push another row to a later stage.
-        found_hits := ARRAY(
-            SELECT h FROM unnest(found_hits) AS h
+        stage := ARRAY(
+            SELECT h FROM unnest(ranked) AS h
             WHERE NOT "ix".same_key(h.id, after.id) OR h.distance = after.distance LIMIT depth);
         stage := ARRAY(
-            SELECT h FROM unnest(found_hits) AS h
+            SELECT h FROM unnest(stage) AS h
             WHERE (h.id IN (SELECT e.id FROM unnest(staged) AS e)) IS FALSE LIMIT depth - cardinality(staged));
 
+        nearer := NULL;
         IF NOT has_cursor AND after = ANY (stage) THEN
             has_cursor := true;
-            shown := cardinality(staged) + array_position(stage, after);
-            newcomer := '{}';
-        ELSIF NOT has_cursor THEN
-            nearer := ARRAY(
-                SELECT h FROM unnest(stage) AS h
-                WHERE (h.distance, h.id) < (after.distance, after.id));
-            place := cardinality(staged) + cardinality(nearer);
-            missing := k - place % k;
-            -- The last candidate may have got in only when the cursor's row left. Then no page has shown it.
-            last_candidate := ARRAY(
-                SELECT h FROM unnest(nearer) AS h, unnest(candidates[cardinality(candidates) :]) AS last
-                WHERE request.rerank AND k > 1 AND missing = k AND "ix".same_key(h.id, last.id));
-            IF cardinality(last_candidate) = 1 THEN
-                missing := 1;
-            END IF;
-            -- The first stage that reaches past the cursor serves, unless a later one fits too: only that is sure to
-            -- repeat nothing. A stage fits if it lacks one row, or one for each page so far. If the stage in hand is
-            -- in doubt, it is enough to lack no more than that one does, or a whole page.
-            IF (cardinality(last_candidate) = 1 OR cardinality(nearer) < cardinality(stage)) AND (
-                shown IS NULL OR cardinality(nearer) >= greatest(1, k / 2) AND (
-                    missing IN (1, place / k + 1)
-                    OR missing_before > 1 AND (missing <= greatest(missing_before, place / k + 1) OR missing = k)))
-            THEN
-                shown := place;
-                missing_before := missing + cardinality(last_candidate);
-                newcomer := last_candidate;
+            nearer := stage[: array_position(stage, after) - 1];
+            shown := cardinality(staged) + cardinality(nearer) + 1;
+            doubtful := '{}';
+        ELSIF shown IS NULL THEN
+            nearer := "ix".before_cursor(stage, after);
+            late := CASE WHEN request.rerank AND cardinality(candidates) >= depth
+                THEN "ix".late_candidates(candidates, "ix".before_cursor(ranked, after), depth) END;
+            IF cardinality(nearer) < cardinality(stage) OR late IS NOT NULL THEN
+                shown := cardinality(staged) + cardinality(nearer);
+                doubtful := ARRAY(SELECT h FROM unnest(nearer) AS h WHERE "ix".among(h.id, late));
             END IF;
         END IF;
+        -- Pages end at multiples of k. A cursor that does not may have ended the stage before, until new rows pushed it
+        -- out. Then no page has shown the nearer rows that only this stage finds.
+        IF nearer <> '{}' AND staged <> '{}' AND NOT is_in_order AND (shown % k <> 0 OR shown IS NOT NULL AND NOT has_cursor)
+            AND (cardinality(candidates) >= depth OR shown < cardinality(staged) + cardinality(stage))
+        THEN
+            -- If so, it is only a few rows past the end of that stage.
+            IF (CASE WHEN request.rerank
+                THEN cardinality("ix".before_cursor(ranked_before, after)) + 1 BETWEEN cardinality(staged) AND cardinality(ranked_before)
+                ELSE cardinality(nearer) - cardinality("ix".before_cursor(stage, staged[cardinality(staged)])) BETWEEN 0 AND slack - 1 END)
+                AND "ix".any_is_new(staged, g) IS NOT FALSE
+            THEN
+                doubtful := ARRAY(SELECT h FROM unnest(nearer) AS h WHERE h = ANY (doubtful) OR h <> ALL (ranked_before));
+            END IF;
+            -- A page of only those could lead back to this cursor for ever.
+            IF has_cursor AND cardinality(doubtful) >= k THEN
+                PERFORM "ix".refuse_cursor('new rows have come before it, and nearer rows may not have been shown') WHERE "ix".any_is_new(staged, g);
+                doubtful := '{}';
+            END IF;
+        END IF;
+        ranked_before := ranked;
         staged := staged || stage;
         EXIT WHEN cardinality(candidates) < depth;
         IF cardinality(staged) - shown >= k THEN
@@ -3270,17 +3359,27 @@ BEGIN
             -- A row that is still there, at its old distance, is in a later stage, however near it is.
             IF spare_stages = 0 THEN
                 of_cursor.ids := ARRAY[after.id];
-                found_hits := CASE WHEN "ix".among(after.id, request.ids) IS NOT false THEN "ix".first_hits(of_cursor, 1, g) END;
+                ranked := CASE WHEN "ix".among(after.id, request.ids) IS NOT false THEN "ix".first_hits(of_cursor, 1, g) END;
                 IF request.rerank THEN
-                    found_hits := "ix".reranked(found_hits, request.vector, 1, g);
+                    ranked := "ix".reranked(ranked, request.vector, 1, g);
                 END IF;
-                EXIT WHEN (after = ANY (found_hits)) IS NOT true;
+                EXIT WHEN (after = ANY (ranked)) IS NOT true;
             END IF;
             spare_stages := spare_stages - 1;
         END IF;
         depth := least(4 * depth, tuned[width_bucket(3 * depth - 1, tuned) + 1] / k * k);
     END LOOP;
-    RETURN coalesce((newcomer || staged[shown + 1 :])[: k], '{}');
+    -- Each model gives distances on a scale of its own. If the cursor's row has another distance now, and has not been
+    -- written since the model came, the cursor's distance marks no place.
+    IF NOT has_cursor AND NOT request.rerank THEN
+        of_cursor.ids := ARRAY[after.id];
+        of_cursor.radius := NULL;
+        ranked := "ix".first_hits(of_cursor, 1, g);
+        IF (ranked[1]).distance <> after.distance AND "ix".any_is_new(ranked, g) IS NOT TRUE THEN
+            PERFORM "ix".refuse_cursor('its distance is not of this search, as happens after a rebuild');
+        END IF;
+    END IF;
+    RETURN (doubtful || staged[shown + 1 :])[: k];
 END
 $$;
 
@@ -4998,8 +5097,8 @@ JOIN (VALUES
         definition, source_table, key_of, value_of, source, same_row, same_key, among, key_fits, columns_of,
         width_of, is_usable, bits_of, usual_width, as_reals, reals_of, numbers_in, checked_code, number_code, text_code,
         files, key_index, expression, is_followed, was_sound, contents, lacks_codes_*, fault, current_generation, require_codes,
-        has_unseen_rows, planned_oid,
         dimensions, signs, unit_length, within_unit_length, first_values, joined, plus, minus, times, dot,
+        has_unseen_rows, planned_oid, may_show_cells_*, hides_cells,
         clipped_exp, sigmoid, signed_sqrt, for_each_bit, guided, thresholds, weighed_code,
         parsed_reals, planned_*, fits_plan_*, planned_layer_*, run_layers_*,
         fetched, activated, encode_*, encoded, hamming, score, widening,
@@ -5009,6 +5108,7 @@ JOIN (VALUES
         length_of, stretch, negative_half_dot, turned_width, frame_*, planned_frame_*, may_estimate, estimates, needs_more, estimate_near_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
         reranked, whole_distance, scan, candidate_count, first_hits, page,
+        before_cursor, refuse_cursor, any_is_new, late_candidates,
         answer, exact_answer, search_uncoded,
         listed_ids, is_plain_request, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
         given_type, is_usual, filtered_rows, is_indexed, filter_statements,
