@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-WORKERS ?= 2
+# Each worker starts a server of its own. On a shared one, tests would see each other's locks and transactions.
+WORKERS ?= $(if $(DVCSH_TEST_DSN),0,2)
 
 # The tests of a file share their fixtures, so each file stays with one worker. The workers fill the cores, and threads
 # of BLAS would only contend for them.

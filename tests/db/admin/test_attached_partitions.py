@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from administration import advice
 from live_table import VECTOR, check, model, vector
 
 import dvcsh_pg as dv
@@ -55,7 +56,7 @@ def test_attaching(db, make_role, monkeypatch):
             granted.search(QUERY)
             db.execute(change)
             assert_true_order(theirs, granted)
-            assert index.sync() >= 30 and index.status().advice == []
+            assert index.sync() >= 30 and advice(index) == []
             assert granted.knn("0" * 24)
     check(db, index)
 

@@ -42,6 +42,8 @@ def test_neighbors_and_duplicates(db, scope):
 
 @pytest.mark.pgvector
 def test_predict_and_novelty_need_one_scope(db, make_role):
+    if oracle.pgvector_version(db) < (0, 7):
+        pytest.skip("This pgvector cannot encode.")
     items = Items(db, 90, "CREATE TABLE items (id int PRIMARY KEY, v real[], tenant text, label int)")
     db.execute("UPDATE items SET label = id % 3")
     index, query = items.index(labels="label", scope="tenant"), vector(1)
