@@ -77,6 +77,7 @@ def senses(options: Any) -> Table:
         "Exact cosine": None,
         "No supervision": fitted(X[taught]),
         f"{len(starts):,} pairs": fitted(X[taught], must_link=np.c_[starts, starts + 1]),
+        "The words as labels": fitted(X[taught], y=words[taught]),
     }
     yield [f"WordNet senses, {len(rows):,} rows", "Hit@10"]
     for title, model in models.items():

@@ -25,24 +25,29 @@ _STRAY = 0.05
 # A row that is less sure of its cluster than this gets none, unless over this share of the rows would.
 _SURE, _MOST_UNSURE = 0.8, 0.2
 # Two clusters are one if they have this share of the pairs between them that two random halves of a class would have.
-_MERGING_SHARE = 0.1
+_MERGING_SHARE = 0.05
+# A cluster is a crumb if it has fewer rows than this, and less than this share of those in a usual row's cluster.
+_CRUMB_ROWS, _CRUMB_SHARE = 25, 0.15
 
 
 def refined(Z: Floats, links: Links, clusters: Rows, rng: np.random.Generator) -> tuple[Rows, Mask]:
     """Better `clusters` for the rows `Z`, and which rows are sure of theirs. Clusters are merged, but never split."""
     links = links.must.at_most(_MOST_PAIRS, rng) + links.cannot.at_most(_MOST_PAIRS // 2, rng)
-    clusters, chances = _propagated(Z, links, _merged(links, _propagated(Z, links, clusters)[0]))
+    clusters = _merged(links, _propagated(Z, links, clusters, np.ones(len(Z), bool))[0])
+    # A few rows that are paired only among themselves would keep a cluster of their own for ever.
+    sizes = np.bincount(clusters)[clusters]
+    clusters, chances = _propagated(Z, links, clusters, sizes >= min(_CRUMB_ROWS, _CRUMB_SHARE * np.median(sizes)))
     return clusters, chances >= min(_SURE, np.quantile(chances, _MOST_UNSURE))
 
 
-def _propagated(Z: Floats, links: Links, clusters: Rows) -> tuple[Rows, Floats]:
-    """Each row's likeliest cluster, and its chance."""
+def _propagated(Z: Floats, links: Links, clusters: Rows, is_placed: Mask) -> tuple[Rows, Floats]:
+    """Each row's likeliest cluster, and its chance. Only the rows that `is_placed` marks start in their `clusters`."""
     count = int(clusters.max()) + 1
     # Each pair carries a message in both directions, and rolling by half gives the opposite one.
     senders, receivers = np.concatenate([links.pairs, links.pairs[:, ::-1]]).T
     weights = np.tile(links.weights, 2)[:, None]
     trust = _RELIABILITY * np.minimum(np.abs(weights), 1)
-    candidates, beliefs = clusters[:, None], np.ones((len(Z), 1), np.float32)
+    candidates, beliefs = clusters[:, None], is_placed[:, None].astype(np.float32)
     messages = beliefs[senders] / 2
     for _ in range(_ROUNDS):
         starts = np.arange(len(Z) + 1) * beliefs.shape[1]
