@@ -36,8 +36,10 @@ def refined(Z: Floats, links: Links, clusters: Rows, rng: np.random.Generator) -
     clusters = _merged(links, _propagated(Z, links, clusters, np.ones(len(Z), bool))[0])
     # A few rows that are paired only among themselves would keep a cluster of their own for ever.
     sizes = np.bincount(clusters)[clusters]
-    clusters, chances = _propagated(Z, links, clusters, sizes >= min(_CRUMB_ROWS, _CRUMB_SHARE * np.median(sizes)))
-    return clusters, chances >= min(_SURE, np.quantile(chances, _MOST_UNSURE))
+    clusters, chances = _propagated(
+        Z, links, clusters, sizes >= min(_CRUMB_ROWS, _CRUMB_SHARE * float(np.median(sizes)))
+    )
+    return clusters, chances >= min(_SURE, float(np.quantile(chances, _MOST_UNSURE)))
 
 
 def _propagated(Z: Floats, links: Links, clusters: Rows, is_placed: Mask) -> tuple[Rows, Floats]:

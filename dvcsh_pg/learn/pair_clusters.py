@@ -73,7 +73,7 @@ def class_logits(Z: Floats, classes: sparse.csr_array, points: Floats, sharpness
     within = ((Z.T * weights) @ Z - (means.T * sizes) @ means) / sizes.sum()
     within += (_SHRINKAGE * within.diagonal().mean() + 1e-6) * np.eye(len(within), dtype=np.float32)
     slopes = sharpness * np.linalg.solve(within, means.T)
-    logits = points @ slopes
+    logits = (points @ slopes).astype(np.float32, copy=False)
     logits += np.log(sizes) - np.vecdot(means, slopes.T) / 2
     return logits
 
