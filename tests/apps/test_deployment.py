@@ -32,7 +32,6 @@ def server():
             yield server
 
 
-@pytest.mark.long
 def test_the_extension_serves_in_place_of_the_installed_functions(server):
     members = "SELECT count(*) FROM pg_depend JOIN pg_extension e ON e.oid = refobjid WHERE extname = 'dvcsh'"
     with dv.connect(make_conninfo(server.dsn, dbname="app", user="app", password=PASSWORD)) as db:

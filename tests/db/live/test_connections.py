@@ -91,7 +91,6 @@ def test_pgbouncer_in_transaction_mode(dsn):
         whole_life(db)
 
 
-@pytest.mark.long
 def test_a_hot_standby(tmp_path):
     settings = {**NOT_DURABLE, "synchronous_commit": True}
     with Server(tmp_path / "primary", settings=settings) as primary, dv.connect(primary.dsn) as db:
