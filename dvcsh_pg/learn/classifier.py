@@ -25,7 +25,7 @@ _HELD_BACK = 600
 _PLENTY = 15_000
 _SHARPNESS = (0.25, 2.0)
 # The share of held-back rows whose largest logit is made negative. The codes treat such a row as strange, by degrees.
-_STRANGE_SHARE = 0.35
+_STRANGE_SHARE = 0.45
 
 
 class LabelLesson:

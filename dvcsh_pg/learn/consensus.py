@@ -12,14 +12,15 @@ from .inputs import Scaling
 from .labels import Rows
 from .likeness import likeness_axes
 from .linalg import principal_axes, quantizing_rotation, ridge, signs
-from .ranking import guide_slack, tune
+from .ranking import tune
 
-_GUIDE_SHARE = 2.7
+_GUIDE_SHARE = 1.8
+_GUIDE_SLACK = 1.5
 _LEAST_FOCUS = 0.43
 _POOL_ROWS = 10_000
 _POOL_REPEATS = 10
 _START_ROWS = 4000
-_MIXING = 0.6
+_MIXING = 0.5
 _CONSTANT = 0.3
 _NEAR_SHARE = 0.005
 _NEAR_BONUS = 0.5
@@ -92,8 +93,8 @@ def consensus_encoder(
     constant = np.full((len(pool), 1), _CONSTANT, np.float32)  # the weights of this column become the biases
     J = np.hstack([on_labels * L, on_likeness * V, constant])
     projection, guide = _starting_point(J[:_START_ROWS], L[:_START_ROWS], n_bits, rng)
-    guide_share = _GUIDE_SHARE * _focus(n_bits) ** 2 * trust
-    tune(J, L, projection, guide, consensus.relevance, guide_share, rng)
+    guide_share, guide_slack = _guidance(n_bits, trust, classifier.multilabel)
+    tune(J, L, projection, guide, consensus.relevance, guide_share, guide_slack, rng)
 
     from_labels, from_axes, bias = np.split(projection, [L.shape[1], -1])
     from_vector, bias = scaling.fold(on_likeness * axes @ from_axes, _CONSTANT * bias[0])
@@ -110,10 +111,19 @@ def consensus_encoder(
         projection=4,
         guide=5,
         guide_share=guide_share,
-        guide_slack=guide_slack(n_bits),
+        guide_slack=guide_slack,
         method="dvcsh",
         supervised=True,
     )
+
+
+def _guidance(n_bits: int, trust: float, multilabel: bool) -> tuple[float, float]:
+    """How much the guide counts in a query's weights, and the length below which it counts for less and less.
+
+    A guide starts with a mean square of 1 a bit. With several labels a row, a short one says nothing of strangeness.
+    """
+    share = _GUIDE_SHARE * _focus(n_bits) * trust
+    return (share, 0.0) if multilabel else (share * _focus(n_bits) / _focus(64), _GUIDE_SLACK * n_bits**0.5)
 
 
 def _focus(n_bits: int) -> float:

@@ -19,12 +19,6 @@ _ROWS = 1024
 _BINS = 24
 _SLOPE = 4
 _PLAIN_SHARE = 0.3
-_SLACK = 1.5
-
-
-def guide_slack(n_bits: int) -> float:
-    """The length below which a guide counts for less and less. The guide starts with a mean square of 1 a bit."""
-    return _SLACK * n_bits**0.5
 
 
 def tune(
@@ -34,6 +28,7 @@ def tune(
     guide: Floats,
     relevance: Callable[[Rows, Rows], Floats],
     guide_share: float,
+    guide_slack: float,
     rng: np.random.Generator,
 ) -> None:
     """Raise the average precision of the codes sign(J · projection), changing `projection` and `guide` in place.
@@ -54,7 +49,7 @@ def tune(
         z = factors @ projection
         codes = signs(z)
         own, guided = z[:n_queries], L[queries] @ guide
-        guide_lengths = np.hypot(row_lengths(guided), guide_slack(n_bits))
+        guide_lengths = np.hypot(row_lengths(guided), guide_slack)
         emphasis = own / row_lengths(own) + guide_share * guided / guide_lengths
         kept = emphasis * own > 0  # a weight is never negative
         emphasis *= kept
