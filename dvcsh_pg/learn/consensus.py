@@ -16,7 +16,7 @@ from .ranking import tune
 
 _GUIDE_SHARE = 1.8
 _GUIDE_SLACK = 1.5
-_LEAST_FOCUS = 0.43
+_LEAST_FOCUS = 0.5
 _POOL_ROWS = 10_000
 _POOL_REPEATS = 10
 _START_ROWS = 4000

@@ -49,7 +49,7 @@ def tune(
         z = factors @ projection
         codes = signs(z)
         own, guided = z[:n_queries], L[queries] @ guide
-        guide_lengths = np.hypot(row_lengths(guided), guide_slack)
+        guide_lengths = np.hypot(row_lengths(guided), guide_slack, dtype=np.float32)
         emphasis = own / row_lengths(own) + guide_share * guided / guide_lengths
         kept = emphasis * own > 0  # a weight is never negative
         emphasis *= kept
