@@ -1,6 +1,6 @@
 """Learns the map of a query space from examples: queries, each with a row that it should find.
 
-The start is ridge regression, or for queries of the table's own width perhaps the query itself plus a correction. Then
+The start is ridge regression or CCA, or for queries of the table's own width perhaps the query itself plus a correction. Then
 a linear map and a hidden layer learn to score each example's row above random rows, by a softmax in the table's metric.
 Queries that neither step sees choose the start, and how far to train.
 """
@@ -26,6 +26,8 @@ _ROWS_FOR_AXES = 20_000
 _HIDDEN_UNITS = 512
 # Ridge penalties, against the summed squares of a typical input.
 _PENALTIES = (1e-5, 1e-3, 1e-2, 0.1, 1.0, 10.0)
+# The outputs of CCA have no length of their own. They get this share of a row's.
+_CCA_PENALTIES, _CCA_POWERS, _CCA_LENGTH = (0.1, 1.0), (1, 2, 4), 0.5
 _CHECKED_QUERIES, _CHECKED_ROWS, _CHECKS = 1000, 4096, 5
 _EPOCHS, _BATCHES_AN_EPOCH = 3.5, 64
 _LEAST_BATCH, _MOST_BATCH, _LEAST_STEPS = 64, 512, 100
@@ -35,6 +37,8 @@ _RIVALS = 4096
 _MOST_PRODUCTS = 9e11
 # The noise on the inputs and the rate of learning, where the start explains nothing. They shrink with what it leaves.
 _NOISE, _RATE = 0.65, 0.22
+# A smaller batch learns at a lower rate, down to this share.
+_LEAST_RATE_SHARE = 0.25
 # The scale of the scores is learned as a logarithm, this many times as fast as a weight.
 _SCALE_SPEED = 10
 # A row has to beat its rivals by this, in units of the spread of random scores. That works against overfitting, and
@@ -84,7 +88,7 @@ class Examples:
 
 def fit_map(examples: Examples, metric: str, rng: np.random.Generator) -> QueryMap:
     training, checking = examples.for_choosing(_CHECKED_QUERIES, rng)
-    rows = _Rows(examples, metric)
+    rows = _Rows(examples, metric, rng)
     judge = _Judge(rows, checking, rng)
     # Where a query's length tells nothing, it should not change the result either. The first of equals wins.
     starts = (start for normalizes in (True, False) for start in _starts(training, rows, normalizes, rng))
@@ -94,7 +98,7 @@ def fit_map(examples: Examples, metric: str, rng: np.random.Generator) -> QueryM
 
 def _middle_and_spread(vectors: Floats) -> tuple[Floats, float]:
     """The mean and the usual distance from it, whatever a few wild vectors do."""
-    wide = vectors[:: 1 + len(vectors) // _ROWS_FOR_AXES].astype(np.float64)
+    wide = vectors[:: 1 + len(vectors) // 2000].astype(np.float64)
     distances = np.linalg.norm(wide - np.median(wide[:1000], axis=0), axis=1)
     middle = wide[distances <= _FARTHEST * np.quantile(distances, 0.9)].mean(axis=0)
     return middle.astype(np.float32), float(np.median(np.linalg.norm(wide - middle, axis=1))) or 1.0
@@ -112,13 +116,14 @@ def _standardised(vectors: Floats, middle: Floats, spread: float, normalizes: bo
 class _Rows:
     """The rows, centred and scaled, which changes no ranking. A row scores ⟨aim, point⟩ - its handicap."""
 
-    def __init__(self, examples: Examples, metric: str) -> None:
+    def __init__(self, examples: Examples, metric: str, rng: np.random.Generator) -> None:
         self.rivals, self.by_distance, is_cosine = examples.rivals, metric == "l2", metric == "cosine"
         sample = examples.rows[self.rivals[:_ROWS_FOR_AXES]]
         sample = unit_length(sample) if is_cosine else sample
         self.middle, self.spread = _middle_and_spread(sample)
         self.length = float(np.median(np.linalg.norm(sample.astype(np.float64), axis=1))) or 1.0
         self.points = _standardised(examples.rows, self.middle, self.spread, is_cosine)
+        self.axes, self.variances = principal_axes(self.points[self.draw(_ROWS_FOR_AXES, rng)], _MAX_AXES, rng)
         self.handicaps = np.vecdot(self.points, self.points) / 2 * self.by_distance
 
     def aims(self, outputs: Floats) -> Floats:
@@ -272,10 +277,29 @@ def _starts(examples: Examples, rows: _Rows, normalizes: bool, rng: np.random.Ge
         for penalty in (*([np.inf] if kept else []), *_PENALTIES):
             solved = (axes @ (turned / (variances + penalty)[:, None])).astype(np.float32)
             linear, bias = solved[:-1], solved[-1] + origin * bool(kept)
-            if not rows.by_distance:
-                # The direction of the expected row. Without the middle, it is that in which the row stands out.
-                yield _Network.affine(inputs, kept, linear, bias - origin)
-            yield _Network.affine(inputs, kept, linear, bias)
+            yield from _with_other_origin(_Network.affine(inputs, kept, linear, bias), rows)
+    for linear in _correlated(gram[:-1, :-1], crosses[-1][:-1], rows):
+        yield from _with_other_origin(
+            _Network.affine(inputs, 0.0, linear, -gram[-1, :-1].astype(np.float32) @ linear), rows
+        )
+
+
+def _with_other_origin(network: _Network, rows: _Rows) -> tuple[_Network, _Network]:
+    """An output can aim at the expected row, or in the direction in which that stands out from the others."""
+    shift = rows.middle / rows.spread * (-1 if rows.by_distance else 1)
+    return network._replace(bias=network.bias + shift), network
+
+
+def _correlated(gram: Any, cross: Any, rows: _Rows) -> Iterator[Floats]:
+    """Linear maps by regularised CCA, which copes better with few examples. Weak correlations are played down."""
+    variances, axes = np.linalg.eigh(gram)
+    for penalty in _CCA_PENALTIES:
+        left = axes / np.sqrt(variances.clip(0) + penalty)
+        right = rows.axes / np.sqrt(rows.variances + penalty * rows.variances.mean() + 1e-12)
+        u, correlations, vt = np.linalg.svd(np.float32(left.T @ cross @ right), full_matrices=False)
+        for power in _CCA_POWERS:
+            linear = (left @ u * (correlations / (correlations[0] or 1)) ** power) @ (vt @ right.T)
+            yield (linear * _CCA_LENGTH / (np.sqrt(np.vdot(linear, gram @ linear)) or 1)).astype(np.float32)
 
 
 def _improved(start: _Network, examples: Examples, rows: _Rows, judge: _Judge, rng: np.random.Generator) -> _Network:
@@ -314,7 +338,8 @@ def _trained(
     linear, bias, log_scale = start.linear / gain, start.bias / gain, np.zeros(1, np.float32)
     inner = rng.standard_normal((inputs, plan.units), np.float32) / np.float32(inputs**0.5)
     inner_bias, outer = np.zeros(plan.units, np.float32), np.zeros((plan.units, width), np.float32)
-    rate, margin = _RATE * unexplained / max(inputs, 64) ** 0.5, plan.margin * unexplained / width**0.5
+    rate = _RATE * unexplained * max(plan.batch / _MOST_BATCH, _LEAST_RATE_SHARE) / max(inputs, 64) ** 0.5
+    margin = plan.margin * unexplained / width**0.5
     optimiser = Adam([linear, bias, inner, inner_bias, outer, log_scale], plan.steps, rate)
     for step, chosen in enumerate(_batches(examples.weights, plan.steps, plan.batch, rng), 1):
         asked = examples.asked[chosen]

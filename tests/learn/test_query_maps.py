@@ -26,7 +26,7 @@ def nearest(queries, rows, metric):
 @pytest.mark.parametrize("metric", METRICS)
 def test_the_gradient(metric):
     rng = np.random.default_rng(0)
-    rows = spaces._Rows(examples_of(np.eye(3), rng.normal(size=(30, 5))), metric)
+    rows = spaces._Rows(examples_of(np.eye(3), rng.normal(size=(30, 5))), metric, rng)
     outputs, own, rivals = rng.normal(size=(3, 5)).astype(np.float32), np.array([0, 12, 29]), np.arange(10, 25)
 
     def loss(outputs, log_scale):
