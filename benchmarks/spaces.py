@@ -57,7 +57,7 @@ def prepare(place: Arena, task: Dictionary, labels: bool) -> dv.Index:
     place.once(name, lambda: place.db.create_index(name, **options))
     index = place.db.index(name)
     seconds = place.once(f"{name} space", lambda: index.learn_space(SPACE, "examples"))
-    print(f"learn_space took {seconds:.1f} s: {index.spaces()[0]}")
+    print(f"learn_space took {seconds:.1f} s: {index.spaces()}")
     return index
 
 

@@ -54,15 +54,16 @@ def compare_maps(
     for direction, (a, b) in (("forward", (0, 1)), ("backward", (1, 0))):
         examples = Examples(sides[a], sides[b], np.arange(len(sides[b])), numbers[a], numbers[b], np.ones(count), ones)
         test, training = examples.take(slice(n_queries)), examples.take(slice(n_queries, None))
-        for name, settings, method in _methods(training, np.random.default_rng(random_state)):
+        for name, settings, method in _methods(training, random_state):
             ranks = _ranks(method, test, test.rivals)
             scores.append(MapScore(direction, name, float(np.mean(ranks <= k)), float(np.mean(1 / ranks)), settings))
     return scores
 
 
-def _methods(examples: Examples, rng: np.random.Generator) -> Iterator[tuple[str, dict[str, Any], _Method]]:
-    query_map = fit_map(examples, "cosine", rng)
+def _methods(examples: Examples, seed: int) -> Iterator[tuple[str, dict[str, Any], _Method]]:
+    query_map = fit_map(examples, "cosine", np.random.default_rng(seed))
     yield "learn_space", {}, lambda queries, rows: (query_map(queries), rows)
+    rng = np.random.default_rng(seed)
     fitting, tuning = examples.for_choosing(_TUNING_QUERIES, rng)
     rivals = rng.permutation(examples.rivals)[:_TUNING_ROWS]
     part, whole = _Moments(fitting), _Moments(examples)

@@ -1,8 +1,8 @@
 """Learns the map of a query space from examples: queries, each with a row that it should find.
 
-The start is ridge regression or CCA, or for queries of the table's own width perhaps the query itself plus a correction. Then
-a linear map and a hidden layer learn to score each example's row above random rows, by a softmax in the table's metric.
-Queries that neither step sees choose the start, and how far to train.
+The start is ridge regression or CCA, or for queries of the table's own width perhaps the query plus a correction.
+Then a linear map and a hidden layer learn to score each example's row above random rows, by a softmax in the table's
+metric. Queries that neither step sees choose the start, and how far to train.
 """
 
 from collections.abc import Iterator
