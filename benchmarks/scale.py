@@ -26,13 +26,13 @@ QUERIES = 200
 DATABASE_ROWS = 5000
 
 
-def synthetic(n_rows: int, seed: int = 0) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+def synthetic(n_rows: int, label_rate: float | None) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
     """Word counts (n_rows, 500) and labels (n_rows, 21). Each label of a row makes some words more frequent."""
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     word_rates = rng.normal(-0.7, 0.8, WORDS)
     label_effects = rng.normal(0, 0.15, (LABELS, WORDS))
     style_effects = rng.normal(0, 0.1, (16, WORDS))
-    label_rates = 0.35 / np.arange(1, LABELS + 1) ** 0.75
+    label_rates = np.full(LABELS, label_rate) if label_rate else 0.35 / np.arange(1, LABELS + 1) ** 0.75
     X, y = np.empty((n_rows, WORDS), np.float32), np.empty((n_rows, LABELS), bool)
     for start in range(0, n_rows, 4096):
         labels = y[start : start + 4096]
@@ -43,9 +43,9 @@ def synthetic(n_rows: int, seed: int = 0) -> tuple[NDArray[np.float32], NDArray[
     return X, y
 
 
-def measure(method: str, n_bits: int, n_rows: int) -> tuple[float, float, int, float]:
+def measure(method: str, n_bits: int, n_rows: int, label_rate: float | None) -> tuple[float, float, int, float]:
     """Seconds to fit, peak gigabytes, distinct label sets, and mAP among rows that the fit did not see."""
-    X, y = synthetic(n_rows + QUERIES + DATABASE_ROWS)
+    X, y = synthetic(n_rows + QUERIES + DATABASE_ROWS, label_rate)
     train = slice(QUERIES, QUERIES + n_rows)
     model = dv.METHODS[method](n_bits=n_bits, random_state=0)
     start = time.perf_counter()
@@ -61,13 +61,15 @@ def main() -> None:
     parser.add_argument("methods", nargs="+", choices=list(dv.METHODS))
     parser.add_argument("--bits", type=int, default=64)
     parser.add_argument("--rows", type=int, nargs="+", default=[PAPER_ROWS // 10, PAPER_ROWS])
+    parser.add_argument("--label-rate", type=float, help="each label's chance; by default some are rare, as tags are")
     options = parser.parse_args()
     print("| Method | Rows | Label sets | Fit (s) | Against the first | Peak (GB) | mAP |\n" + "|---" * 7 + "|")
     for method in options.methods:
         times = []
         for n_rows in options.rows:
             with ProcessPoolExecutor(1, get_context("spawn")) as process:
-                seconds, peak, label_sets, quality = process.submit(measure, method, options.bits, n_rows).result()
+                measured = process.submit(measure, method, options.bits, n_rows, options.label_rate)
+                seconds, peak, label_sets, quality = measured.result()
             times.append(seconds)
             print(
                 f"| {method} | {n_rows:,} | {label_sets:,} | {seconds:.1f} | {seconds / times[0]:.1f}× "

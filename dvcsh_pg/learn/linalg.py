@@ -1,6 +1,7 @@
 """Linear algebra that the methods share."""
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 from sklearn.utils.extmath import randomized_svd
 
@@ -48,7 +49,7 @@ def signs(values: Floats) -> Floats:
     return result
 
 
-def row_lengths(rows: Floats) -> Floats:
+def row_lengths(rows: NDArray[np.floating]) -> Floats:
     """A column of lengths that is safe to divide by."""
     return np.sqrt(np.vecdot(rows, rows))[:, None] + 1e-6
 
