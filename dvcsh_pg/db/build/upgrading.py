@@ -66,7 +66,9 @@ def _hide_centres(name: str, nodes: Sequence[Node]) -> Operation[None]:
     index = yield from stored.read(name, to_maintain=True)
     if index.current and index.current.centres_can_be_codes:
         sites = yield from on_each((node, existing_site(node, name)) for node in nodes)
-        if any(site.source.described.secured for site in sites):
+        # A coordinator would not notice if its shards got row-level security later.
+        shows_them = index.definition.coordinates and (yield from stored.searchers(name))
+        if shows_them or any(site.source.described.secured for site in sites):
             yield from rebuilding.rebuild(name, BuildOptions(Node()), keep_model=True)
 
 

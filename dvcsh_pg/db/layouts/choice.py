@@ -120,7 +120,8 @@ class Sample:
             return parts or Cells.blended(sample, n_bits, leaves)
         if parts and (not rows or (len(different) > 2 * count and not _cluster(different, count))):
             return parts
-        return Cells.fit(sample, n_bits, leaves)
+        # Any searcher can read a coordinator's centres, and it does not notice when a shard gets row-level security.
+        return (Cells.blended if self._definition.shard else Cells.fit)(sample, n_bits, leaves)
 
 
 def load(definition: Definition, generation: Generation) -> Operation[Layout]:

@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from psycopg.conninfo import conninfo_to_dict
 
 from ...errors import Error, InputError
+from ..build import rebuilding
+from ..build.assembly import BuildOptions
 from ..catalog import stored
 from ..catalog.stored import Stored
 from ..catalog.templates import checked_name, ident, sql
-from ..client.nodes import Shard
+from ..client.nodes import Node, Shard
 from ..client.steps import Operation, Query, value
 from ..shards import coordinator
 from ..store import schemas
@@ -33,6 +35,9 @@ def grant(name: str, role: str, dsns: Sequence[str] | None = None) -> Operation[
     if any(conninfo_to_dict(dsn).get("options") for dsn in dsns):
         # Dropped in silence, `-c role=...` would leave the role with all the rights of the login.
         raise InputError("A user mapping cannot keep a DSN's options.", hint="Give the role a user of its own there.")
+    if shards and index.current and index.current.centres_can_be_codes:
+        # The role could read these centres of format 1 here, whatever the shards hide from it, now or later.
+        yield from rebuilding.rebuild(name, BuildOptions(Node()), keep_model=True)
     for shard, login in zip(shards, logins, strict=True):
         yield from shard.run(grant(name, (yield from login.run(value(sql("schema.current_user"))))))
 

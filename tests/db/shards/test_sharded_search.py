@@ -97,6 +97,17 @@ def test_ready_codes_with_a_key_of_two_columns(head, shards, make):
 
 
 @pytest.mark.long
+def test_no_centre_on_a_coordinator_is_a_ready_code(head, shards):
+    """A shard may get row-level security at any time, and every searcher can read these."""
+    codes = oracle.clustered_codes(900, 64)
+    codes[:300] = codes[0]
+    shards[0].ingest("items", codes=np.packbits(codes, axis=1), n_bits=64)
+    index = head.create_index("ix", table="items", code="code", shards=[shards[0].dsn()])
+    centres = {centre for (centre,) in head.execute("SELECT centre::text FROM ix.nodes_a")}
+    assert len(centres) > 1 and centres.isdisjoint(map(oracle.bit_text, codes))
+    assert index.knn(oracle.bit_text(codes[400]), 20) == oracle.ranked(oracle.hamming(codes[400], codes), 20)
+
+
 def test_shards_are_asked_together_for_at_most_k_rows(nodes, head, shards):
     deal_vectors(shards)
     code, weights = sharded_index(head, shards).model.query(QUERIES[0])

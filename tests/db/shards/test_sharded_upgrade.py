@@ -73,6 +73,17 @@ def test_shards_that_a_build_left_behind_follow_the_coordinator(nodes, head, sha
     assert answers(head, SHARDED["switching"]) == {**before, "advice": []}
 
 
+@pytest.mark.parametrize("granted", ["before", pytest.param("after", marks=pytest.mark.long)])
+def test_a_coordinator_shows_a_searcher_no_centre_of_format_1(nodes, head, shards, granted, brief_calibration):
+    thaw(nodes, "labelled")
+    if granted == "before":
+        head.execute("GRANT USAGE ON SCHEMA ix TO tenant; GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA ix TO tenant")
+    head.upgrade()
+    if granted == "after":
+        head.index("ix").grant("tenant", shards=[shard.dsn("tenant") for shard in shards[:2]])
+    assert nodes[0].run("SELECT blended FROM ix.generations", user="tenant") == [(True,)]
+
+
 @pytest.mark.long
 def test_nothing_changes_while_a_shard_is_down_and_an_old_index_can_be_dropped(nodes, head, shards):
     thaw(nodes, "parts")
