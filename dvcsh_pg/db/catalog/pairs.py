@@ -14,6 +14,7 @@ from .templates import ident, sql
 
 @dataclass(frozen=True)
 class PairRelation:
+    oid: int
     name: tuple[str, str]
     # The columns that hold the key of one row, and those of the other's.
     ends: tuple[list[Column], list[Column]]
@@ -48,7 +49,7 @@ def find_pairs(definition: Definition, source: Source) -> Operation[PairRelation
             f"{shown} has the columns {', '.join(map(ident, list(columns)[:30]))}, which make no pair of keys.",
             hint=f'It needs {", ".join(map(ident, wanted))}, and may have "weight". A view can rename columns.',
         )
-    return PairRelation(relation, ends, has_weights)
+    return PairRelation(oid, relation, ends, has_weights)
 
 
 def _foreign_keys(

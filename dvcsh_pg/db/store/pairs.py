@@ -12,7 +12,7 @@ from ..catalog.definition import Definition
 from ..catalog.pairs import find_pairs
 from ..catalog.templates import ident, sql
 from ..client.nodes import on_each
-from ..client.steps import Compute, Operation, Query, atomic, run
+from ..client.steps import Compute, Operation, Query, atomic, run, value
 from .rows import by_name, with_reading_settings
 from .sites import Site
 
@@ -102,6 +102,8 @@ def _ask(sites: Sequence[Site], query: str, limit: int, *, exact: bool) -> Opera
         definition = site.definition
         try:
             relation = yield from find_pairs(definition, site.source)
+            if (yield from value(sql("catalog.hides_rows"), relation.oid)):
+                raise InputError("Row-level security may hide some of them from this role.", sqlstate="42501")
             text = definition.sql(f"pairs.{query}", digests=relation.digests(definition, site.source, exact=exact))
             # Keys must print as the table's do. The search path stays, since a view's functions may need it.
             settings = {"row_security": "on", "DateStyle": "ISO", "extra_float_digits": "3", "jit": "off"}
@@ -118,7 +120,7 @@ def _unreadable(definition: Definition, error: Error) -> UnreadablePairsError:
     name = ident(definition.pairs or "")
     remedies = {
         "42P01": f"If it was renamed or dropped, create a view or a table {name}.",
-        "42501": f"Let the index's owner read {name}.",
+        "42501": f"Let the index's owner read every row of {name}.",
     }
     return UnreadablePairsError(
         f"Index {definition.schema} cannot read its pairs, so it cannot be trained.",

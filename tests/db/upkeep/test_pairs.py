@@ -146,6 +146,11 @@ def test_the_relation_may_be_renamed_dropped_or_hidden(db, taught):
         ("DROP VIEW liked; CREATE VIEW liked AS SELECT id, id / 0 AS other FROM loved", "division by zero", "SELECT"),
         ("DROP VIEW liked", "no table or view", "ALTER TABLE loved RENAME TO liked"),
         ("REVOKE ALL ON liked FROM current_user", "permission denied", "GRANT ALL ON liked TO current_user"),
+        (
+            "ALTER TABLE liked ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+            "Row-level security may hide",
+            "CREATE POLICY upkeep ON liked FOR SELECT TO current_user USING (true)",
+        ),
     ]:
         db.execute(change)
         with pytest.raises(dv.InputError, match=f"cannot read its pairs.*{message}"):
