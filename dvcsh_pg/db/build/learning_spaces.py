@@ -17,7 +17,7 @@ from ..progress import progress
 from ..shards import coordinator
 from ..store import health, spaces
 from ..store.coder import Coder, load_coder
-from ..store.locks import building_alone, log
+from ..store.locks import building_alone, log, require_writable
 from ..store.rows import Reader, Rows, require_every_row, usual_width
 from ..store.sites import Site, existing_site
 from ..store.spaces import Space, StoredSpace, TrialExamples
@@ -40,6 +40,7 @@ def learn(index_name: str, name: str, relation_name: TableName) -> Operation[Spa
         raise InputError(f"Index {definition.schema} holds ready codes, but a query space maps to vectors.")
     if definition.shard:
         raise InputError(f"Index {definition.schema} is shard {definition.shard}.", hint="Use the coordinator.")
+    yield from require_writable("learn_space")
     sites = yield from _sites(index)
     relation = yield from find_examples(relation_name, sites[0])
     counts = yield from training.count(sites)

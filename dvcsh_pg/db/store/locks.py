@@ -64,8 +64,19 @@ def with_brief_locks(
         pause = min(2 * pause, 1.0)
 
 
+def require_writable(what: str) -> Operation[None]:
+    """Long work asks first, so that it does not fail only at its end."""
+    if (yield from value(sql("upkeep.is_read_only"))):
+        raise Error(
+            f"{what} has to write, but this connection is read-only.",
+            hint="Run it on the primary server, without default_transaction_read_only. Searches and status work here.",
+            sqlstate="25006",
+        )
+
+
 def building_alone(name: str, operation: Operation[T], *, wait: bool = False, tries: int | None = None) -> Operation[T]:
     """Keep a second build of the same index out. Behind a pooler no lock lasts: there, the later build wins."""
+    yield from require_writable("A build")
     connection = yield ConnectionState
     if connection.may_commit and not connection.direct:
         return (yield from operation)

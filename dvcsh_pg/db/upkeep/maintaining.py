@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ...errors import Error, InputError, RebuildRejected
+from ...errors import InputError, RebuildRejected
 from ..build import rebuilding
 from ..build.assembly import BuildOptions
 from ..catalog import stored
 from ..catalog.generation import Generation
-from ..catalog.templates import sql
 from ..client.nodes import Node, on_each
 from ..client.steps import ConnectionState, Operation, require_own_transactions, value
 from ..shards import coordinator
@@ -19,7 +18,7 @@ from ..store.coder import Coder
 from ..store.damage import DAMAGE_STATES, explained
 from ..store.generations import ReplacedError, discard
 from ..store.lessons import Lesson
-from ..store.locks import BuildRunningError, building_alone
+from ..store.locks import BuildRunningError, building_alone, require_writable
 from . import syncing, verify
 from .advice import advice_for, reasons_to_sync
 from .glance import Glance, glance
@@ -74,7 +73,7 @@ def maintain(name: str, here: Node, coders: Coders) -> Operation[Maintenance]:
 
 def _maintain(result: Maintenance, here: Node, coders: Coders) -> Operation[None]:
     name = result.index
-    yield from _require_writable()
+    yield from require_writable("maintain")
     yield from damage.require_rights(name)
     verdict = yield from _judge(name)
     # A sync that mends a fault lets the next look see more.
@@ -105,15 +104,6 @@ def _maintain(result: Maintenance, here: Node, coders: Coders) -> Operation[None
         lines = damages + advice_for(seen.index, seen.site.source, seen.found)
         others += of_shard(lines, seen.shard, bool(verdict.index.current)) if seen.shard else lines
     result.advice = verdict.advice(others)
-
-
-def _require_writable() -> Operation[None]:
-    if (yield from value(sql("upkeep.is_read_only"))):
-        raise Error(
-            "maintain has to write, but this connection is read-only.",
-            hint="Run it on the primary server, without default_transaction_read_only. status works here.",
-            sqlstate="25006",
-        )
 
 
 def _altered_objects(verdict: Verdict) -> Operation[list[list[str]]]:

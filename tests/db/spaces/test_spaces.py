@@ -212,6 +212,20 @@ def test_a_searcher_gets_its_own_rows_and_no_example(db, make_role):
 
 
 @pytest.mark.no_pgvector
+def test_a_read_only_connection_is_refused_before_any_training(db, dsn):
+    indexed(db, model="lsh")
+    with dv.connect(make_conninfo(dsn, options="-c default_transaction_read_only=on")) as reader:
+        index = reader.index("ix")
+        for call in (
+            lambda: index.learn_space("text", "clicks"),
+            index.rebuild,
+            lambda: reader.create_index("other", table="items", vector="embedding"),
+        ):
+            with pytest.raises(dv.Error, match="has to write, but this connection is read-only"):
+                call()
+
+
+@pytest.mark.no_pgvector
 def test_faulty_examples_are_counted_and_a_large_table_is_sampled(db, caplog, monkeypatch):
     index = indexed(db, model="lsh")
     db.execute("""
