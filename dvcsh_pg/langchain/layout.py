@@ -51,6 +51,8 @@ class Layout:
     metadata_columns: Sequence[str]
     # The name of the store's collection, if the table holds several.
     collection: str | None
+    # The text search configuration with which `words_columns` are filled.
+    language: str | None = None
 
     @classmethod
     def of(cls, table: Table, names: Names, collection: str | None) -> "Layout":
@@ -77,6 +79,17 @@ class Layout:
     @property
     def collections_table(self) -> tuple[str, str]:
         return self.table.schema, COLLECTIONS_TABLE
+
+    @property
+    def words_columns(self) -> list[str]:
+        """The tsvector columns that a write must fill from the text, such as that of PGVectorStore's hybrid search."""
+        return [
+            column.name
+            for column in self.table.columns.values()
+            if column.type_name == "tsvector"
+            and not (column.has_default or column.generated or column.name in self.metadata_columns)
+            and (column.not_null or column.name == f"{self.content}_tsv")
+        ]
 
     @property
     def document_columns(self) -> list[str]:

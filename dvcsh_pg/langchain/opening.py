@@ -9,7 +9,7 @@ from ..db.catalog.definition import Arguments
 from ..db.catalog.tables import Table, TableName, existing_table, find_pgvector, find_table, readings
 from ..db.catalog.templates import MAX_NAME_BYTES, ident, sql
 from ..db.client.nodes import Node
-from ..db.client.steps import Operation, Query, atomic
+from ..db.client.steps import Operation, Query, atomic, value
 from ..errors import InputError
 from .documents import Documents
 from .layout import COLLECTION_COLUMN, COLLECTIONS_TABLE, SHARED_TABLE, Layout, Names
@@ -28,6 +28,7 @@ class Wanted:
     labels: str | None
     metric: str | None
     n_bits: int | None
+    language: str | None
 
 
 def open_documents(wanted: Wanted, here: Node) -> Operation[Documents]:
@@ -42,6 +43,9 @@ def open_documents(wanted: Wanted, here: Node) -> Operation[Documents]:
             raise InputError(f"Index {ident(name)} exists, but table {ident(table_name)} does not.", hint=_OTHER_INDEX)
     table = table or (yield from atomic(_create_table(table_name, wanted)))
     layout = Layout.of(table, wanted.names, wanted.collection)
+    if layout.words_columns:
+        language = wanted.language or (yield from value(sql("documents.language", layout=layout)))
+        layout = replace(layout, language=language)
     labels = None
     if wanted.labels is not None:
         column, path = layout.place_of(wanted.labels)

@@ -41,7 +41,7 @@ class DVCSHVectorStore(VectorStore):
     `table` is a table in the layout of langchain-postgres's PGVectorStore, and `collection_name` a collection in that
     of its PGVector. The first call makes the table and the index if they are missing, and indexes the rows that are
     there. `labels` is the metadata key to learn from. `index` names the index, which is otherwise the table's name
-    with `_idx`.
+    with `_idx`. `tsv_lang` is the language of a column for hybrid search, by default that of the rows already there.
 
     `connection` is a DSN, which serves blocking and asyncio calls, a database handle, or whatever `dvcsh_pg.connect`
     or `connect_async` takes. Searches also take `probes`, `rerank`, `candidates` and `exact`, as `Index.search` does.
@@ -63,6 +63,7 @@ class DVCSHVectorStore(VectorStore):
         embedding_column: str | None = None,
         metadata_json_column: str | None = None,
         metadata_columns: Sequence[str] | None = None,
+        tsv_lang: str | None = None,
         relevance_score_fn: Callable[[float], float] | None = None,
     ) -> None:
         if not isinstance(collection_name, str | None) or "\0" in (collection_name or ""):
@@ -70,7 +71,7 @@ class DVCSHVectorStore(VectorStore):
         if metric not in (None, *_RELEVANCE):
             raise InputError(f"metric must be one of {', '.join(_RELEVANCE)}, not {metric!r}.")
         names = Names(id_column, content_column, embedding_column, metadata_json_column, metadata_columns)
-        self._wanted = Wanted(table, collection_name, names, index, labels, metric, n_bits)
+        self._wanted = Wanted(table, collection_name, names, index, labels, metric, n_bits, tsv_lang)
         self._embeddings = embeddings
         self._relevance_score_fn = relevance_score_fn
         self._clients = Clients(connection)

@@ -71,12 +71,24 @@ DELETE FROM {{ layout.table.sql }} AS t WHERE {% include "queries/documents.sql#
 INSERT INTO {{ layout.collections_table | ident }} (uuid, name) VALUES (gen_random_uuid(), {{ layout.collection | literal }})
 ON CONFLICT DO NOTHING
 
+-- name: language
+-- The text search configuration that gives the words of most of a few rows. PGVectorStore's default wins a tie.
+SELECT c.oid::regconfig::text FROM pg_ts_config AS c
+ORDER BY (
+    SELECT count(*) FROM (
+        SELECT {{ layout.content | ident }}::text, {{ layout.words_columns[0] | ident }} FROM {{ layout.table.sql }}
+        WHERE length({{ layout.words_columns[0] | ident }}) > 0 LIMIT 20
+    ) AS t (content, words) WHERE strip(to_tsvector(c.oid::regconfig, t.content)) = strip(t.words)
+) DESC, c.cfgname <> 'english', c.cfgname <> 'simple', c.oid LIMIT 1
+
 -- name: upsert
 -- $1 is a JSON array of rows. Ids are unique across collections, and one that another collection has is not returned.
-{% set columns = ([layout.embedding] + layout.document_columns) | map("ident") | list %}
+{% set given = ([layout.embedding] + layout.document_columns) | map("ident") | list %}
+{% set columns = given + layout.words_columns | map("ident") | list %}
 {% set shared = layout.collection is not none %}
 INSERT INTO {{ layout.table.sql }} AS t ({{ layout.id.name | ident }}, {{ columns | join(", ") }}{{ ", collection_id" if shared }})
-SELECT given.{{ layout.id.name | ident }}, given.{{ columns | join(", given.") }}
+SELECT given.{{ layout.id.name | ident }}, given.{{ given | join(", given.") }}
+    {%- for _ in layout.words_columns %}, to_tsvector({{ layout.language | literal }}::regconfig, given.{{ layout.content | ident }}){% endfor %}
     {%- if shared %}, ({% include "queries/documents.sql#collection" %}){% endif +%}
 FROM json_populate_recordset(NULL::{{ layout.table.sql }}, $1) AS given
 ON CONFLICT ({{ layout.id.name | ident }}) DO UPDATE SET ({{ columns | join(", ") }}) = (excluded.{{ columns | join(", excluded.") }})

@@ -6,6 +6,7 @@ from uuid import UUID
 import pytest
 from langchain_core.documents import Document
 from langchain_postgres import Column, PGEngine, PGVector, PGVectorStore
+from langchain_postgres.v2.hybrid_search_config import HybridSearchConfig
 from oracle import pgvector_version
 from sqlalchemy import create_engine
 from sqlalchemy.ext.asyncio import create_async_engine
@@ -103,6 +104,21 @@ async def test_the_table_of_pgvectorstore_keeps_its_columns_and_its_json(dsn, db
     assert await ours.aget_by_ids(["no uuid", made[1].id.upper()]) == [made[1]]
     with pytest.raises(dv.InputError, match="Row 0 has the id 'no uuid', which is no uuid"):
         await ours.aadd_texts(["x"], ids=["no uuid"])
+    await engine.dispose()
+
+
+@pytest.mark.parametrize("language", ["english", "german"])
+async def test_writes_fill_the_column_of_a_hybrid_search(dsn, db, language):
+    engine = create_async_engine(url_of(dsn))
+    pool, hybrid = PGEngine.from_engine(engine), HybridSearchConfig(tsv_lang=language)
+    await pool.ainit_vectorstore_table("docs", 16, hybrid_search_config=hybrid)
+    told = DVCSHVectorStore(EMBEDDINGS, db, table="docs", tsv_lang=None if language == "english" else language)
+    (replaced,) = told.add_texts(["Die Katzen are sleeping"])
+    theirs = await PGVectorStore.create(pool, EMBEDDINGS, "docs", hybrid_search_config=hybrid)
+    await theirs.aadd_texts(["Die Boote are floating"])
+    told.add_texts(["Die Sterne are shining"], ids=[replaced])
+    DVCSHVectorStore(EMBEDDINGS, db, table="docs").add_texts(["Die Steuern are rising"])
+    assert db.execute(f"SELECT content_tsv = to_tsvector('{language}', content) FROM docs") == [(True,)] * 3
     await engine.dispose()
 
 
