@@ -19,7 +19,7 @@ from ..db.store.coder import Coder
 from ..db.upkeep import syncing
 from ..errors import Error, InputError
 from ..vectors import Floats, as_table, as_vector, blocks
-from .filters import where_for
+from .filters import names_a_key, where_for
 from .layout import Layout
 from .searching import Found, Searcher
 
@@ -63,11 +63,10 @@ class Documents:
         return [self.layout.document(row) for row in rows]
 
     def delete(self, ids: Iterable[Any] | None, filter: Any) -> Operation[bool]:
-        if ids is None and not filter:
+        where = None if filter is None else where_for(self.layout, filter)
+        if ids is None and not names_a_key(filter):
             return False
-        condition = "true"
-        if filter is not None:
-            condition = yield from value(self._sql("condition"), filter_json(where_for(self.layout, filter)))
+        condition = "true" if where is None else (yield from value(self._sql("condition"), filter_json(where)))
         keys = None if ids is None else (self._keys(ids),)
         yield Query(self._sql("delete", condition=condition, by_ids=keys is not None), keys)
         return True

@@ -29,6 +29,13 @@ def where_for(layout: Layout, given: Any, depth: int = 0) -> Where:
     return {"$and": parts} if len(parts) > 1 else parts[0] if parts else {}
 
 
+def names_a_key(given: Any) -> bool:
+    """False for a filter that is empty but for its $and, $or and $not, as one built from an empty list is."""
+    if isinstance(given, Mapping):
+        return any(not str(key).startswith("$") or names_a_key(part) for key, part in given.items())
+    return isinstance(given, list | tuple) and any(map(names_a_key, given))
+
+
 def _combined(layout: Layout, operator: str, wanted: Any, depth: int) -> Where:
     if operator not in ("$and", "$or", "$not"):
         raise InputError(f"A filter has the key {operator}, where a metadata key, $and, $or or $not must stand.")

@@ -165,6 +165,7 @@ def test_writes_join_the_callers_transaction(store, shared_db):
         assert connection.execute("SELECT count(*) FROM notes_idx.codes").fetchone() == (161,)
 
         assert not inside.delete() and not inside.delete(filter={})
+        assert not any(inside.delete(filter=empty) for empty in ({"$and": []}, {"$not": []}, {"$or": [{}]}))
         assert inside.delete(["d0", "d1"], filter={"topic": "cats"}) and inside.delete(filter={"n": {"$gt": 2}})
         assert [each.id for each in inside.get_by_ids(["d2", "d0", "d3", "d1"])] == ["d2", "d1"]
 
