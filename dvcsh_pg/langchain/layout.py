@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
-from uuid import UUID
 
 from langchain_core.documents import Document
 
@@ -12,7 +11,7 @@ from ..db.catalog.tables import VECTOR_KINDS, Column, Table
 from ..db.catalog.templates import MAX_KEY_BYTES, ident
 from ..db.client import wire
 from ..db.search.filters import native
-from ..db.search.keys import key_part
+from ..db.search.keys import as_stored
 from ..errors import InputError
 
 # The tables of langchain-postgres's PGVector, and the collection that it takes by default.
@@ -109,15 +108,7 @@ class Layout:
 
     def key_text(self, document_id: Any) -> str | None:
         """An id as the table gives it back, or None if the id column cannot hold it."""
-        kind, text = self.id.type_name, str(document_id)
-        try:
-            if kind == "uuid":
-                return str(UUID(text))
-            if kind in ("int2", "int4", "int8"):
-                return str(key_part(kind, int(text)))
-        except ValueError:
-            return None
-        return None if "\0" in text else text
+        return as_stored(self.id.type_name, str(document_id))
 
     def document(self, row: Sequence[Any]) -> Document:
         """`row` begins with the id and the `document_columns`."""

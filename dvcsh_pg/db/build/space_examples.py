@@ -17,6 +17,7 @@ from ..catalog.relations import find_relation
 from ..catalog.tables import VECTOR_KINDS, TableName
 from ..catalog.templates import ident, inert_ident
 from ..client.steps import Compute, Operation, Query, atomic, run, value
+from ..search.keys import as_stored
 from ..store.rows import Reader, Rows, by_name, commonest_width, with_reading_settings
 from ..store.sites import Site
 
@@ -113,14 +114,17 @@ class Sample:
         yield Query(relation.sql("close_examples"))
 
     def _keep_examples(self, reader: Reader, fetched: list[Any]) -> None:
-        whole = []
+        whole, table_key = [], self._relation.reading.key
         for key, query, weight in fetched:
             if key is None or query is None:
                 self._skip("null", "the key or the query is NULL")
             elif not 0 < weight <= _HEAVIEST:
                 self._skip("bad_weight", f"the weight for key {key!r:.200} is {weight:g}, and no positive number")
+            # A log may hold its keys as text, and one that cannot be cast would fail the look-up of all.
+            elif (stored := key if table_key.composite else as_stored(table_key.parts[0].type[1], key)) is None:
+                self._skip("unknown_key", f"the table has no row with key {key!r:.200}")
             else:
-                whole.append((key, query, weight))
+                whole.append((stored, query, weight))
         rows, new = reader.decode(whole), []
         for (key, *_), reason in rows.faults:
             self._skip("bad_query", f"a query for key {key!r:.200} cannot be used: {reason}")

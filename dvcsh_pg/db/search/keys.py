@@ -3,8 +3,9 @@
 import datetime
 from collections.abc import Iterable
 from contextlib import suppress
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -40,6 +41,19 @@ def key_texts(key: Key, values: Iterable[Any]) -> list[str]:
         except NoSuchKeyError:
             continue
     return texts
+
+
+def as_stored(type_name: str, text: str) -> str | None:
+    """An integer or a UUID as its column prints it, or None if `text` is none. Other types keep their text."""
+    try:
+        if type_name == "uuid":
+            return str(UUID(text))
+        if type_name in _INTEGER_BOUNDS:
+            number = Decimal(text)
+            return str(key_part(type_name, number)) if number.is_finite() else None
+    except (ValueError, InvalidOperation):
+        return None
+    return None if "\0" in text else text
 
 
 def key_part(type_name: str, value: Any) -> Any:

@@ -239,7 +239,11 @@ def test_faulty_examples_are_counted_and_a_large_table_is_sampled(db, caplog, mo
     assert (space.source, space.source_rows, space.examples) == ("public.dirty", TAUGHT, TAUGHT - 10)
     assert "no row with key '-2'" in caplog.text and hit_rate(index) > 0.9
 
+    db.execute("CREATE VIEW typed AS SELECT query, (ARRAY['n/a', '1e30', id || '.0'])[least(id + 1, 3)] id FROM clicks")
+    assert (space := index.learn_space("text", "typed")).skipped == {"unknown_key": 2, "bad_row": 1}
+
     refused = {
+        "SELECT query, gen_random_uuid() AS id FROM clicks": "0 different examples.*no row with key",
         "SELECT query, id + 5000 AS id FROM clicks": "0 different examples.*Skipped 900, as .* no row with key '5000'",
         "SELECT * FROM clicks WHERE false": "has no example",
         "SELECT query FROM clicks": 'need "query", "id"',
