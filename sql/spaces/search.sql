@@ -54,6 +54,9 @@ BEGIN
     END IF;
     s := ix.space_for(space, g);
     {% if pgvector %}
+    IF vector IS NULL THEN
+        RETURN;
+    END IF;
     vector := ix.mapped(vector, s);
     {% if not index.reranks %}
     encoded := CASE WHEN g.slot IS NOT NULL THEN ix.encoded_in_space(vector, g) END;

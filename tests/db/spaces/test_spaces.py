@@ -121,6 +121,7 @@ def test_other_kinds_of_index(db, options):
     # By inner product, no query finds a short row first.
     assert hit_rate(index) > 0.8
     where = {"shop": (ROWS - 1) % 3}
+    assert not can_map(db) or db.execute("SELECT * FROM ix.search(NULL::real[], space => 'text')") == []
     hits, true = index.search(Q[-1], space="text", where=where), true_distances(index, Q[-1], options.get("metric"))
     assert ROWS - 1 in keys(hits)
     assert [hit.distance for hit in hits] == pytest.approx(true[keys(hits)], abs=1e-3)
