@@ -1,6 +1,6 @@
 """Chooses the rows and pairs that a model learns from, and counts what was wrong with the others."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,6 +9,7 @@ import numpy as np
 from ..catalog.templates import sql
 from ..client.steps import Compute, Operation
 from ..store import pairs
+from ..store.locks import log
 from ..store.pairs import Digests
 from ..store.sites import Site
 
@@ -38,6 +39,17 @@ class PairSample:
         _, own, places = np.intersect1d(self.digests, digests, return_indices=True)
         found = self.links.within(own, len(self.digests))
         return type(found)(places[found.pairs], found.weights)
+
+
+def unknown_keys_warning(counts: Mapping[str, int]) -> str | None:
+    """For pairs that mostly name no rows, as those of another table do."""
+    unknown, used = counts.get("unknown", 0), counts.get("must_links", 0) + counts.get("cannot_links", 0)
+    if unknown <= used:
+        return None
+    return (
+        f"Training left out {unknown:,} of {unknown + used:,} pairs for a key that had no row with a vector. "
+        "Check that both columns of the pairs hold the table's keys, in the same type."
+    )
 
 
 def draw(sites: Sequence[Site], most_rows: int) -> Operation[PairSample]:
@@ -74,4 +86,7 @@ def draw(sites: Sequence[Site], most_rows: int) -> Operation[PairSample]:
         }
         return PairSample(digests[rows], chosen, counts)
 
-    return (yield Compute(choose))
+    sample = yield Compute(choose)
+    if warning := unknown_keys_warning(sample.counts):
+        log.warning(warning)
+    return sample

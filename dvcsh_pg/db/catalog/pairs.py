@@ -40,9 +40,11 @@ def find_pairs(definition: Definition, source: Source) -> Operation[PairRelation
     shown = ident(relation)
     if is_temporary:
         raise InputError(f"{shown} is temporary, so a rebuild could not read its pairs.")
-    ends = yield from _foreign_keys(oid, columns, source)
+    references = yield from _foreign_keys(oid, columns, source)
+    # A framework's table of links has two foreign keys to the rows, under any names, and often an id of its own.
+    ends = (references[0], references[1]) if len(references) == 2 else None
     ends = ends or _ends(columns, source.key_columns) or _ends(columns, [part.name for part in definition.key.parts])
-    if not (ends := ends or _unnamed_ends(columns, len(source.key_columns))):
+    if not (ends := ends or _unnamed_ends(columns, len(source.key_columns), len(references))):
         others = [f"other_{column}" for column in source.key_columns]
         wanted = ["id", "other"] if len(others) == 1 else [*source.key_columns, *others]
         raise InputError(
@@ -52,13 +54,10 @@ def find_pairs(definition: Definition, source: Source) -> Operation[PairRelation
     return PairRelation(oid, relation, ends, has_weights)
 
 
-def _foreign_keys(
-    oid: int, columns: dict[str, Column], source: Source
-) -> Operation[tuple[list[Column], list[Column]] | None]:
-    """A framework's table of links has two foreign keys to the rows, under any names, and often an id of its own."""
+def _foreign_keys(oid: int, columns: dict[str, Column], source: Source) -> Operation[list[list[Column]]]:
+    """The columns of each foreign key to the indexed table."""
     found = yield Query(sql("catalog.foreign_keys"), (oid, source.described.oid, source.key_columns))
-    ends = [[columns[name] for name in names] for (names,) in found if columns.keys() >= set(names)]
-    return (ends[0], ends[1]) if len(ends) == 2 else None
+    return [[columns[name] for name in names] for (names,) in found if columns.keys() >= set(names)]
 
 
 def _ends(columns: dict[str, Column], key: Sequence[str]) -> tuple[list[Column], list[Column]] | None:
@@ -73,11 +72,12 @@ def _ends(columns: dict[str, Column], key: Sequence[str]) -> tuple[list[Column],
     return None if first == second else (first, second)
 
 
-def _unnamed_ends(columns: dict[str, Column], parts: int) -> tuple[list[Column], list[Column]] | None:
+def _unnamed_ends(columns: dict[str, Column], parts: int, references: int) -> tuple[list[Column], list[Column]] | None:
     if columns.keys() >= {"id", "other"} and (parts == 1 or columns["id"].category == "C"):
         return [columns["id"]], [columns["other"]]
     listed = list(columns.values())
-    return (listed[:parts], listed[parts:]) if len(listed) == 2 * parts else None
+    # If only one side refers to the table, the other holds something else, such as the user who bought the row.
+    return (listed[:parts], listed[parts:]) if len(listed) == 2 * parts and references != 1 else None
 
 
 def _comparable(column: Column, key: Column) -> bool:

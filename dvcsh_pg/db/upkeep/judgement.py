@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..build.comparing import PAIR_COUNTS
+from ..build.pair_sample import unknown_keys_warning
 from ..catalog import stored
 from ..catalog.generation import Generation
 from ..catalog.stored import Stored
@@ -185,7 +186,7 @@ def judge(index: Stored, shards: Sequence[Node], *, thorough: bool = False) -> O
 
 
 def _minding_pairs(verdict: Verdict) -> Verdict:
-    """No training is due while it would fail for want of the pairs. An index that waits for some says so."""
+    """No training is due while it would fail for want of the pairs. An index that lacks usable ones says so."""
     generation, (sketch, fault, _) = verdict.index.current, verdict.pairs
     if fault:
         verdict.reasons = [reason for reason in verdict.reasons if reason.remedy != TRAIN]
@@ -195,6 +196,8 @@ def _minding_pairs(verdict: Verdict) -> Verdict:
             f"The model is waiting for pairs, and {ident(verdict.index.definition.pairs or '')} has {sketch.count}. "
             f"Maintain trains it when {ENOUGH_PAIRS} are new."
         )
+    elif generation and (warning := unknown_keys_warning(generation.report.get(PAIR_COUNTS) or {})):
+        verdict.remarks.append(warning)
     return verdict
 
 

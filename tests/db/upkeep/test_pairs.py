@@ -85,6 +85,12 @@ def test_faulty_pairs_are_counted_and_weighed(db, dsn, taught):
     assert "2 with an unknown key" in CliRunner().invoke(app, ["index", "status", "ix", "--dsn", dsn]).stdout
 
 
+def test_pairs_of_another_table_are_pointed_out(db, taught, caplog):
+    db.execute("INSERT INTO liked SELECT id + 5000, id FROM items")
+    index = create(db)
+    assert f"left out {ROWS} of {ROWS} pairs" in caplog.text and index.status().advice[0] in caplog.text
+
+
 def test_a_small_sample_of_many_pairs_keeps_partners_together(db, taught, monkeypatch):
     monkeypatch.setattr(training, "_MAX_SAMPLE_ROWS", 200)
     monkeypatch.setattr(training, "TRIAL_ROWS", 20)
@@ -188,7 +194,9 @@ def test_maintain_rests_after_a_slow_look_at_the_pairs(db, taught, monkeypatch):
 
 def test_refusals(db):
     db.execute("CREATE TABLE texts (id int, other int, weight text); CREATE TABLE serials (id int, a int, b int)")
+    db.execute("CREATE TABLE purchases (customer int, item bigint REFERENCES items)")
     for options, message in [
+        ({"pairs": "purchases"}, "no pair of keys"),
         ({"pairs": "nothing"}, "no table or view"),
         ({"pairs": [(1, 2), (3, 4)]}, "must be text"),
         ({"pairs": "texts"}, "must hold numbers"),
