@@ -3,7 +3,7 @@
 import datetime
 from collections.abc import Iterable
 from contextlib import suppress
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
@@ -49,9 +49,9 @@ def as_stored(type_name: str, text: str) -> str | None:
         if type_name == "uuid":
             return str(UUID(text))
         if type_name in _INTEGER_BOUNDS:
-            number = Decimal(text)
-            return str(key_part(type_name, number)) if number.is_finite() else None
-    except (ValueError, InvalidOperation):
+            whole, _, fraction = text.partition(".")
+            return None if fraction.strip("0") else str(key_part(type_name, int(whole)))
+    except ValueError:
         return None
     return None if "\0" in text else text
 
