@@ -14,6 +14,7 @@ from ..vectors import Floats, as_table, blocks
 
 _TUNING_QUERIES, _TUNING_ROWS = 1000, 20_000
 _LEAST_EXAMPLES = 20
+_USUAL_QUERIES = 1000
 # Each is added to the variances, in units of their mean.
 _PENALTIES = (1e-4, 1e-2, 0.1, 1.0, 10.0)
 # CCA keeps this share of its components, and weighs each by its correlation to this power.
@@ -35,12 +36,13 @@ class MapScore(NamedTuple):
 
 
 def compare_maps(
-    queries: Any, rows: Any, found: Any = None, *, n_queries: int = 1000, k: int = 10, random_state: int = 0
+    queries: Any, rows: Any, found: Any = None, *, n_queries: int | None = None, k: int = 10, random_state: int = 0
 ) -> list[MapScore]:
     """Score what `learn_space` learns, ridge regression and CCA on the first `n_queries` examples.
 
     Example i says that `queries[i]` should find `rows[found[i]]`, by default `rows[i]`. Backward, that row should find
     the query among all queries. Every method learns from the other examples, and holds some back to tune itself.
+    By default, `n_queries` is a fifth of the examples, and at most 1,000.
     """
     sides = [unit_length(np.concatenate(list(blocks(as_table(side))))) for side in (queries, rows)]
     count = len(sides[0])
@@ -49,6 +51,8 @@ def compare_maps(
         raise InputError(f"Each of the {count:,} queries needs the number of a row, from 0 to {len(sides[1]) - 1:,}.")
     if count <= _LEAST_EXAMPLES:
         raise InputError(f"It takes more than {_LEAST_EXAMPLES} examples, not {count}.")
+    if n_queries is None:
+        n_queries = min(_USUAL_QUERIES, count // 5, count - _LEAST_EXAMPLES)
     n_queries, k = whole_number("n_queries", n_queries, 1, count - _LEAST_EXAMPLES), whole_number("k", k, 1, MAX_K)
     numbers, ones, scores = [np.arange(count), found], np.ones(count, np.int64), []
     for direction, (a, b) in (("forward", (0, 1)), ("backward", (1, 0))):

@@ -76,5 +76,6 @@ def test_both_directions_beside_ridge_and_cca():
     assert set(rates) == {(way, name) for way in ("forward", "backward") for name in ("learn_space", "ridge", "cca")}
     assert rates["forward", "learn_space"] > 0.2 + max(rates["forward", "ridge"], rates["forward", "cca"])
     assert min(rates.values()) > 0.03
+    assert len(compare_maps(queries[:22], rows[:22])) == 6
     with pytest.raises(InputError, match="needs the number of a row"):
         compare_maps(queries, rows[:100])
