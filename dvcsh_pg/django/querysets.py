@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from django.db import models
 
+from ..db.catalog.templates import checked_name
 from ..db.search.request import checked_k
 from ..errors import InputError
 from .expressions import Distance, IsHit, Rank
@@ -49,7 +50,7 @@ class SearchQuerySet(models.QuerySet):
             raise InputError("A QuerySet's search takes neither where nor ids.", hint="Use filter().")
         if hasattr(args[0], "resolve_expression"):
             raise InputError(f"A search needs a value, not the expression {args[0]!r}.")
-        search = Search(index, method, args, k, options)
+        search = Search(checked_name("an index", index), method, args, k, options, annotation)
         found = self.annotate(**{annotation: Distance(search)})
         found.query.get_initial_alias()
         found.query.where.add(IsHit(search), "AND")

@@ -11,7 +11,7 @@ from django.db.models.sql.where import WhereNode
 
 from ..db.catalog import stored
 from ..db.catalog.definition import Definition
-from ..db.catalog.templates import checked_name, inert_ident, literal
+from ..db.catalog.templates import inert_ident, literal
 from ..db.client import wire
 from ..db.client.steps import Operation
 from ..db.index import Index
@@ -52,7 +52,7 @@ class _ModelIndex(Index):
     """An index as one model sees it in one database."""
 
     def __init__(self, alias: str, name: str, model: Any) -> None:
-        super().__init__(Aliased(alias), checked_name("an index", name))
+        super().__init__(Aliased(alias), name)
         self._cache, self._searched = ModelCache(name, self._find_key), model
 
     @property
@@ -96,6 +96,8 @@ class Search:
     args: tuple[Any, ...]
     k: int | None
     options: dict[str, Any]
+    # The name that the rows' distance gets.
+    annotation: str
 
     def run(self, compiler: Any, conditions: list[Any]) -> Found:
         query, connection = compiler.query, compiler.connection
@@ -106,7 +108,8 @@ class Search:
             key = index.key
             columns = [field.get_col(alias) for field in key.fields]
             where, rest = split(conditions, key.owner, query, connection)
-            find = partial(getattr(index, self.method), *self._args(key, connection), where=where, **self.options)
+            args, options = self._with_keys(key, connection)
+            find = partial(getattr(index, self.method), *args, where=where, **options)
             # A child model has only some of the rows of its parent's table.
             if self.k and (rest or key.owner is not model):
                 hits = _among_matches(find, self.k, _Matches(query, connection, columns, conditions))
@@ -119,15 +122,24 @@ class Search:
             [hit.distance for hit in hits],
         )
 
-    def _args(self, key: _Key, connection: Any) -> tuple[Any, ...]:
-        if not isinstance(row := self.args[0], models.Model):
-            return self.args
+    def _with_keys(self, key: _Key, connection: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments and options, with keys in place of model instances."""
+        args, options = self.args, self.options
+        if isinstance(args[0], models.Model):
+            args = (self._key_of(args[0], key, connection),)
+        if isinstance(last := options.get("after"), models.Model):
+            if not hasattr(last, self.annotation):
+                raise InputError(f"after must be the last row of the page before, which has a {self.annotation}.")
+            options = options | {"after": (self._key_of(last, key, connection), getattr(last, self.annotation))}
+        return args, options
+
+    def _key_of(self, row: Any, key: _Key, connection: Any) -> Any:
         if not isinstance(row, key.owner):
             raise InputError(f"Index {self.index} holds rows of {key.owner._meta.label}, not of {row._meta.label}.")
         values = [field.get_db_prep_value(getattr(row, field.attname, row.pk), connection) for field in key.fields]
         if None in values:
             raise InputError(f"This {row._meta.label} has no key, so it has no neighbors.", hint="Save it first.")
-        return (tuple(values) if len(values) > 1 else values[0],)
+        return tuple(values) if len(values) > 1 else values[0]
 
 
 class _Matches:

@@ -49,7 +49,7 @@ def literal(text: str) -> str:
 
 def checked_name(what: str, name: Any) -> str:
     if not isinstance(name, str) or not name or "\0" in name or len(name.encode()) > MAX_NAME_BYTES:
-        raise InputError(f"The name of {what} must be text of 1 to {MAX_NAME_BYTES} bytes, not {name!r}.")
+        raise InputError(f"The name of {what} must be text of 1 to {MAX_NAME_BYTES} bytes, not {name!r:.100}.")
     return name
 
 

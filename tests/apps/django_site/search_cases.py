@@ -81,6 +81,9 @@ class InATransaction(TestCase):
         assert keys(Product.objects.neighbors(INDEX, found[0], 3)) == keys(Product.objects.neighbors(INDEX, 7, 4))[:3]
         assert search(annotation="apart").first().apart == found[0].distance
         assert keys(search(after=(found[9].pk, found[9].distance))) == keys(found[10:20])
+        assert keys(search(after=found[9])) == keys(found[10:20])
+        with self.assertRaisesMessage(dv.InputError, "The name of an index must be text"):
+            Product.objects.search([1.0, 2.0], 5)
 
     @tag("any_vector")
     def test_filters_apply_before_the_limit_wherever_they_are_written(self):
