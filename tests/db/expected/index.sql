@@ -4589,6 +4589,9 @@ BEGIN
         RETURN;
     END IF;
     s := "ix".space_for(space, g);
+    IF vector IS NULL THEN
+        RETURN;
+    END IF;
     vector := "ix".mapped(vector, s);
     encoded := CASE WHEN g.slot IS NOT NULL THEN "ix".encoded_in_space(vector, g) END;
     RETURN QUERY SELECT * FROM "ix".search_space_code(
