@@ -42,6 +42,10 @@ class DVCSHVectorStore(VectorStore):
     of its PGVector. The first call makes the table and the index if they are missing, and indexes the rows that are
     there. `labels` is the metadata key to learn from. `index` names the index, which is otherwise the table's name
     with `_idx`. `tsv_lang` is the language of a column for hybrid search, by default that of the rows already there.
+    `metric` and `n_bits` are as in `create_index`.
+
+    The arguments that end in `_column` are for names other than those of langchain-postgres. `metadata_columns` each
+    hold one metadata key, and are by default all other columns that have no default.
 
     `connection` is a DSN, which serves blocking and asyncio calls, a database handle, or whatever `dvcsh_pg.connect`
     or `connect_async` takes. Searches also take `probes`, `rerank`, `candidates` and `exact`, as `Index.search` does.

@@ -27,7 +27,11 @@ from .schemas import as_owner
 
 @dataclass(frozen=True)
 class Space:
-    """A query space. Roles that may only search get its name and its dimensions."""
+    """A query space. Roles that may only search get its name and its dimensions.
+
+    In `quality`, `hit_rate` is the share of the `held_back` queries with a right row in the top 10, `hit_rate_exact`
+    the same for an exact scan, and `neighbour_recall` the overlap of the two. `advice` says why to learn it again.
+    """
 
     name: str
     dimensions: int

@@ -47,7 +47,13 @@ class Status:
         table has changed again.
     advice : what to do, in sentences.
     shards : on a coordinator, each shard's own status.
-    pairs, pair_counts : the relation of pairs that the index learns from, and what the last training found in it.
+    pairs : the relation of pairs that the index learns from.
+    pair_counts : what the last training found there. `must_links` and `cannot_links` are the distinct usable pairs, by
+        the sign of their summed weight, and `sampled` those that it trained on. Of the `rows`, `repeats` name a pair
+        again, and `contradictions` are pairs with weights of both signs. Left out are `unknown` pairs, whose key has no
+        row with a vector, `nulls`, which have a NULL key or an unusable weight, and `self_pairs`. Past two million
+        pairs, `unknown` and the links are estimates.
+    spaces : the query spaces.
     """
 
     name: str
