@@ -7,11 +7,11 @@ from typing import Any
 
 from langchain_core.documents import Document
 
+from ..db.catalog.keys import as_stored
 from ..db.catalog.tables import VECTOR_KINDS, Column, Table
 from ..db.catalog.templates import MAX_KEY_BYTES, ident
 from ..db.client import wire
 from ..db.search.filters import native
-from ..db.search.keys import as_stored
 from ..errors import InputError
 
 # The tables of langchain-postgres's PGVector, and the collection that it takes by default.

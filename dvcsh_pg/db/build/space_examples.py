@@ -13,11 +13,11 @@ from ...errors import InputError
 from ...limits import MAX_MAP_WEIGHTS
 from ...vectors import Floats
 from ..catalog.definition import Definition
+from ..catalog.keys import as_stored
 from ..catalog.relations import find_relation
 from ..catalog.tables import VECTOR_KINDS, TableName
 from ..catalog.templates import ident, inert_ident
 from ..client.steps import Compute, Operation, Query, atomic, run, value
-from ..search.keys import as_stored
 from ..store.rows import Reader, Rows, by_name, commonest_width, with_reading_settings
 from ..store.sites import Site
 

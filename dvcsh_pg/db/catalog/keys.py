@@ -3,8 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
 from .templates import inert_ident
+
+INTEGER_BOUNDS = {"int2": 2**15, "int4": 2**31, "int8": 2**63}
+
+
+def as_stored(type_name: str, text: str) -> str | None:
+    """An integer or a UUID as its column prints it, or None if `text` is none. Other types keep their text."""
+    try:
+        if type_name == "uuid":
+            return str(UUID(text))
+        if bound := INTEGER_BOUNDS.get(type_name):
+            whole, _, fraction = text.partition(".")
+            return str(int(whole)) if -bound <= int(whole) < bound and not fraction.strip("0") else None
+    except ValueError:
+        return None
+    return None if "\0" in text else text
 
 
 @dataclass(frozen=True)

@@ -5,16 +5,13 @@ from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 
 from ...errors import InputError
-from ..catalog.keys import Key
+from ..catalog.keys import INTEGER_BOUNDS, Key
 from ..client import wire
 from .filters import native
-
-_INTEGER_BOUNDS = {"int2": 2**15, "int4": 2**31, "int8": 2**63}
 
 
 class NoSuchKeyError(InputError):
@@ -43,23 +40,10 @@ def key_texts(key: Key, values: Iterable[Any]) -> list[str]:
     return texts
 
 
-def as_stored(type_name: str, text: str) -> str | None:
-    """An integer or a UUID as its column prints it, or None if `text` is none. Other types keep their text."""
-    try:
-        if type_name == "uuid":
-            return str(UUID(text))
-        if type_name in _INTEGER_BOUNDS:
-            whole, _, fraction = text.partition(".")
-            return None if fraction.strip("0") else str(key_part(type_name, int(whole)))
-    except ValueError:
-        return None
-    return None if "\0" in text else text
-
-
 def key_part(type_name: str, value: Any) -> Any:
     """`value` for a column of the given type, unless the type would change it."""
     value = _plain(value)
-    if bound := _INTEGER_BOUNDS.get(type_name):
+    if bound := INTEGER_BOUNDS.get(type_name):
         if isinstance(value, int | float | Decimal | np.floating) and not isinstance(value, bool) and value == value:
             if not -bound <= value < bound or value != int(value):
                 raise NoSuchKeyError(f"No row has the key {value}, since its type is {type_name}.")
