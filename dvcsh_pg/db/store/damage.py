@@ -58,9 +58,16 @@ def altered_objects(definition: Definition, source: Source) -> Operation[list[st
             yield Query(definition.sql("status.columns", slot=slot, columns=columns))
     if gone:
         return [f"The index has lost {_some(gone)}. Run db.upgrade(), which makes its functions again, and then sync."]
-    if additions := (yield Query(definition.sql("status.additions"))):
+    if not definition.coordinates and (additions := (yield Query(definition.sql("status.additions")))):
         return [f"The index's tables may refuse rows. Run the following, and then sync: {_script(additions)}"]
     return []
+
+
+def of_coordinator(definition: Definition) -> Operation[list[str]]:
+    """The same for a coordinator's own schema, which the look at its shards leaves out."""
+    if not definition.coordinates:
+        return []
+    return (yield from altered_objects(definition, (yield from read_source(definition))))
 
 
 @lru_cache(64)
@@ -72,8 +79,9 @@ def _names_made_by(scripts: Scripts) -> Counter[str]:
 def _names_in(ddl: str, definition: Definition) -> Counter[str]:
     """A function's name counts once for each of its signatures."""
     schema = re.escape(inert_ident(definition.name))
-    made = rf"(?m)^CREATE (?:OR REPLACE )?(FUNCTION|VIEW|TABLE|SEQUENCE|TYPE) {schema}\.(\w+)"
-    counts = Counter(re.findall(made, ddl))
+    made = rf"(?m)^CREATE (?:OR REPLACE )?(FUNCTION|VIEW|TABLE|SEQUENCE|TYPE) {schema}\.(\w+)([^;$]*)"
+    # A script that runs for each slot may make the same function twice.
+    counts = Counter((kind, name) for kind, name, _ in set(re.findall(made, ddl)))
     return Counter({name: count if kind == "FUNCTION" else 1 for (kind, name), count in counts.items()})
 
 

@@ -99,7 +99,7 @@ def _maintain(result: Maintenance, here: Node, coders: Coders) -> Operation[None
         yield from lessons.note(verdict.index.definition, verdict.index.current, recount=verdict.recount)
     if verdict.pairs.note and verdict.index.current:
         yield from lessons.note(verdict.index.definition, verdict.index.current, pair_look=verdict.pairs.note)
-    others = []
+    others = yield from damage.of_coordinator(verdict.index.definition)
     for seen, damages in zip(verdict.glances, altered, strict=True):
         lines = damages + advice_for(seen.index, seen.site.source, seen.found)
         others += of_shard(lines, seen.shard, bool(verdict.index.current)) if seen.shard else lines

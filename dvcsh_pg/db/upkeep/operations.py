@@ -24,6 +24,7 @@ def status(name: str) -> Operation[Status]:
     if shards := (yield from coordinator.shards_of(index)):
         each = yield from on_each((shard, statuses.status(name)) for shard in shards)
         found = combined_status(each, (yield from stored.searchers(name)), index.current.number if index.current else 0)
+        found = replace(found, advice=(yield from damage.of_coordinator(index.definition)) + found.advice)
     else:
         found = yield from statuses.status(name)
     try:

@@ -2,6 +2,8 @@ import numpy as np
 import pytest
 from spread import ROWS, Y, deal_vectors, sharded_index
 
+import dvcsh_pg as dv
+
 
 @pytest.mark.usefixtures("brief_training")
 def test_each_shard_holds_some_pairs_and_a_pair_may_span_shards(head, shards):
@@ -19,3 +21,5 @@ def test_each_shard_holds_some_pairs_and_a_pair_may_span_shards(head, shards):
     assert (status.pair_counts["must_links"], status.pair_counts["unknown"], status.advice) == (len(pairs), 0, [])
     shards[1].run("DROP TABLE liked")
     assert "Shard 2" in index.status().advice[0] and "cannot read its pairs" in index.status().advice[0]
+    with pytest.raises(dv.InputError, match=r"Shard 2 .* cannot read its pairs"):
+        index.rebuild()

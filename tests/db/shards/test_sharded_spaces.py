@@ -21,3 +21,15 @@ def test_a_space_on_a_coordinator(head, shards, monkeypatch):
         assert [hits[0].id for hits in index.search_many(queries[unseen], 3, space="text")] == unseen
     with dv.connect(shards[0].dsn()) as shard, pytest.raises(dv.InputError, match="Use the coordinator"):
         shard.index("ix").learn_space("text", "items")
+
+
+def test_a_coordinator_is_called_damaged_only_if_it_is(head, shards, brief_calibration):
+    deal_vectors(shards[:1])
+    index = sharded_index(head, shards[:1], labels=None, model="lsh")
+    with pytest.raises(dv.InputError, match='no table or view "clicks"'):
+        index.learn_space("text", "clicks")
+    head.execute("DROP FUNCTION ix.space_for")
+    assert "has lost space_for. Run db.upgrade()" in index.status().advice[0]
+    assert index.maintain().advice == index.status().advice
+    head.upgrade()
+    assert index.status().advice == []
