@@ -22,6 +22,10 @@ WHERE u.layer = -1 GROUP BY g.n_bits HAVING count(*) = g.n_bits
 -- name: queries
 SELECT substring(array_send(query) FROM 21), keys FROM ix.space_queries WHERE space = $1 ORDER BY number
 
+-- name: require_latest
+-- Under REPEATABLE READ this fails if a rebuild has come since the snapshot, which cannot see that rebuild's trials.
+SELECT FROM ix.generations FOR SHARE
+
 -- name: remove
 WITH
 {% for table in ("units", "efforts", "reports", "queries") %}

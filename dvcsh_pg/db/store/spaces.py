@@ -170,4 +170,9 @@ def drop(index_name: str, name: str) -> Operation[None]:
 
 def changing(index: Stored, change: Callable[[], Operation[T]]) -> Operation[T]:
     """Change spaces in one transaction, and one such change at a time. Searches and writes go on."""
-    return with_brief_locks(lambda: as_owner(index, change()), f"index {index.definition.schema}")
+
+    def checked() -> Operation[T]:
+        yield Query(index.definition.sql("spaces/queries.require_latest"))
+        return (yield from change())
+
+    return with_brief_locks(lambda: as_owner(index, checked()), f"index {index.definition.schema}")

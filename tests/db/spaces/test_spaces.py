@@ -227,6 +227,16 @@ def test_a_read_only_connection_is_refused_before_any_training(db, dsn):
 
 
 @pytest.mark.no_pgvector
+def test_a_snapshot_from_before_a_rebuild_changes_no_space(db, session, monkeypatch):
+    monkeypatch.setattr("dvcsh_pg.db.store.locks.SNAPSHOT_PATIENCE_SECONDS", 0)
+    index, old = indexed(db, model="lsh"), session()
+    old.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT")
+    index.rebuild(force=True)
+    with pytest.raises(dv.Error, match="could not serialize"):
+        dv.connect(old).index("ix").learn_space("text", "clicks")
+
+
+@pytest.mark.no_pgvector
 def test_faulty_examples_are_counted_and_a_large_table_is_sampled(db, caplog, monkeypatch):
     index = indexed(db, model="lsh")
     db.execute("""
