@@ -259,7 +259,8 @@ def _starts(examples: Examples, rows: _Rows, normalizes: bool, rng: np.random.Ge
     scales = [(1 if rows.by_distance and not normalizes else rows.length / length**0.5) / rows.spread]
     keeps = [*(scales if examples.queries.shape[1] == width else []), 0.0]
     # The sums of products of the inputs and a constant: with themselves, and with the targets for each of `keeps`.
-    gram, crosses = np.zeros((inputs.axes.shape[1] + 1,) * 2), [0.0] * len(keeps)
+    gram = np.zeros((inputs.axes.shape[1] + 1,) * 2)
+    crosses: list[Any] = [0.0] * len(keeps)
     origin = -rows.middle / rows.spread
     for start in range(0, len(shares), 4096):
         part = examples.take(slice(start, start + 4096))
