@@ -56,18 +56,18 @@ def taught(monkeypatch):
 
 
 def test_maintain_trains_an_index_that_waited_and_keeps_a_model_that_is_better(db):
-    index = create(db)
+    index = create(db, n_bits=64)
     assert "waiting for pairs" in index.status().advice[0] and not index.maintain()
     assert precision(index) < 0.6
     like(db, 6, 60)
     assert "pairs are new" in settles(index, "train")
-    assert precision(index) > 0.85 and index.status().advice == []
+    assert precision(index) > 0.9 and index.status().advice == []
     like(db, 120)
     assert not index.maintain()
     with pytest.raises(dv.RebuildRejected, match="ranking paired rows"):
-        index.rebuild(model=dv.DVCSH(32, random_state=0).fit(X * np.repeat([0, 1], 8), np.arange(ROWS) % 5))
+        index.rebuild(model=dv.DVCSH(64, random_state=0).fit(X * np.repeat([0, 1], 8), np.arange(ROWS) % 5))
     index.rebuild()
-    assert precision(index) > 0.85 and index.status().pair_counts["must_links"] == 3 * ROWS
+    assert precision(index) > 0.9 and index.status().pair_counts["must_links"] == 3 * ROWS
 
 
 def test_faulty_pairs_are_counted_and_weighed(db, dsn, taught):
