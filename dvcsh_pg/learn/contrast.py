@@ -19,7 +19,7 @@ from .labels import Rows
 from .linalg import row_lengths, signs
 
 _BATCH = 512
-_EPOCHS = 8
+_EPOCHS = 4
 _MOST_STEPS = 400
 _CHECKS = 5
 _HELD_SHARE, _MOST_HELD = 0.05, 1024
