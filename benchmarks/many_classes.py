@@ -20,7 +20,7 @@ from dvcsh_pg.layers import Layer
 from dvcsh_pg.learn.geometry import class_hyperplanes
 from dvcsh_pg.learn.labels import parse_labels
 
-QUERIES, TRAINING_ROWS = 1000, 30_000
+TRAINING_ROWS, MOST_QUERIES, QUERY_ROWS = 30_000, 1500, 5000
 
 
 def senses(folder: Path) -> list[tuple[str, str, str]]:
@@ -57,12 +57,13 @@ def main() -> None:
     parser.add_argument("--bits", type=int, default=256)
     options = parser.parse_args()
     X = np.load(options.data / "wordnet_minilm.npz")["x"].astype(np.float32)
-    _, train, stored = np.split(X, [QUERIES, QUERIES + TRAINING_ROWS])
+    # The last rows are the queries. There are many, since most words have a single sense.
+    train, stored, held = np.split(X, [TRAINING_ROWS, -QUERY_ROWS])
     print("| Classes | In training | Queries | Ranking | mAP | P@10 | Fit (s) |\n" + "|---" * 7 + "|")
     for kind, y in classes(options.wordnet).items():
-        of_queries, of_train, of_stored = np.split(y, [QUERIES, QUERIES + TRAINING_ROWS])
-        asked = np.flatnonzero(np.isin(of_queries, of_stored))
-        queries, relevant = X[asked], of_queries[asked, None] == of_stored
+        of_train, of_stored, of_queries = np.split(y, [TRAINING_ROWS, -QUERY_ROWS])
+        asked = np.flatnonzero(np.isin(of_queries, of_stored))[:MOST_QUERIES]
+        queries, relevant = held[asked], of_queries[asked, None] == of_stored
         start = time.perf_counter()
         model = dv.DVCSH(options.bits, random_state=0).fit(train, of_train)
         seconds = f"{time.perf_counter() - start:.1f}"

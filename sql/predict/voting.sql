@@ -96,7 +96,7 @@ $$;
 CREATE OR REPLACE FUNCTION ix.evidence(voters ix.voter[], n_bits integer)
 RETURNS TABLE (label text, share float8, remoteness float8) LANGUAGE sql IMMUTABLE AS $$
     SELECT v.label, sum(v.vote) / sum(sum(v.vote / v.labels)) OVER (),
-        ln((least(min(v.distance) / n_bits, 7) + {{ votes.NEAR }}) / {{ votes.USUAL_DISTANCE }})
+        2 - 2 * sqrt({{ votes.USUAL_DISTANCE }} / (min(v.distance) / n_bits + {{ votes.NEAR }}))
     FROM (
         SELECT unnest(v.labels) COLLATE "C", cardinality(v.labels), v.distance,
             exp(greatest(((voters[1]).distance - v.distance) / ({{ votes.WIDTH }}::float8 * n_bits), -20))

@@ -16,12 +16,12 @@ CLOSE = 0.02
 SECOND_LOOK = (60, 100)
 # A true distance of twice the least then counts as this share of the code's length.
 TRUE_WEIGHT = 0.25
-# The remoteness is the log of the nearest voter's distance for each bit, plus the first of these, over the second.
+# With d the nearest voter's distance for each bit, the remoteness is 2 - 2 * sqrt(USUAL_DISTANCE / (d + NEAR)).
 NEAR, USUAL_DISTANCE = 0.02, 0.17
 # A label gets at most this share of the probability that the likelier ones leave.
 MOST_OF_REST = 0.8
 # The log of a label's odds is a sum of 1, log(share), share - 1 and share * remoteness, with these weights until a
 # build has fitted its own. They are the mean for text and images, with few labels and with many.
-USUAL_WEIGHTS = (1.0, 0.6, 1.7, -2.1)
+USUAL_WEIGHTS = (0.8, 0.3, 2.15, -1.5)
 # The hits whose true distances `novelty` takes where a search does not rerank, and the results whose cells it reads.
 NOVELTY_LOOK = (15, 30)
