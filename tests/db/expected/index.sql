@@ -4812,7 +4812,7 @@ $$;
 CREATE OR REPLACE FUNCTION "ix".evidence(voters "ix".voter[], n_bits integer)
 RETURNS TABLE (label text, share float8, remoteness float8) LANGUAGE sql IMMUTABLE AS $$
     SELECT v.label, sum(v.vote) / sum(sum(v.vote / v.labels)) OVER (),
-        ln((least(min(v.distance) / n_bits, 7) + 0.02) / 0.17)
+        2 - 2 * sqrt(0.17 / (min(v.distance) / n_bits + 0.02))
     FROM (
         SELECT unnest(v.labels) COLLATE "C", cardinality(v.labels), v.distance,
             exp(greatest(((voters[1]).distance - v.distance) / (0.08::float8 * n_bits), -20))
@@ -4832,8 +4832,8 @@ DECLARE
     g "ix".generations := "ix".current_generation();
     labels "ix".label_column := "ix".readable_labels();
     -- The distances of a scan are on another scale than those of codes, so they tell nothing of how sure to be.
-    w float8[] := CASE WHEN g.slot IS NULL THEN '{1.0, 0.6, 1.7, 0}'
-        ELSE coalesce(g.vote_weights, '{1.0, 0.6, 1.7, -2.1}') END;
+    w float8[] := CASE WHEN g.slot IS NULL THEN '{0.8, 0.3, 2.15, 0}'
+        ELSE coalesce(g.vote_weights, '{0.8, 0.3, 2.15, -1.5}') END;
     voters "ix".voter[];
     e record;
     rest float8 := 1;
