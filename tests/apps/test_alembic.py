@@ -6,6 +6,7 @@ from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
+from oracle import pgvector_version
 from pgvector.sqlalchemy import HALFVEC
 from sqlalchemy.dialects import postgresql as pg
 from test_sqlalchemy import in_session, url
@@ -60,8 +61,15 @@ def offline(operate, **options):
     return printed.getvalue()
 
 
+def skip_old_pgvector(db):
+    if () < pgvector_version(db) < (0, 7):
+        pytest.skip("an offline script expects pgvector 0.7")
+
+
 @pytest.mark.parametrize("is_offline", [False, True], ids=["online", "offline"])
 def test_upgrade_and_downgrade(db, with_pgvector, tmp_path, is_offline):
+    if is_offline:
+        skip_old_pgvector(db)
     (tmp_path / "versions").mkdir()
     (tmp_path / "env.py").write_text(ENV)
     vector = "VECTOR(2)" if with_pgvector else "sa.ARRAY(sa.REAL)"
@@ -103,6 +111,7 @@ def test_asyncio_drivers(db, driver):
 
 
 def test_offline_sql_is_that_of_the_real_table(db, with_pgvector):
+    skip_old_pgvector(db)
     table = sa.Table(
         "t",
         sa.MetaData(),

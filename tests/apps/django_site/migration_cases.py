@@ -36,6 +36,8 @@ class Commands(TestCase):
     databases = frozenset({"default", "archive"})
 
     def test_migrate_zero_and_the_printed_sql(self):
+        if connect().execute("SELECT FROM pg_extension WHERE extname = 'vector' AND to_regtype('halfvec') IS NULL"):
+            self.skipTest("a script that is printed before pgvector is installed expects version 0.7")
         for alias, index in (("default", "products %s"), ("archive", "files")):
             db = connect(alias)
             call_command("migrate", "shop", "zero", database=alias, verbosity=0)
