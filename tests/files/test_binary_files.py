@@ -81,6 +81,42 @@ def test_keys_columns_and_codes_come_along(db, tmp_path):
     assert db.execute("SELECT embedding, price, code::text FROM t WHERE id = 'b'") == [(X[1].tolist(), 0.5, "1" * 64)]
 
 
+@pytest.mark.no_pgvector
+def test_further_matrices_come_along(db, tmp_path):
+    np.savez(tmp_path / "a.npz", x=X, box=np.c_[Y, Y], tags=np.c_[NAMES, NAMES].astype("S"))
+    db.ingest("t", files.read(tmp_path / "a.npz"))
+    assert db.execute("SELECT box, tags FROM t WHERE id = 0") == [([3, 3], ["class 3", "class 3"])]
+    hdf5(tmp_path / "a.h5", embedding=X, hash=Y)
+    db.ingest("u", files.read(tmp_path / "a.h5", codes="hash", n_bits=8))
+    assert db.execute("SELECT embedding, code::text FROM u WHERE id = 0") == [(X[0].tolist(), "00000011")]
+
+
+def test_labels_beside_a_sparse_matrix(tmp_path):
+    sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(X))
+    with np.load(tmp_path / "a.npz") as parts:
+        np.savez(tmp_path / "b.npz", **parts, y=Y)
+    vectors, labels = files.read_arrays(tmp_path / "b.npz")
+    assert (vectors.tolist(), labels) == (X.tolist(), Y.tolist())
+
+
+def test_an_unnamed_index_of_text_comes_along_from_parquet(tmp_path):
+    pd.DataFrame({"v": list(X)}, NAMES).to_parquet(tmp_path / "a.parquet")
+    assert [name for batch in files.read(tmp_path / "a.parquet") for name in batch.columns["index_level_0"]] == NAMES
+
+
+def test_nothing_with_an_entry_for_each_row_is_dropped(tmp_path):
+    np.savez(tmp_path / "a.npz", x=X, images=np.ones((7, 2, 2)), flat=Y[None], meta={"labels": Y}, title="any")
+    hdf5(tmp_path / "a.h5", x=X, labels=h5py.ExternalLink("b.h5", "y"))
+    with h5py.File(tmp_path / "a.h5", "a") as file:
+        file.attrs.update(ids=Y, metric="l2", sizes=[7, 5])
+        file["x"].attrs["names"] = NAMES
+    for name, unfit in {"a.npz": {"images", "flat", "meta"}, "a.h5": {"labels", "@ids", "x@names"}}.items():
+        for one in unfit:
+            with pytest.raises(dv.InputError, match=f"'{one}' in {name} cannot be loaded.*skip="):
+                files.read_arrays(tmp_path / name, skip=list(unfit - {one}))
+        assert np.array_equal(files.read_arrays(tmp_path / name, skip=list(unfit))[0], X)
+
+
 def test_faults_and_doubts_are_named(tmp_path):
     path, spoilt = tmp_path / "a.npz", X.copy()
     spoilt[5, 2] = np.inf
@@ -89,6 +125,8 @@ def test_faults_and_doubts_are_named(tmp_path):
         ({"x": X, "y": Y[:6]}, "'y' in a.npz has 6 rows"),
         ({"image": X, "text": X}, "not clear which"),
         ({"x": X, "y": np.array(NAMES, object)}, "pickled"),
+        ({"x": X, "X": X}, "not clear which"),
+        ({"x": X, "shop": Y, "Shop": Y}, "Two columns are called 'shop'"),
         ({"x": X[:0]}, "no rows"),
     ]
     for arrays, message in cases:

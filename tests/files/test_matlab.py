@@ -20,6 +20,12 @@ def cells(*values):
 
 def store(file, name, value):
     """One variable, laid out as MATLAB does it."""
+    if isinstance(value, dict):
+        item = file.create_group(name)
+        for field, inner in value.items():
+            store(file, f"{name}/{field}", inner)
+        item.attrs["MATLAB_class"] = np.bytes_("struct")
+        return item
     value = value if sparse.issparse(value) else np.asarray(value)
     kind = {"U": "char", "O": "cell", "b": "logical"}.get(value.dtype.kind, "double")
     if sparse.issparse(value):
@@ -33,7 +39,7 @@ def store(file, name, value):
         item = file.create_dataset(name, data=np.array([list(map(ord, text)) for text in value.ravel()], "u2").T)
     elif kind == "cell":
         references = [store(file, f"#refs#/{name}_{n}", cell).ref for n, cell in enumerate(value.ravel())]
-        item = file.create_dataset(name, data=np.array([references], h5py.ref_dtype))
+        item = file.create_dataset(name, data=np.array(references, h5py.ref_dtype).reshape(value.shape).T)
     else:
         item = file.create_dataset(name, data=np.atleast_2d(value).T.astype("u1" if kind == "logical" else "f8"))
     item.attrs["MATLAB_class"] = np.bytes_(kind)
@@ -101,8 +107,44 @@ def test_keys_columns_and_logical_codes(db, save):
     assert db.execute("SELECT id, code::text, shop FROM t ORDER BY id")[0] == ("a.jpg", "10000000", "x")
 
 
-def test_labels_that_only_matlab_can_read_are_not_dropped(save):
-    path = save(X=X, strings=["labels", "note"])
-    with pytest.raises(dv.InputError, match=r"'labels' in a\.mat is a string array.*cellstr\(labels\)"):
+@pytest.mark.parametrize("name", ["labels", "ids", "species"])
+def test_what_only_matlab_can_read_is_refused_under_any_name(save, name):
+    path = save(X=X, strings=[name])
+    with pytest.raises(dv.InputError, match=rf"'{name}' in a\.mat .* a string array.*cellstr.*skip="):
         files.read_arrays(path)
-    assert files.read_arrays(path, skip="labels")[1] is None
+    assert files.read_arrays(path, skip=name)[0].tolist() == X.tolist()
+    with pytest.raises(dv.InputError, match=r"'T' in a\.mat .* a table"):
+        files.read_arrays(save(strings=["T"]))
+
+
+@pytest.mark.parametrize(
+    ("value", "what"),
+    [
+        ({"inner": {"labels": [1.0, 2.0, 3.0]}}, "a struct"),
+        (cells({"a": 1.0}, {"a": 2.0}, {"a": 3.0}), "a cell array of strings, structs"),
+        (np.full((3, 2), "a", object), "a cell array of several rows and columns"),
+        (cells(cells("a", "b", "c"), [1.0, 2.0, 3.0]), "a cell array of whole columns"),
+        (np.ones((2, 2, 3)), "an array of shape"),
+        (sparse.csc_array(np.eye(3)), "a sparse matrix"),
+    ],
+)
+def test_nothing_with_an_entry_for_each_row_is_dropped(save, value, what):
+    path = save(X=X, more=value)
+    with pytest.raises(dv.InputError, match=rf"'more' in a\.mat cannot be loaded: it is {what}.*skip="):
+        files.read_arrays(path)
+    assert files.read_arrays(path, skip="more")[0].tolist() == X.tolist()
+
+
+def test_settings_are_passed_over_and_matrices_come_along(save):
+    boxes = np.arange(6.0).reshape(3, 2)
+    path = save(X=X.T, y=[1.0, 2.0, 1.0], boxes=boxes.T, classes=cells("a", "b"), options={"k": 5.0, "name": "abc"})
+    (batch,) = files.read(path)
+    assert {name: values.tolist() for name, values in batch.columns.items()} == {"boxes": boxes.tolist()}
+
+
+def test_a_variable_that_fits_only_the_columns_leaves_the_samples_in_doubt(save):
+    path = save(X=X.T, names=cells("a", "b", "c"))
+    with pytest.raises(dv.InputError, match=r"'names' in a\.mat has an entry for each column of 'X'"):
+        files.read_arrays(path)
+    assert files.read_arrays(path, ids="names")[0].tolist() == X.tolist()
+    assert files.read_arrays(path, skip="names")[0].tolist() == X.T.tolist()

@@ -15,12 +15,16 @@ from ...extras import require
 from ...limits import MAX_DIMENSIONS
 from ..batches import Batch, block_rows
 from . import arrays
-from .arrays import Array
+from .arrays import Array, Unreadable
 from .input_file import InputFile
 
 # The name of a file's only array.
 _ONLY = "x"
 _VECS_TYPES = {".fvecs": "<f4", ".bvecs": "u1", ".ivecs": "<i4"}
+# The arrays in which SciPy saves a sparse matrix, in any of its formats.
+_SPARSE_PARTS = {"format", "shape", "data", "indices", "indptr", "row", "col", "coords", "offsets", "_is_array"}
+_PICKLED = Unreadable("a pickled object, which could run code when read", "Save its parts as arrays of their own")
+_LINK = Unreadable("a link to another file", "Copy its data into this file")
 
 
 def npy(source: InputFile) -> Iterator[Batch]:
@@ -31,13 +35,15 @@ def npy(source: InputFile) -> Iterator[Batch]:
 def npz(source: InputFile) -> Iterator[Batch]:
     with zipfile.ZipFile(source.path) as archive, ExitStack() as members:
         names = [name for name in archive.namelist() if name.endswith(".npy")]
-        if {"format.npy", "shape.npy", "data.npy"} <= set(names):
+        stored = {name[:-4]: npy_array(members.enter_context(archive.open(name)), name) for name in names}
+        if {"format", "shape", "data"} <= stored.keys():
             from scipy import sparse
 
-            found = {_ONLY: Array.of(sparse.load_npz(source.path).tocsr())}
-        else:
-            found = {name[:-4]: npy_array(members.enter_context(archive.open(name)), name) for name in names}
-        yield from arrays.batches(source, found)
+            stored = {name: array for name, array in stored.items() if name not in _SPARSE_PARTS}
+            stored["data" if _ONLY in stored else _ONLY] = Array.of(sparse.load_npz(source.path).tocsr())
+        # A dict or a sparse matrix that is given to np.savez becomes one pickled value, of any size.
+        pickled = {name: _PICKLED for name, array in stored.items() if array.kind == "O" and not array.shape}
+        yield from arrays.batches(source, {**stored, **pickled})
 
 
 def npy_array(file: IO[bytes], name: str) -> Array:
@@ -93,12 +99,22 @@ def vecs(source: InputFile) -> Iterator[Batch]:
 def hdf5(source: InputFile) -> Iterator[Batch]:
     h5py = require("h5py", "files")
     with h5py.File(source.path, "r") as file:
-        found = {}
+        found: dict[str, Array | Unreadable] = {}
 
         def add(name: str, item: Any) -> None:
             if isinstance(item, h5py.Dataset) and item.shape:
                 text = h5py.check_string_dtype(item.dtype)
                 found[name] = Array.of(item.asstr("utf-8")) if text else Array.of(item)
+            for key in item.attrs:
+                # Attributes such as DIMENSION_LIST are HDF5's own notes on a dataset's axes.
+                if not key.startswith(("DIMENSION_", "REFERENCE_")) and (shape := item.attrs.get_id(key).shape):
+                    found[f"{name}@{key}"] = Unreadable("an attribute", "Save it as a dataset", shape[:1])
 
+        def add_link(name: str, link: Any) -> None:
+            if isinstance(link, h5py.ExternalLink):
+                found[name] = _LINK
+
+        add("", file)
         file.visititems(add)
+        file.visititems_links(add_link)
         yield from arrays.batches(source, found)

@@ -12,6 +12,8 @@ from ..frames import Frame, Splitter, from_arrow
 from .input_file import InputFile
 from .text import column_names, in_blocks
 
+_INDEX = "__index_level_"
+
 
 def parquet(source: InputFile) -> Iterator[Batch]:
     return Splitter(source.choice).batches(_parquet_frames(source))
@@ -22,6 +24,7 @@ def json_lines(source: InputFile) -> Iterator[Batch]:
 
 
 def _parquet_frames(source: InputFile) -> Iterator[Frame]:
+    types = require("pyarrow.types", "files")
     # Without these options, a whole row group is read at once.
     with require("pyarrow.parquet", "files").ParquetFile(source.path, buffer_size=1 << 16, pre_buffer=False) as file:
         about = file.metadata
@@ -29,11 +32,13 @@ def _parquet_frames(source: InputFile) -> Iterator[Frame]:
             return
         group = max(map(about.row_group, range(about.num_row_groups)), key=lambda group: group.num_rows)
         width = sum(group.column(place).num_values for place in range(group.num_columns)) // group.num_rows
-        # pandas keeps an index that has no name under this one.
-        kept = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        # pandas keeps an index that has no name under such a name. One of numbers only counts the rows.
+        numeric = {c.name for c in file.schema_arrow if types.is_integer(c.type) or types.is_floating(c.type)}
+        kept = [name for name in file.schema_arrow.names if not (name.startswith(_INDEX) and name in numeric)]
+        names = column_names(name.strip("_") if name.startswith(_INDEX) else name for name in kept)
         start = 0
         for batch in file.iter_batches(block_rows(2 * width), columns=kept, use_threads=False):
-            frame = from_arrow(batch.rename_columns(column_names(batch.schema.names)))
+            frame = from_arrow(batch.rename_columns(names))
             yield replace(frame, place=source.by_row(start))
             start += len(batch)
 
