@@ -16,6 +16,11 @@ File = Annotated[
     ),
 ]
 Bits = Annotated[int | None, typer.Option("--bits", metavar="N", help="The number of bits in a code.")]
+Skip = Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave out a column of the file. Repeatable.")]
+QueryFile = Annotated[Path | None, typer.Option(metavar="PATH", help="A file of vectors, each a query.")]
+QueryVector = Annotated[
+    str | None, typer.Option(metavar="NUMBERS", help="Such as '[0.1, 0.2]'. With --file: the vector's columns.")
+]
 
 
 def _options(
@@ -26,7 +31,7 @@ def _options(
     labels: Annotated[str | None, typer.Option(metavar="COLUMN", help="The labels. By default 'label'.")] = None,
     label_file: Annotated[Path | None, typer.Option(metavar="PATH", help="Labels in a file of their own.")] = None,
     ids: Annotated[str | None, typer.Option(metavar="COLUMN", help="The keys. By default 'id'.")] = None,
-    skip: Annotated[list[str] | None, typer.Option(metavar="COLUMN", help="Leave out a column. Repeatable.")] = None,
+    skip: Skip = None,
     format: Annotated[str | None, typer.Option(metavar="SUFFIX", help="Such as csv. By default the file's.")] = None,
     delimiter: Annotated[str | None, typer.Option(metavar="CHAR", help="One of , ; | tab space.")] = None,
     decimal: Annotated[str | None, typer.Option(metavar="CHAR", help="The decimal mark: . or ,")] = None,

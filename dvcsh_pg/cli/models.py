@@ -1,7 +1,7 @@
 """`dvcsh train` and `dvcsh encode`, which need no database."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -12,7 +12,6 @@ from .file_options import Bits, File, reads_file
 from .output import Json, counted, plain, print_json, say
 
 if TYPE_CHECKING:
-    from ..inputs.batches import Block
     from ..learn import Hasher
 
 Method = Annotated[str | None, typer.Option(metavar="NAME", help="By default dvcsh. Others include itq, sdh and ksh.")]
@@ -67,9 +66,9 @@ def encode(
         check_output(output, file, model)
         parts = []
         with progress("Encoding") as advance:
-            for _, block in keyed_blocks(file, reading):
-                parts.append(encoder.transform(block.vectors))
-                advance(len(block))
+            for _, part in per_block(file, reading, encoder.transform):
+                parts.append(part)
+                advance(len(part))
         with output.open("wb") as saved:
             np.save(saved, codes := np.concatenate(parts))
         if as_json:
@@ -77,8 +76,8 @@ def encode(
         else:
             say(f"Saved {counted(len(codes), 'code')} of {encoder.n_bits} bits in {output}.")
         return
-    for keys, block in keyed_blocks(file, reading):
-        for key, code in zip(keys, encoder.transform(block.vectors), strict=True):
+    for keys, part in per_block(file, reading, encoder.transform):
+        for key, code in zip(keys, part, strict=True):
             if as_json:
                 print_json({"id": key, "code": bits.to_string(code, encoder.n_bits)})
             else:
@@ -93,16 +92,20 @@ def estimator(method: str | None, n_bits: int | None, seed: int | None) -> "Hash
     return METHODS[method](random_state=seed).set_params(**({} if n_bits is None else {"n_bits": n_bits}))
 
 
-def keyed_blocks(file: Path, reading: dict[str, Any]) -> Iterator[tuple[list[Any], "Block"]]:
-    """A file's checked rows, with their keys or else their numbers."""
+def per_block(file: Path, reading: dict[str, Any], work: Callable[[Any], Any]) -> Iterator[tuple[list[Any], Any]]:
+    """For each block of a file, its keys or else its row numbers, and what `work` makes of its vectors."""
     from .. import files
-    from ..inputs.batches import KEY, Checker
+    from ..inputs.batches import KEY, Checker, hinting_width
 
     checker = Checker()
     for batch in files.read(file, **reading):
         for block in checker.blocks(batch):
             keys = block.plain.get(KEY, range(checker.rows - len(block), checker.rows))
-            yield keys.tolist() if hasattr(keys, "tolist") else list(keys), block
+            if block.vectors is None:
+                raise InputError(f"The file {file} holds no vectors.")
+            with hinting_width(batch):
+                result = work(block.vectors)
+            yield keys.tolist() if hasattr(keys, "tolist") else list(keys), result
 
 
 def check_output(output: Path, *inputs: Path) -> None:

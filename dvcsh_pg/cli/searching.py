@@ -4,15 +4,15 @@ import json
 import re
 from collections import Counter
 from decimal import Decimal
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ..errors import InputError
 from .connection import Dsn, database, perform
+from .file_options import QueryFile, QueryVector, Skip
 from .indexes import Name
-from .models import keyed_blocks
+from .models import per_block
 from .output import Json, note, plain, print_json, print_table
 
 if TYPE_CHECKING:
@@ -27,9 +27,10 @@ Filter = Annotated[str | None, typer.Option(metavar="JSON", help='Such as \'{"pr
 def search(
     name: Name,
     key: Annotated[str | None, typer.Option("--id", metavar="KEY", help="Find rows like this stored row.")] = None,
-    vector: Annotated[str | None, typer.Option(metavar="NUMBERS", help="Such as '[0.1, 0.2]'.")] = None,
+    vector: QueryVector = None,
     code: Annotated[str | None, typer.Option(metavar="BITS", help="0 and 1, hex or a bigint; exact search.")] = None,
-    file: Annotated[Path | None, typer.Option(metavar="PATH", help="A file of vectors, each a query.")] = None,
+    file: QueryFile = None,
+    skip: Skip = None,
     k: Annotated[int | None, typer.Option("-k", metavar="N", help="How many rows. By default 10.")] = None,
     radius: Annotated[int | None, typer.Option(metavar="N", help="With --code: all rows this near.")] = None,
     where: Filter = None,
@@ -45,7 +46,7 @@ def search(
     from .. import bits
     from ..inputs.vector_text import vector_from_text
 
-    if sum(query is not None for query in (key, vector, code, file)) != 1:
+    if sum(query is not None for query in (key, code, file or vector)) != 1:
         raise typer.BadParameter("Give one of --id, --vector, --code and --file")
     if code is None and radius is not None:
         raise typer.BadParameter("--radius needs --code")
@@ -59,7 +60,7 @@ def search(
         index, queries = db.index(name), []
         if key is not None:
             hits = index.neighbors(key, count, **options)
-        elif vector is not None:
+        elif vector is not None and file is None:
             hits = index.search(vector_from_text(vector, "--vector"), count, space=space, **options)
         elif code is not None:
             # Only the command takes bare hex for a learned code.
@@ -69,13 +70,15 @@ def search(
                 index.knn(query, count, **narrowing) if radius is None else index.within(query, radius, k, **narrowing)
             )
         elif file is not None:
+
+            def search_all(vectors: Any) -> list[list["Hit"]]:
+                parts = (vectors[at : at + _QUERIES_AT_ONCE] for at in range(0, len(vectors), _QUERIES_AT_ONCE))
+                return [found for part in parts for found in index.search_many(part, count, space=space, **options)]
+
             hits = []
-            for keys, block in keyed_blocks(file, {}):
-                for start in range(0, len(block), _QUERIES_AT_ONCE):
-                    part = slice(start, start + _QUERIES_AT_ONCE)
-                    results = index.search_many(block.take(part).vectors, count, space=space, **options)
-                    queries += [query for query, found in zip(keys[part], results, strict=True) for _ in found]
-                    hits += [hit for found in results for hit in found]
+            for keys, results in per_block(file, {"vector": vector, "skip": skip or ()}, search_all):
+                queries += [query for query, found in zip(keys, results, strict=True) for _ in found]
+                hits += [hit for found in results for hit in found]
         columns = {"query": queries} if file else {}
         columns |= {"id": [hit.id for hit in hits], "distance": [hit.distance for hit in hits]}
         columns = {**columns, **_shown(db, name, hits, show or []), **columns}

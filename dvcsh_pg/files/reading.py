@@ -70,9 +70,16 @@ def read(
     -------------
     - Word vectors: a first line with the numbers of words and dimensions is checked. Without it, the words are the
       keys only if the first rows repeat none, and otherwise they come along as column 1.
-    - LIBSVM: the dimensions run from 1, or from 0 if that index occurs, to the highest in the file. A qid comes along.
+    - LIBSVM: the dimensions run from index 1 to the highest in the file, unless `vector` is a range such as "1:300" or
+      "0:299". An index outside them is an error, as 0 is by default. A qid comes along.
+    - Parquet: a pandas index with no name comes along as index_level_0, unless it holds numbers.
     - Named arrays: among several matrices, the vectors are x, train, data, fea, fts, embedding or the like. The labels
-      may also be called y, gnd or target. Other arrays come along if they have one value a row. Nothing is unpickled.
+      may also be called y, gnd or target. Other arrays come along if they have a value or a list of values a row.
+    - Whatever else has an entry for each row is an error unless `skip` lists it: a further sparse matrix, an array of
+      three or more axes, a MATLAB struct, or an HDF5 attribute, which is named as in "x@ids". So is what may have one:
+      a MATLAB string array, categorical, table or other object, a link to another HDF5 file, or a pickled object.
+    - A MATLAB file has a sample a row or a column, and the labels or keys tell which. Without them it is a row, and a
+      variable that fits only the columns is an error.
     - Sparse matrices, arrays in Fortran order and MATLAB files before version 7.3 are read into memory whole.
 
     A `label_file` has a line for each vector, with one label, several whole numbers, or a row of 0 and 1. It may also
@@ -103,7 +110,7 @@ def read_arrays(path: str | os.PathLike[str], **options: Any) -> tuple[Floats, l
     checker = Checker()
     parts, labels = [], []
     for batch in read(path, **options):
-        for block in checker.blocks(batch):
+        for block in checker.blocks(replace(batch, columns=None)):
             if block.vectors is None:
                 raise InputError(f"{path} holds no vectors.")
             parts.append(block.vectors)

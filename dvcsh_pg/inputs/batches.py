@@ -40,6 +40,8 @@ class Batch:
     origins: Mapping[str, str] = field(default_factory=dict)
     # Names a row of this batch, as in "Line 7 of a.csv".
     place: Callable[[int], str] | None = None
+    # What to do if the vectors have another width than expected, where the reader had to guess it.
+    width_hint: str | None = None
 
 
 FileReader = Callable[[Path], Iterable[Batch]]
@@ -139,7 +141,9 @@ class Checker:
             self._dimensions = self._dimensions or table.shape[1]
             if table.shape[1] != self._dimensions:
                 raise InputError.in_row(
-                    0, f"has {table.shape[1]} dimensions, but earlier rows have {self._dimensions}."
+                    0,
+                    f"has {table.shape[1]} dimensions, but earlier rows have {self._dimensions}.",
+                    hint=batch.width_hint,
                 )
         if batch.codes is not None:
             codes, self.n_bits = packed(batch.codes, batch.n_bits, self.n_bits, self.codes_may_be_decimal)
@@ -187,6 +191,15 @@ def locating_rows(first: int, place: Callable[[int], str] | None, skipped: int =
             in_batch = skipped + error.row
             error.locate(first + in_batch, place(in_batch) if place else None)
         raise
+
+
+@contextmanager
+def hinting_width(batch: Batch) -> Iterator[None]:
+    """Adds the reader's hint to an error about the width of the batch's vectors."""
+    try:
+        yield
+    except vectors.WidthError as error:
+        raise vectors.WidthError(str(error), hint=batch.width_hint) from None
 
 
 def _common_size(columns: dict[str, Any]) -> int:

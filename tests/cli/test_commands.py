@@ -303,6 +303,18 @@ def test_a_scope_and_included_columns(dvcsh, indexed, token_training):
 
 
 @once
+def test_a_file_of_queries_takes_the_options_that_its_errors_name(dvcsh, indexed, tmp_path):
+    (tmp_path / "q.svm").write_text("0 2:8\n")
+    np.savez("q.npz", x=X[1:2], images=np.ones((1, 2, 2)))
+    for command in ("search", "predict", "novelty"):
+        assert "highest index" in dvcsh(f"{command} idx --file q.svm", status=1)
+        dense = dvcsh(f"{command} idx --vector 0,8,0,0,0,0 --json")
+        assert dvcsh(f"{command} idx --file q.svm --vector 1:6 --json") == [{"query": 0} | row for row in dense]
+        assert "--skip" in dvcsh(f"{command} idx --file q.npz", status=1)
+        assert dvcsh(f"{command} idx --file q.npz --skip images --json")
+
+
+@once
 def test_predict_and_novelty(dvcsh, indexed):
     vector = str(X[1].tolist())
     assert dvcsh("predict idx --vector", vector).split()[:3] == ["label", "probability", "1"]

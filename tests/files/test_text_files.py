@@ -7,9 +7,11 @@ import io
 import json
 import pickle
 import random
+from itertools import chain
 
 import numpy as np
 import pytest
+from sklearn.datasets import dump_svmlight_file
 
 import dvcsh_pg as dv
 from dvcsh_pg import files
@@ -225,8 +227,28 @@ def test_libsvm(write):
         assert (vectors.tolist(), labels) == ([[0.5, 0, 0.25], [0, 0, 0], [0, 10, 0]], [1, -1, {2, 3}])
     assert files.read_arrays(path, vector="1:4")[0][0].tolist() == [0.5, 0, 0.25, 0]
     path = write("1 qid:7 1:2\n1 qid:7 1:3\n0 qid:8 0:1\n")
-    assert files.read_arrays(path)[0].tolist() == [[0, 2], [0, 3], [1, 0]]
-    assert columns(path, skip="label") == {"qid": [7, 7, 8]}
+    assert files.read_arrays(path, vector="0:1")[0].tolist() == [[0, 2], [0, 3], [1, 0]]
+    assert columns(path, vector="0:1", skip="label") == {"qid": [7, 7, 8]}
+
+
+@pytest.mark.no_pgvector
+def test_libsvm_files_of_one_data_set_are_never_shifted(db, tmp_path):
+    # Each uses two indices of three, so a guess from each file alone would give them the same width.
+    rows = {tmp_path / "train.svm": [[1, 2, 0]], tmp_path / "test.svm": [[0, 2, 3]]}
+    train, test = rows
+    for first in (0, 1):
+        for path, values in rows.items():
+            dump_svmlight_file(values, [1], str(path), zero_based=not first)
+            assert files.read_arrays(path, vector=f"{first}:{first + 2}")[0].tolist() == values
+        if not first:
+            with pytest.raises(dv.InputError, match=r"Line 1 of train\.svm has the index 0.*vector=.*0:299"):
+                files.read_arrays(train)
+    with pytest.raises(dv.InputError, match="has the index 3, but the dimensions end at 2"):
+        files.read_arrays(test, vector="1:2")
+    db.ingest("t", files.read(train))
+    for table, source in (("t", files.read(test)), ("u", chain(files.read(train), files.read(test)))):
+        with pytest.raises(dv.InputError, match=r"has 3 dimensions.*highest index.*vector="):
+            db.ingest(table, source)
 
 
 def test_hashes_without_a_header_keep_their_first_row(write):

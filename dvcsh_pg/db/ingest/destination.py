@@ -154,8 +154,8 @@ class Destination:
     def _check_width(self, block: Block, column: Column, kinds: dict[str, str], width: int) -> Operation[None]:
         held = self._widths[column.name] = (yield from self._width(column, kinds)) or width
         if width != held and len(block):
-            noun = "dimensions" if kinds is VECTOR_KINDS else "bits"
-            raise block.error(0, f"has {width} {noun}, but table {self.table.sql} holds {held}.")
+            noun, hint = ("dimensions", block.batch.width_hint) if kinds is VECTOR_KINDS else ("bits", None)
+            raise block.error(0, f"has {width} {noun}, but table {self.table.sql} holds {held}.", hint=hint)
 
     def _width(self, column: Column, kinds: dict[str, str]) -> Operation[int | None]:
         """The column's dimensions or bits: from its index or its type, or else from the rows that it holds."""
