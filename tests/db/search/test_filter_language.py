@@ -74,6 +74,8 @@ def test_random_filters_under_row_level_security_and_beside_an_expression_index(
             index, visible = dv.connect(connection).index(name), np.arange(len(ROWS)) % 3 > 0
             compare(index, filters(80, "policy"), visible)
             expected, _ = oracle.pairs_between(CODES, 6, visible & (np.arange(len(ROWS)) < 3), visible)
+            if name == "copied":  # it has a scope
+                expected = [pair for pair in expected if ROWS[pair[0]]["tenant"] == ROWS[pair[1]]["tenant"]]
             assert sorted(index.duplicates(6, ids=range(3), against={})) == expected != []
 
 
