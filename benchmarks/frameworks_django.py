@@ -21,24 +21,43 @@ from dvcsh_pg.django import SearchQuerySet
 QUERIES = 200
 
 
-def rows_of(dsn: str, table: str) -> SearchQuerySet:
-    """The table as a model, on a connection with Django's defaults."""
+def rows_of(dsn: str, table: str) -> tuple[SearchQuerySet, SearchQuerySet]:
+    """The table as a model, and as one whose tenant is a foreign key. The connection has Django's defaults."""
     login = conninfo_to_dict(dsn)
     database = {"ENGINE": "django.db.backends.postgresql", "NAME": login.pop("dbname"), "OPTIONS": login}
     settings.configure(DATABASES={"default": database})
     django.setup()
 
-    class Row(models.Model):
+    class Columns(models.Model):
         id = models.BigIntegerField(primary_key=True)
         embedding = VectorField()
         label = models.BigIntegerField(null=True)
         lot = models.BigIntegerField()
-        tenant = models.BigIntegerField()
 
         class Meta:
-            app_label, db_table = "benchmark", table
+            abstract, app_label, db_table = True, "benchmark", table
 
-    return SearchQuerySet(Row)
+    class Tenant(models.Model):
+        id = models.BigIntegerField(primary_key=True)
+        name = models.TextField()
+
+        class Meta:
+            app_label, db_table = "benchmark", f"{table}_tenants"
+
+    class Row(Columns):
+        tenant = models.BigIntegerField()
+
+    class TenantsRow(Columns):
+        tenant = models.ForeignKey(Tenant, models.CASCADE, db_column="tenant")
+
+    return SearchQuerySet(Row), SearchQuerySet(TenantsRow)
+
+
+def tenants_of(table: str) -> str:
+    return f"""
+        CREATE TABLE {table}_tenants (id bigint PRIMARY KEY, name text NOT NULL);
+        INSERT INTO {table}_tenants SELECT DISTINCT tenant, 'tenant ' || tenant FROM {table};
+        ANALYZE {table}_tenants"""
 
 
 def timed(index: dv.Index, rows: SearchQuerySet, queries: list[Any], where: Any, condition: models.Q) -> list[float]:
@@ -62,7 +81,8 @@ def main() -> None:
         corpus.load(place)
         name, labels = f"django_{corpus.table}", "label" if corpus.labelled else None
         place.once(name, lambda: place.db.create_index(name, table=corpus.table, vector="embedding", labels=labels))
-        whole, queries = rows_of(place.server.dsn, corpus.table), corpus.queries[:QUERIES]
+        place.once(f"{corpus.table}_tenants", tenants_of(corpus.table))
+        (whole, owned), queries = rows_of(place.server.dsn, corpus.table), corpus.queries[:QUERIES]
         index, lean, every = place.db.index(name), whole.defer("embedding"), models.Q()
         results = [
             ["whole rows", *timed(index, whole, queries, None, every)],
@@ -77,6 +97,12 @@ def main() -> None:
             condition = models.Q(lot__lt=models.Value(bound))
             results.append(
                 [f"expression keeps {share:.1%}", *timed(index, lean, queries, {"lot": {"lt": bound}}, condition)]
+            )
+        related = owned.defer("embedding").select_related("tenant")
+        for tenant, share in ((400, 0.1), (100, 0.01), (7, 0.001)):
+            condition = models.Q(tenant__name=f"tenant {tenant}")
+            results.append(
+                [f"related lookup keeps {share:.1%}", *timed(index, related, queries, {"tenant": tenant}, condition)]
             )
         connection.close()
     show(f"{corpus.title}: median ms", ["", "plain search", "fetch by key", "Django's search", "extra"], results)
