@@ -4,6 +4,7 @@ python benchmarks/frameworks_django.py DATA --set wordnet
 """
 
 from collections.abc import Callable
+from itertools import count, repeat
 from typing import Any
 
 import django
@@ -60,12 +61,14 @@ def tenants_of(table: str) -> str:
         ANALYZE {table}_tenants"""
 
 
-def timed(index: dv.Index, rows: SearchQuerySet, queries: list[Any], where: Any, condition: models.Q) -> list[float]:
+def timed(index: dv.Index, rows: SearchQuerySet, queries: list[Any], where: Any, condition: Any) -> list[float]:
+    """`condition` is a Q, or an iterator that has another one for each search."""
+    conditions = repeat(condition) if isinstance(condition, models.Q) else condition
     keys = [[hit.id for hit in index.search(query, K, where=where)] for query in queries]
     runners: dict[str, Callable[[int], Any]] = {
         "plain": lambda n: index.search(queries[n], K, where=where),
         "fetch": lambda n: list(rows.filter(pk__in=keys[n])),
-        "search": lambda n: list((rows.filter(condition) if where else rows).search(index.name, queries[n], K)),
+        "search": lambda n: list((rows.filter(next(conditions)) if where else rows).search(index.name, queries[n], K)),
     }
     timings = race(runners, range(len(queries)))
     plain, fetch, search = (float(np.median(timing.milliseconds)) for timing in timings.values())
@@ -104,6 +107,9 @@ def main() -> None:
             results.append(
                 [f"related lookup keeps {share:.1%}", *timed(index, related, queries, {"tenant": tenant}, condition)]
             )
+        # No statement that was prepared for an earlier search can serve these.
+        unseen = (models.Q(tenant__name__in=["tenant 7", f"nobody {number}"]) for number in count())
+        results.append(["the same, with new values", *timed(index, related, queries, {"tenant": 7}, unseen)])
         connection.close()
     show(f"{corpus.title}: median ms", ["", "plain search", "fetch by key", "Django's search", "extra"], results)
 

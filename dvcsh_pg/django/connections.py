@@ -59,6 +59,19 @@ def djangos_errors(connection: Any) -> Iterator[None]:
             raise error.__cause__ from None
 
 
+@contextmanager
+def conditions_errors(connection: Any, index: str) -> Iterator[None]:
+    """So does a failure of Django's own SQL in a search's statement, which is any outside the index's functions."""
+    try:
+        yield
+    except Error as error:
+        cause = error.__cause__
+        if not isinstance(cause, psycopg.Error) or index.replace('"', '""') in (cause.diag.context or ""):
+            raise
+        with connection.wrap_database_errors:
+            raise cause from None
+
+
 def connect(using: str = DEFAULT_DB_ALIAS) -> Database:
     """The plain client on one of the DATABASES. Threads may share it, and it needs no closing."""
     return Database(Aliased(using))

@@ -21,6 +21,10 @@ _WHOLE, _REAL = models.IntegerField(), models.FloatField()
 
 
 class _OfSearch(models.Expression):
+    # Django would work these out for each query, and convert each distance to the type that it already has.
+    contains_aggregate = contains_over_clause = False
+    convert_value = staticmethod(models.Expression._convert_value_noop)
+
     def __init__(self, search: Search) -> None:
         super().__init__()
         self.search = search
@@ -66,9 +70,17 @@ class Rank(_OfSearch):
         return _place(self._found(compiler)), ()
 
 
+class ByRank(models.OrderBy):
+    """Like the parts of a search, it is spared the copies that resolving makes."""
+
+    def resolve_expression(self, *args: Any, **options: Any) -> Self:
+        return self
+
+
 class Distance(_OfSearch):
-    def _resolve_output_field(self) -> Any:
-        return _WHOLE if self.search.method in ("knn", "within") else _REAL
+    def __init__(self, search: Search) -> None:
+        super().__init__(search)
+        self.output_field = _WHOLE if search.method in ("knn", "within") else _REAL
 
     def as_sql(self, compiler: Any, connection: Any) -> tuple[str, tuple[()]]:
         found = self._found(compiler)

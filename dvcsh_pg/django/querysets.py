@@ -7,7 +7,7 @@ from django.db import models
 from ..db.catalog.templates import checked_name
 from ..db.search.request import checked_k
 from ..errors import InputError
-from .expressions import Distance, IsHit, Rank
+from .expressions import ByRank, Distance, IsHit, Rank
 from .searching import Search
 
 
@@ -55,6 +55,6 @@ class SearchQuerySet(models.QuerySet):
         found.query.get_initial_alias()
         found.query.where.add(IsHit(search), "AND")
         found.query.clear_ordering(force=True, clear_default=False)
-        found.query.add_ordering(models.OrderBy(Rank(search)))
+        found.query.add_ordering(ByRank(Rank(search)))
         found.query.standard_ordering = True
         return found

@@ -1,10 +1,11 @@
 """Runs a QuerySet's search through the client, among the rows that the QuerySet's filters keep."""
 
-from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
+from django.core.exceptions import EmptyResultSet
 from django.db import models
 from django.db.models.sql import Query
 from django.db.models.sql.where import WhereNode
@@ -17,15 +18,10 @@ from ..db.client.steps import Operation
 from ..db.index import Index
 from ..db.search.cache import ModelCache
 from ..db.search.request import Hit
+from ..db.search.sifting import Listed
 from ..errors import InputError
-from ..limits import MAX_K
-from .connections import Aliased, table_of
-from .filters import split
-
-# Up to this many matching rows are ranked directly. That costs about as much as sifting the first candidates.
-_FEW_MATCHES = 1000
-_FIRST_CANDIDATES_A_HIT = 4
-_WIDENING = 6
+from .connections import Aliased, conditions_errors, table_of
+from .filters import Filter, split
 
 
 class Found(NamedTuple):
@@ -101,26 +97,33 @@ class Search:
 
     def run(self, compiler: Any, conditions: list[Any]) -> Found:
         query, connection = compiler.query, compiler.connection
-        model = query.model._meta.concrete_model
-        index = _index(connection.alias, self.index, model)
+        index = _index(connection.alias, self.index, query.model._meta.concrete_model)
         alias, key = next(iter(query.alias_map)), None
         while key != index.key:  # the index may have been made again, with another key
             key = index.key
             columns = [field.get_col(alias) for field in key.fields]
-            where, rest = split(conditions, key.owner, query, connection)
             args, options = self._with_keys(key, connection)
-            find = partial(getattr(index, self.method), *args, where=where, **options)
-            # A child model has only some of the rows of its parent's table.
-            if self.k and (rest or key.owner is not model):
-                hits = _among_matches(find, self.k, _Matches(query, connection, columns, conditions))
-            else:
-                hits = find(k=self.k)
+            try:
+                where = self._where(compiler, key, columns, conditions)
+            except EmptyResultSet:
+                hits = []
+                break
+            with conditions_errors(connection, self.index) if isinstance(where, Listed) else nullcontext():
+                hits = getattr(index, self.method)(*args, k=self.k, where=where, **options)
         arrays = zip(_arrays(hits, len(columns)), key.types, strict=True)
         return Found(
             [compiler.compile(column)[0] for column in columns],
             ", ".join(f"{literal(array)}::{type_name}[]" for array, type_name in arrays).replace("%", "%%"),
             [hit.distance for hit in hits],
         )
+
+    def _where(self, compiler: Any, key: _Key, columns: list[Any], conditions: list[Any]) -> Filter | Listed | None:
+        query, connection = compiler.query, compiler.connection
+        where, rest = split(conditions, key.owner, query, connection)
+        # A child model has only some of the rows of its parent's table.
+        if self.k and (rest or key.owner is not query.model._meta.concrete_model):
+            return Listed(_listing(query, connection, columns, conditions), where)
+        return where
 
     def _with_keys(self, key: _Key, connection: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The arguments and options, with keys in place of model instances."""
@@ -142,67 +145,25 @@ class Search:
         return tuple(values) if len(values) > 1 else values[0]
 
 
-class _Matches:
-    """Asks Django for the keys of the rows that meet some conditions."""
-
-    def __init__(self, query: Any, connection: Any, columns: list[Any], conditions: list[Any]) -> None:
-        keys = self._query = query.chain(Query)
-        self._connection, self._columns = connection, columns
-        # A condition on an aggregate filters rows only if each row is a group of its own.
-        row = [field.get_col(columns[0].alias) for field in query.model._meta.pk_fields]
-        by_row = query.group_by is True or set(row) <= set(query.group_by or ())
-        keys.where = WhereNode([part for part in conditions if by_row or not part.contains_aggregate])
-        keys.group_by = (*row, *columns) if keys.where.contains_aggregate else None
-        keys.clear_select_clause()
-        keys.clear_ordering(force=True)
-        keys.clear_limits()
-        keys.select, keys.annotations = tuple(columns), {}
-        keys.distinct, keys.distinct_fields, keys.select_for_update, keys.explain_info = False, (), False, None
-        if keys.get_external_cols():
-            raise InputError("A search runs once, so its filters cannot refer to an outer query.")
-
-    def first(self, count: int) -> list[Any]:
-        query = self._query.clone()
-        query.set_limits(high=count)
-        return self._keys(query)
-
-    def among(self, hits: list[Hit]) -> list[Hit]:
-        query = self._query.clone()
-        for column, array in zip(self._columns, _arrays(hits, len(self._columns)), strict=True):
-            query.where.add(_AnyOf(column, array), "AND")
-        kept = set(self._keys(query))
-        return [hit for hit in hits if hit.id in kept]
-
-    def _keys(self, query: Any) -> list[Any]:
-        """As the database has them, without a field's conversions."""
-        blocks = query.get_compiler(connection=self._connection).execute_sql()
-        return [row if len(row) > 1 else row[0] for block in blocks for row in block]
-
-
-class _AnyOf(models.Func):
-    """Whether a column is in an array that is given as text. `__in` would prepare each value in Python."""
-
-    template = "%(expressions)s)"
-    arg_joiner = " = ANY ("
-    output_field = models.BooleanField()
-
-    def __init__(self, column: Any, array: str) -> None:
-        super().__init__(column, models.Value(array))
+def _listing(query: Any, connection: Any, columns: list[Any], conditions: list[Any]) -> str:
+    """The statement that lists the keys of the rows that meet the conditions."""
+    keys = query.chain(Query)
+    # A condition on an aggregate filters rows only if each row is a group of its own.
+    row = [field.get_col(columns[0].alias) for field in query.model._meta.pk_fields]
+    by_row = query.group_by is True or set(row) <= set(query.group_by or ())
+    keys.where = WhereNode([part for part in conditions if by_row or not part.contains_aggregate])
+    keys.group_by = (*row, *columns) if keys.where.contains_aggregate else None
+    keys.clear_select_clause()
+    keys.clear_ordering(force=True)
+    keys.clear_limits()
+    keys.select, keys.annotations = tuple(columns), {}
+    keys.distinct, keys.distinct_fields, keys.select_for_update, keys.explain_info = False, (), False, None
+    if keys.get_external_cols():
+        raise InputError("A search runs once, so its filters cannot refer to an outer query.")
+    with connection.wrap_database_errors:
+        return connection.ops.compose_sql(*keys.get_compiler(connection=connection).as_sql())
 
 
 def _arrays(hits: list[Hit], width: int) -> list[str]:
     """For each column of a key, the hits' values as the text of an array."""
     return [wire.literal([hit.id[place] if width > 1 else hit.id for hit in hits]) for place in range(width)]
-
-
-def _among_matches(find: Callable[..., list[Hit]], k: int, matches: _Matches) -> list[Hit]:
-    """Rank the matching rows if they are few, and else sift the nearest rows. Both widen until one gives k."""
-    few, wanted = max(_FEW_MATCHES, k), _FIRST_CANDIDATES_A_HIT * k
-    while len(keys := matches.first(few + 1)) > few:
-        if wanted <= MAX_K:
-            hits = find(k=wanted)
-            kept = matches.among(hits)
-            if len(kept) >= k or len(hits) < wanted:
-                return kept[:k]
-        few, wanted = few * _WIDENING, wanted * _WIDENING
-    return find(k=k, ids=set(keys))

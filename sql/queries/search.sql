@@ -4,6 +4,33 @@
 SELECT {{ "(h.id).*" if index.key.composite else "h.id" }}, h.distance
 FROM {{ schema }}.{{ function }}({% for name, given in arguments.items() %}{{ ", " if not loop.first }}{{ name }} => {{ given }}{% endfor %}) AS h
 
+-- name: sifted
+-- This ends a WITH clause, in which `matching` gives keys and `listed` the first of them. If there are at most `few`, it
+-- finds the best k. Otherwise it finds the `wanted` nearest rows, and gives no distance for those that do not match.
+{% set names %}{% for part in index.key.parts %}{{ ", " if not loop.first }}key_{{ loop.index }}{% endfor %}{% endset %}
+few AS MATERIALIZED (
+    SELECT ids, cardinality(ids) <= {{ arguments.few }} AS is_all
+    FROM (SELECT ARRAY(SELECT {{ "ROW" if index.key.composite }}({{ names }})::{{ key }} FROM listed AS l ({{ names }})) OFFSET 0) AS l (ids)
+), hit AS MATERIALIZED (
+    SELECT h.id, h.distance, is_all FROM few, {{ schema }}.{{ function }}(
+        {% for name, given in arguments.items() if name not in ("few", "wanted", "k", "filter") %}
+        {{ name }} => {{ given }},
+        {% endfor %}
+        {% if "filter" in arguments %}
+        filter => CASE WHEN NOT is_all THEN {{ arguments.filter }}::jsonb END,
+        {% endif %}
+        k => CASE WHEN is_all THEN {{ arguments.k }} ELSE {{ arguments.wanted }} END,
+        {# That odd array is the default, which stands for all rows. #}
+        ids => CASE WHEN is_all THEN ids ELSE '[-1:-1]={NULL}' END) AS h
+)
+SELECT {{ index.key.fields("h.id") }}, CASE WHEN h.is_all OR ({{ index.key.columns("h.id") }}) IN (
+    SELECT * FROM matching AS m ({{ names }}) WHERE
+    {% for part in index.key.parts %}
+        {{ "AND " if not loop.first }}key_{{ loop.index }}{{ part.collate }} {{ part.equals }} ANY (ARRAY(SELECT {{ index.key.field("hit.id", part) }} FROM hit))
+    {% endfor %}
+) THEN h.distance END
+FROM hit AS h
+
 -- name: many
 -- The `count` queries are the rows q, made of the arrays in `lists`. `one` is the statement for one of them.
 SELECT h.*, q.place

@@ -14,6 +14,7 @@ from ...vectors import as_table, blocks
 from ..catalog import stored
 from ..client import wire
 from ..client.steps import Atomic, Compute, ConnectionState, Operation, Query, run, with_settings
+from . import sifting
 from .cache import CachedIndex, MaybeOutdated, ModelCache, with_current
 from .request import Arguments, Hit, Request, listed, packed
 
@@ -35,8 +36,17 @@ def _search(cache: ModelCache, request: Request, index: CachedIndex) -> Operatio
     if request.space is not None:
         yield from index.load_map(request.space)
         request = request.mapped(index)
-    function = request.sql_function(index.definition)
-    rows = yield from call(cache, index, request, function, request.query_arguments(index))
+    function, arguments = request.sql_function(index.definition), request.query_arguments(index)
+    if isinstance(where := request.where, sifting.Listed):
+        assert request.k
+        narrowed = request._replace(where=where.filter)
+
+        def one_round(counts: Arguments, prefix: str) -> Operation[list[Any]]:
+            return call(cache, index, narrowed, function, arguments | counts, "search.sifted", prefix=prefix)
+
+        rows = yield from sifting.best_rows(where, request.k, one_round)
+    else:
+        rows = yield from call(cache, index, request, function, arguments)
     return _checked(index, function, rows, _hits(index, rows))
 
 
@@ -48,6 +58,7 @@ def call(
     arguments: Arguments,
     form: Form = _ONE,
     binary: bool = False,
+    prefix: str = "",
 ) -> Operation[list[Any]]:
     """The rows of one call of `function` by the named query `form`. `arguments` stand for the request's query."""
     options = request.option_arguments(index.definition)
@@ -59,7 +70,8 @@ def call(
         if not (text := index.statements.get(shape)):
             query = yield from _statement(index, request, function, arguments, form=form)
             text = index.statements[shape] = query.text
-        query = Query(text, values, True, binary, not options and type(values[0]) is wire.BitString)
+        prepare = not prefix or sifting.is_worth_preparing(prefix)
+        query = Query(prefix + text, values, prepare, binary, not options and type(values[0]) is wire.BitString)
     return (yield from _rows(cache, index, query))
 
 

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError, call_command
-from django.db import OperationalError, connection, transaction
+from django.db import DataError, OperationalError, connection, transaction
 from django.db.models import Avg, Count, Exists, F, Max, OuterRef, Q, Window
 from django.db.models.functions import RowNumber
 from django.db.models.lookups import Exact
@@ -38,6 +38,9 @@ OTHER_FILTERS = [
     Q(price__gt=F("shop") * 30),
     Q(kind__in=["a", None]),
     Q(kind__startswith="b", price=4),
+    Q(kind__endswith="'%s"),
+    Q(shop__name__in=["shop 1", "$1 %(a)s \\' --"]),
+    Q(shop__name__in=[]),
     Q(Exists(Review.objects.filter(product=OuterRef("pk")))),
 ]
 
@@ -59,6 +62,10 @@ def oracle(products, k=10):
 
 def search(products=Product.objects, k=10, **options):
     return products.search(INDEX, QUERY, k, **options)
+
+
+def ranking_directly(few, a_candidate=1):
+    return patch.multiple("dvcsh_pg.db.search.sifting", _FEW_MATCHES=few, _MATCHES_A_CANDIDATE=a_candidate)
 
 
 def maintain(*arguments):
@@ -89,7 +96,7 @@ class InATransaction(TestCase):
     def test_filters_apply_before_the_limit_wherever_they_are_written(self):
         for few in (1000, 3):
             for condition in OWN_FILTERS + OTHER_FILTERS:
-                with self.subTest(condition, few=few), patch("dvcsh_pg.django.searching._FEW_MATCHES", few):
+                with self.subTest(condition, few=few), ranking_directly(few):
                     matching = Product.objects.filter(condition)
                     assert keys(search(matching, 4)) == keys(search(k=4).filter(condition)) == oracle(matching, 4)
 
@@ -102,6 +109,24 @@ class InATransaction(TestCase):
         shop = Shop.objects.get(pk=2)
         assert keys(search(shop.products)) == oracle(shop.products.all())
         assert keys(search().prefetch_related("reviews").defer("embedding")) == keys(search())
+
+    @tag("any_vector")
+    def test_a_repeated_condition_is_prepared_and_still_sees_changes(self):
+        prepared = "SELECT count(*) FROM pg_prepared_statements WHERE strpos(statement, 'moving') > 0"
+        for turn in range(14):
+            Shop.objects.update(name="staying")
+            Shop.objects.filter(pk=turn % 4 + 1).update(name="moving")
+            matching = Product.objects.filter(shop__name="moving")
+            assert keys(search(matching)) == oracle(matching)
+            assert connect().execute(prepared) == [(int(turn >= 5),)]
+
+    @tag("any_vector")
+    def test_a_failing_condition_raises_djangos_error(self):
+        for condition in (Q(shop__name__regex="("), Q(price__gt=1 / (F("price") - 5)), Q(shop__name="\0")):
+            with self.subTest(condition), self.assertRaises(DataError), transaction.atomic():
+                list(search().filter(condition))
+        with self.assertRaisesMessage(dv.InputError, "dimensions"), transaction.atomic():
+            list(Product.objects.filter(shop__name="shop 1").search(INDEX, X[0, :3]))
 
     def test_it_stays_a_queryset(self):
         found, best = search(), oracle(Product.objects.all())
@@ -193,7 +218,7 @@ class OnAnotherDatabase(TestCase):
         assert list(stored.values_list(HammingDistance("phash", 5), flat=True)) == [0, 1, 5, 10, 2, None]
         assert stored.annotate(apart=HammingDistance("phash", F("phash"))).first().apart == 0
         for few in (1000, 1):
-            with patch("dvcsh_pg.django.searching._FEW_MATCHES", few):
+            with ranking_directly(few, a_candidate=0):
                 for found, expected in (
                     (File.objects.within("files", 5, 2), [("0", 0), ("1", 1), ("4", 2)]),
                     (File.objects.within("files", 5, 2).exclude(path__contains="1"), [("0", 0), ("4", 2)]),
@@ -225,6 +250,9 @@ class WithCommits(TransactionTestCase):
             for condition in OWN_FILTERS + OTHER_FILTERS:
                 matching = Product.objects.filter(condition)
                 assert keys(search(matching, exact=True, candidates=len(X))) == oracle(matching)
+            with ranking_directly(3):
+                for _ in range(7):  # often enough to be prepared
+                    assert [each.shop_id for each in search().filter(shop__name="shop 2")] == [2] * 10
         call_command("flush", interactive=False)
         assert list(search()) == [] and not index.status().trained
         fill()
