@@ -119,7 +119,7 @@ class Search:
 
     def _where(self, compiler: Any, key: _Key, columns: list[Any], conditions: list[Any]) -> Filter | Listed | None:
         query, connection = compiler.query, compiler.connection
-        where, rest = split(conditions, key.owner, query, connection)
+        where, rest = split(conditions, key.owner, compiler)
         # A child model has only some of the rows of its parent's table.
         if self.k and (rest or key.owner is not query.model._meta.concrete_model):
             return Listed(_listing(query, connection, columns, conditions), where)

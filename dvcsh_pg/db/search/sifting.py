@@ -35,7 +35,7 @@ def best_rows(listed: Listed, k: int, call: Callable[..., Operation[list[Any]]])
     while True:
         few = max(_FEW_MATCHES, _MATCHES_A_CANDIDATE * wanted) if wanted <= MAX_K else _ALL_MATCHES
         if few < 2 * too_few:
-            few = 0  # listing again would hardly get further
+            few = -1  # listing again would hardly get further, and even its first row can be slow
         # The limit is no parameter, so that a prepared plan is made for it.
         prefix = (
             f"WITH matching AS NOT MATERIALIZED ({listed.statement}\n), listed AS (TABLE matching LIMIT {few + 1}),"

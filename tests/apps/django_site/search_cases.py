@@ -7,7 +7,7 @@ import numpy as np
 from django.core.exceptions import ValidationError
 from django.core.management import CommandError, call_command
 from django.db import DataError, OperationalError, connection, transaction
-from django.db.models import Avg, Count, Exists, F, Max, OuterRef, Q, Window
+from django.db.models import Avg, Count, Exists, F, Max, OuterRef, Q, Value, Window
 from django.db.models.functions import RowNumber
 from django.db.models.lookups import Exact
 from django.forms import modelform_factory
@@ -15,6 +15,7 @@ from django.test import TestCase, TransactionTestCase, tag
 from shop.models import Book, File, Product, Review, Shop
 
 import dvcsh_pg as dv
+from dvcsh_pg.db.search import sifting
 from dvcsh_pg.django import HammingDistance, connect
 
 X = np.random.default_rng(0).normal(size=(260, 8)).astype(np.float32)
@@ -41,6 +42,11 @@ OTHER_FILTERS = [
     Q(kind__endswith="'%s"),
     Q(shop__name__in=["shop 1", "$1 %(a)s \\' --"]),
     Q(shop__name__in=[]),
+    Q(shop__name="nowhere"),
+    Q(shop__name__gt="shop 1", shop__name__lt="shop 4", shop__in=[1, 2]),
+    Q(shop__name__in=["shop 1", F("kind")]),
+    Q(shop__name="shop 1") | Q(price=3),
+    ~Q(shop__name="shop 1"),
     Q(Exists(Review.objects.filter(product=OuterRef("pk")))),
 ]
 
@@ -65,7 +71,7 @@ def search(products=Product.objects, k=10, **options):
 
 
 def ranking_directly(few, a_candidate=1):
-    return patch.multiple("dvcsh_pg.db.search.sifting", _FEW_MATCHES=few, _MATCHES_A_CANDIDATE=a_candidate)
+    return patch.multiple(sifting, _FEW_MATCHES=few, _MATCHES_A_CANDIDATE=a_candidate)
 
 
 def maintain(*arguments):
@@ -111,22 +117,30 @@ class InATransaction(TestCase):
         assert keys(search().prefetch_related("reviews").defer("embedding")) == keys(search())
 
     @tag("any_vector")
+    def test_a_lookup_across_a_foreign_key_becomes_the_filter_of_the_index_if_few_rows_meet_it(self):
+        Shop.objects.bulk_create(Shop(n, f"a shop {n}") for n in range(5, 200))
+        for end, is_sifted in (("shop 2", False), ("2", False), ("", True)):
+            matching = Product.objects.filter(shop__name__endswith=end)
+            with patch.object(sifting, "best_rows", wraps=sifting.best_rows) as sift:
+                assert keys(search(matching)) == oracle(matching) and sift.called == is_sifted
+
+    @tag("any_vector")
     def test_a_repeated_condition_is_prepared_and_still_sees_changes(self):
         prepared = "SELECT count(*) FROM pg_prepared_statements WHERE strpos(statement, 'moving') > 0"
         for turn in range(14):
             Shop.objects.update(name="staying")
             Shop.objects.filter(pk=turn % 4 + 1).update(name="moving")
-            matching = Product.objects.filter(shop__name="moving")
+            matching = Product.objects.filter(shop__name=Value("moving"))
             assert keys(search(matching)) == oracle(matching)
             assert connect().execute(prepared) == [(int(turn >= 5),)]
 
     @tag("any_vector")
     def test_a_failing_condition_raises_djangos_error(self):
-        for condition in (Q(shop__name__regex="("), Q(price__gt=1 / (F("price") - 5)), Q(shop__name="\0")):
+        for condition in (Q(shop__name__regex="("), Q(price__gt=1 / (F("price") - 5)), Q(kind__contains="\0")):
             with self.subTest(condition), self.assertRaises(DataError), transaction.atomic():
                 list(search().filter(condition))
         with self.assertRaisesMessage(dv.InputError, "dimensions"), transaction.atomic():
-            list(Product.objects.filter(shop__name="shop 1").search(INDEX, X[0, :3]))
+            list(Product.objects.filter(reviews__stars=1).search(INDEX, X[0, :3]))
 
     def test_it_stays_a_queryset(self):
         found, best = search(), oracle(Product.objects.all())
@@ -177,7 +191,7 @@ class InATransaction(TestCase):
         )
         connect().index(INDEX).grant(role)
         connect().execute(f"SET LOCAL ROLE {role}")
-        for condition in (Q(), Q(shop=2), Q(shop__name="shop 2")):
+        for condition in (Q(), Q(shop=2), Q(shop__name="shop 2"), Q(shop__name=Value("shop 2"))):
             assert keys(search().filter(condition)) == oracle(Product.objects.filter(condition, price__lt=50))
 
     @tag("any_vector")
@@ -252,7 +266,7 @@ class WithCommits(TransactionTestCase):
                 assert keys(search(matching, exact=True, candidates=len(X))) == oracle(matching)
             with ranking_directly(3):
                 for _ in range(7):  # often enough to be prepared
-                    assert [each.shop_id for each in search().filter(shop__name="shop 2")] == [2] * 10
+                    assert [each.shop_id for each in search().filter(shop__name=Value("shop 2"))] == [2] * 10
         call_command("flush", interactive=False)
         assert list(search()) == [] and not index.status().trained
         fill()
@@ -271,7 +285,7 @@ class WithCommits(TransactionTestCase):
         for condition, where in ((Q(), None), (Q(shop=2), {"shop_id": 2})):
             found = Product.objects.filter(condition).search(INDEX, QUERY[:5], space="short")
             assert [(each.pk, each.distance) for each in found] == index.search(QUERY[:5], space="short", where=where)
-        found = Product.objects.filter(shop__name="shop 2").search(INDEX, QUERY[:5], space="short")
+        found = Product.objects.filter(shop__name=Value("shop 2")).search(INDEX, QUERY[:5], space="short")
         assert [each.shop_id for each in found] == [2] * 10
 
     @tag("any_vector")
