@@ -94,22 +94,22 @@ def main() -> None:
         ]
         with transaction.atomic():
             results.append(["in a transaction", *timed(index, lean, queries, None, every)])
-        # An expression keeps the same rows, but only Django can test it, as with a related lookup.
-        for share in (0.5, 0.005):
+        # An expression keeps the same rows, but only Django can test it.
+        for share in (0.5, 0.1, 0.005):
             bound = int(1000 * share)
             condition = models.Q(lot__lt=models.Value(bound))
             results.append(
                 [f"expression keeps {share:.1%}", *timed(index, lean, queries, {"lot": {"lt": bound}}, condition)]
             )
+        # No statement that was prepared for an earlier search can serve these.
+        unseen = (models.Q(lot__lt=models.Value(5 + number) - number) for number in count())
+        results.append(["the same, with new values", *timed(index, lean, queries, {"lot": {"lt": 5}}, unseen)])
         related = owned.defer("embedding").select_related("tenant")
         for tenant, share in ((400, 0.1), (100, 0.01), (7, 0.001)):
             condition = models.Q(tenant__name=f"tenant {tenant}")
             results.append(
                 [f"related lookup keeps {share:.1%}", *timed(index, related, queries, {"tenant": tenant}, condition)]
             )
-        # No statement that was prepared for an earlier search can serve these.
-        unseen = (models.Q(tenant__name__in=["tenant 7", f"nobody {number}"]) for number in count())
-        results.append(["the same, with new values", *timed(index, related, queries, {"tenant": 7}, unseen)])
         connection.close()
     show(f"{corpus.title}: median ms", ["", "plain search", "fetch by key", "Django's search", "extra"], results)
 

@@ -60,7 +60,10 @@ def call(
     binary: bool = False,
     prefix: str = "",
 ) -> Operation[list[Any]]:
-    """The rows of one call of `function` by the named query `form`. `arguments` stand for the request's query."""
+    """The rows of one call of `function` by the named query `form`. `arguments` stand for the request's query.
+
+    `prefix` is SQL that goes before the named query, and may differ from call to call.
+    """
     options = request.option_arguments(index.definition)
     arguments = arguments | request.count_arguments() | options
     if request.where is not None and isinstance(request.where, Composable):
