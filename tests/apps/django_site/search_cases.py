@@ -159,6 +159,8 @@ class InATransaction(TestCase):
         assert len(found.union(found.filter(shop=1))) == len({*best, *oracle(Product.objects.filter(shop=1))})
         reviewed = Product.objects.annotate(n=Count("reviews")).filter(n__gt=0)
         assert keys(search(reviewed)) == keys(search(reviewed.select_related("shop").distinct())) == oracle(reviewed)
+        with ranking_directly(3):
+            assert keys(search(reviewed)) == oracle(reviewed)
         in_shop = Product.objects.filter(shop__name="shop 1")
         assert {review.product_id for review in Review.objects.filter(product__in=search(in_shop))} == {
             key for key in oracle(in_shop) if key % 3 == 0
