@@ -28,7 +28,7 @@ JOIN (VALUES
         length_of, stretch, negative_half_dot, turned_width, frame_*, planned_frame_*, may_estimate, estimates, needs_more, estimate_near_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
         reranked, whole_distance, scan, candidate_count, first_hits, page,
-        before_cursor, refuse_cursor, any_is_new, late_candidates,
+        before_cursor, refuse_cursor, other_hits, any_is_new, spread_late, start_of_page, resumed_page, cursor_stands,
         answer, exact_answer, search_uncoded,
         listed_ids, is_plain_request, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
         given_type, is_usual, filtered_rows, is_indexed, filter_statements,

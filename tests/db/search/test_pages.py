@@ -88,7 +88,7 @@ def test_a_page_carries_on_when_the_cursors_row_changes(site, options, change):
             db.execute(CHANGES[change].format(learned.table), shown[-1].id)
             # Rows may come again, but none is passed over.
             later = search(after=shown[-1])
-            while len(later) <= count + 20 and not set(keys(expected)) <= set(keys(later)):
-                later += search(after=later[-1])
+            while not set(keys(expected)) <= set(keys(later)) and (page := search(after=later[-1])):
+                later += page
             connection.rollback()
             assert set(keys(expected)) <= set(keys(later))

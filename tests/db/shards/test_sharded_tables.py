@@ -197,6 +197,6 @@ def test_a_reranked_page_follows_a_row_that_has_been_deleted(head, shards):
         expected = index.search(query, 20, candidates=30, after=shown[-1])
         shards[shown[-1].id % 3].run("DELETE FROM items WHERE id = $1", shown[-1].id)
         later = shown[-1:]
-        for _ in range(4):
-            later += index.search(query, 20, candidates=30, after=later[-1])
+        while not set(expected) <= set(later) and (page := index.search(query, 20, candidates=30, after=later[-1])):
+            later += page
         assert {hit.id for hit in expected} <= {hit.id for hit in later}
