@@ -156,6 +156,7 @@ DECLARE
     behind ix.hit[] := '{}';
     {% if index.learned %}
     ranked_before ix.hit[];
+    let_in ix.hit[] := '{}';
     {% endif %}
 BEGIN
     LOOP
@@ -192,6 +193,7 @@ BEGIN
             -- Each row that goes lets one more candidate in, at the end, which can even take the cursor's place.
             IF request.rerank AND NOT is_exhausted THEN
                 doubtful := doubtful || ix.other_hits(stage, candidates[: cardinality(candidates) - k]);
+                let_in := let_in || ix.other_hits(stage, candidates[: cardinality(candidates) - 1]);
                 IF former_start IS NULL AND cardinality(ix.before_cursor(ranked, after)) = depth AND cardinality(staged) = depth THEN
                     former_start := depth - k;
                 END IF;
@@ -214,6 +216,12 @@ BEGIN
         {% endif %}
         depth := least(4 * depth, tuned[width_bucket(3 * depth - 1, tuned) + 1] / k * k);
     END LOOP;
+    {% if index.learned %}
+    -- If the cursor's row has gone, it has made room for a candidate in earlier pages too.
+    IF place IS NULL THEN
+        behind := ix.other_hits(let_in, staged[skipped + 1 :]) || ix.other_hits(behind, let_in);
+    END IF;
+    {% endif %}
     doubtful := doubtful || ix.before_cursor(staged[skipped + 1 : skipped + k], staged[skipped]);
     RETURN ix.resumed_page(staged[skipped + 1 : skipped + k], doubtful, behind, staged[skipped + k + 1 : skipped + 2 * k], k, after);
 END
