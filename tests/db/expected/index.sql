@@ -3221,21 +3221,29 @@ $$;
 
 -- Pages after the first.
 --
--- A deeper approximate search can find rows that a shallower one missed. So pages run through fixed stages: the best
--- k, then the best 3k to 4k less those, and so on. Where it can, a stage ends at a depth that the effort is tuned for,
--- since one row more would cost the next depth's effort. Every row is in exactly one stage, and the next page starts
--- after the cursor's row.
+-- A deeper approximate search can find rows that a shallower one missed, and a cursor does not say which rows were
+-- shown. So each call replays the pages from the first, in stages: the best k, then the best 3k to 4k less those, and
+-- so on. Where it can, a stage ends at a depth that the effort is tuned for, since one row more would cost the next
+-- depth's effort. A row is `late` if it is nearer than the end of the page before.
 --
--- A change to the table moves rows between stages, and a cursor does not say which rows were shown. Where that is in
--- doubt, a page repeats rows rather than skip them: it goes on from the earliest stage in which the cursor can have
--- been, and begins with the nearer rows that may have been passed over.
+-- A page ends with the farthest row so far, unless k is 1 or only late rows are left. So no change to the table can make
+-- a row beyond the cursor look as if it had been shown. For a late row that cannot be ruled out: after k new rows have
+-- come before it, the end of page 1 is just what the end of page 2 would be had they always been there. So where a
+-- change shows, a page repeats the rows that are in doubt.
 
 -- Those of `hits` that come before the cursor.
 CREATE OR REPLACE FUNCTION "ix".before_cursor(hits "ix".hit[], after "ix".hit) RETURNS "ix".hit[] LANGUAGE plpgsql IMMUTABLE AS $$
 BEGIN
     RETURN ARRAY(
         SELECT h FROM unnest(hits) AS h
-        WHERE (h.distance, h.id) < (after.distance, after.id) AND NOT "ix".same_key(h.id, after.id));
+        WHERE (h.distance, h.id) < (after.distance, after.id));
+END
+$$;
+
+-- Those of `hits` whose rows are not among `known`, in their order.
+CREATE OR REPLACE FUNCTION "ix".other_hits(hits "ix".hit[], known "ix".hit[]) RETURNS "ix".hit[] LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    RETURN ARRAY(SELECT h FROM unnest(hits) AS h WHERE (h.id IN (SELECT e.id FROM unnest(known) AS e)) IS FALSE);
 END
 $$;
 
@@ -3262,20 +3270,78 @@ BEGIN
 END
 $$;
 
--- Each row that goes lets one more candidate in, at the end. These are the candidates that can have come in since the
--- cursor was among the best `depth`, and that are `nearer` than it. NULL if it cannot have been among them.
-CREATE OR REPLACE FUNCTION "ix".late_candidates(candidates "ix".hit[], nearer "ix".hit[], depth bigint) RETURNS "pg_catalog"."int8"[]
+-- The `hits` in the order of their pages, each of which takes only `share` of the first `late` while it has others.
+CREATE OR REPLACE FUNCTION "ix".spread_late(hits "ix".hit[], late integer, share integer, k integer) RETURNS "ix".hit[]
 LANGUAGE plpgsql IMMUTABLE AS $$
-DECLARE
-    late "pg_catalog"."int8"[];
 BEGIN
-    late := ARRAY(
-        SELECT c.id FROM (
-            SELECT c.id, row_number() OVER (ORDER BY c.place) + cardinality(candidates) - c.place
-            FROM unnest(candidates) WITH ORDINALITY AS c (id, distance, place) WHERE c.id IN (SELECT h.id FROM unnest(nearer) AS h)
-        ) AS c (id, former_rank)
-        WHERE c.former_rank <= depth);
-    RETURN CASE WHEN cardinality(nearer) < depth OR late <> '{}' THEN late END;
+    RETURN ARRAY(
+        SELECT ROW(h.id, h.distance)::"ix".hit FROM unnest(hits) WITH ORDINALITY AS h (id, distance, place)
+        ORDER BY (row_number() OVER (
+            ORDER BY CASE WHEN h.place <= late THEN (h.place - 1) / share ELSE (h.place - late - 1) / (k - share) END, h.place
+        ) - 1) / k, h.place);
+END
+$$;
+
+-- How many of the `staged` rows come before the page in which the cursor's distance lies. That is the page of the
+-- farthest row up to the cursor, of those that are staged ahead of every row beyond it.
+CREATE OR REPLACE FUNCTION "ix".start_of_page(staged "ix".hit[], k integer, after "ix".hit) RETURNS integer LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    beyond integer := (
+        SELECT min(h.place) FROM unnest(staged) WITH ORDINALITY AS h (id, distance, place)
+        WHERE (h.distance, h.id) > (after.distance, after.id));
+BEGIN
+    RETURN coalesce((
+        SELECT (h.place - 1) / k * k FROM unnest(staged[: coalesce(beyond - 1, cardinality(staged))]) WITH ORDINALITY AS h (id, distance, place)
+        ORDER BY row_number() OVER (ORDER BY h.distance, h.id) DESC LIMIT 1), 0);
+END
+$$;
+
+-- The next page for a cursor that ends none of the replayed pages, because the table has changed. The cursor lies in
+-- `own_page`, whose `doubtful` rows may not have been shown. Rows from `behind` it, and then of `next_page`, make up
+-- the number. The result never ends before `own_page` does, so a walk goes on however often the table changes.
+CREATE OR REPLACE FUNCTION "ix".resumed_page(
+    own_page "ix".hit[], doubtful "ix".hit[], behind "ix".hit[], next_page "ix".hit[], k integer, after "ix".hit
+) RETURNS "ix".hit[] LANGUAGE plpgsql IMMUTABLE AS $$
+DECLARE
+    own_end "ix".hit := own_page[cardinality(own_page)];
+    passed integer := cardinality("ix".before_cursor(own_page, after));
+    late integer := cardinality("ix".before_cursor(next_page, own_end));
+    size integer := cardinality(next_page);
+    hits "ix".hit[] := ARRAY(SELECT h FROM unnest(own_page[: passed]) AS h WHERE h.id IN (SELECT d.id FROM unnest(doubtful) AS d))
+        || own_page[passed + 1 :];
+BEGIN
+    IF hits || behind <> '{}' AND own_end <> ALL (hits) THEN
+        hits := hits || own_end;
+    END IF;
+    -- Late rows can wait for the call that follows, unless this one ends where their page does.
+    hits := hits || behind || next_page[late + 1 : size - 1] || next_page[: least(late, size - 1)] || next_page[size :];
+    RETURN ARRAY(
+        SELECT ROW(h.id, h.distance)::"ix".hit FROM (
+            SELECT * FROM unnest(hits) WITH ORDINALITY AS h (id, distance, place)
+            WHERE NOT "ix".same_key(h.id, after.id) OR h.distance <> after.distance AND cardinality(hits) <= k
+            ORDER BY h.place LIMIT k) AS h
+        ORDER BY h.distance, h.id);
+END
+$$;
+
+-- Whether the cursor's row is still there at its old distance, so that some stage will find it.
+CREATE OR REPLACE FUNCTION "ix".cursor_stands(request "ix".request, after "ix".hit, g "ix".generations) RETURNS boolean
+LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    is_listed boolean := "ix".among(after.id, request.ids) IS NOT FALSE;
+    hits "ix".hit[];
+BEGIN
+    request.ids := ARRAY[after.id];
+    request.radius := NULL;
+    hits := "ix".first_hits(request, 1, g);
+    IF request.rerank THEN
+        hits := "ix".reranked(hits, request.vector, 1, g);
+    -- Each model gives distances on a scale of its own. If the cursor's row has another distance now, and has not been
+    -- written since the model came, the cursor's distance marks no place.
+    ELSIF (hits[1]).distance <> after.distance AND "ix".any_is_new(hits, g) IS NOT TRUE THEN
+        PERFORM "ix".refuse_cursor('its distance is not of this search, as happens after a rebuild');
+    END IF;
+    RETURN is_listed AND after = ANY (hits);
 END
 $$;
 
@@ -3284,102 +3350,83 @@ RETURNS "ix".hit[] LANGUAGE plpgsql STABLE AS $$
 #variable_conflict use_variable
 DECLARE
     tuned bigint[] := '{10, 30, 100, 300, 1000, 3000, 10000, 30000, 100000, 300000, 1000000}';
+    is_in_order boolean := request.weights IS NULL OR request.exact AND NOT request.rerank;
+    -- The most late rows on a page. The more others it has, the more new rows it takes to push a cursor past it.
+    share integer := k / 2;
     depth bigint := k;
     candidates "ix".hit[];
+    is_exhausted boolean;
     ranked "ix".hit[];
     stage "ix".hit[];
-    -- The stages so far, end to end, and how many of those rows earlier pages have shown.
+    late integer;
+    -- The stages so far, end to end, how many rows come before the present one, and the cursor's place.
     staged "ix".hit[] := '{}';
-    shown integer;
-    has_cursor boolean := false;
-    -- The rest serves a table that has changed.
-    is_in_order boolean := request.weights IS NULL OR request.exact AND NOT request.rerank;
-    spare_stages integer := CASE WHEN is_in_order THEN 0 ELSE 2 END;
-    of_cursor "ix".request := request;
-    nearer "ix".hit[];
+    earlier integer;
+    place integer;
+    -- The rest serves a table that has changed. `skipped` rows come before the page in which the cursor's distance lies.
+    skipped integer;
+    former_start integer;
+    stands boolean;
     doubtful "ix".hit[] := '{}';
-    late "pg_catalog"."int8"[];
+    behind "ix".hit[] := '{}';
     ranked_before "ix".hit[];
-    -- How many new rows are allowed for.
-    slack integer := greatest(k / 2, 2);
+    let_in "ix".hit[] := '{}';
 BEGIN
     LOOP
         candidates := "ix".first_hits(request, depth, g);
+        is_exhausted := cardinality(candidates) < depth;
         ranked := candidates;
         IF request.rerank THEN
-            ranked := "ix".reranked(candidates, request.vector, depth + slack, g);
+            ranked := "ix".reranked(candidates, request.vector, depth + k, g);
         END IF;
-        -- If the cursor's row has moved, it has been shown already, and must not push another row to a later stage.
-        stage := ARRAY(
-            SELECT h FROM unnest(ranked) AS h
-            WHERE NOT "ix".same_key(h.id, after.id) OR h.distance = after.distance LIMIT depth);
-        stage := ARRAY(
-            SELECT h FROM unnest(stage) AS h
-            WHERE (h.id IN (SELECT e.id FROM unnest(staged) AS e)) IS FALSE LIMIT depth - cardinality(staged));
+        earlier := cardinality(staged);
+        stage := "ix".other_hits(ranked, staged);
+        late := CASE WHEN k > 1 AND earlier > 0 AND NOT is_in_order THEN cardinality("ix".before_cursor(stage, staged[earlier])) ELSE 0 END;
+        IF late > share THEN
+            stage := "ix".spread_late(stage, late, share, k);
+        END IF;
+        IF NOT is_exhausted THEN
+            stage := stage[: least(depth - earlier, (cardinality(stage) - late) / (k - share) * k::bigint)];
+        END IF;
+        staged := staged || stage;
+        place := coalesce(place, earlier + array_position(stage, after));
 
-        nearer := NULL;
-        IF NOT has_cursor AND after = ANY (stage) THEN
-            has_cursor := true;
-            nearer := stage[: array_position(stage, after) - 1];
-            shown := cardinality(staged) + cardinality(nearer) + 1;
-            doubtful := '{}';
-        ELSIF shown IS NULL THEN
-            nearer := "ix".before_cursor(stage, after);
-            late := CASE WHEN request.rerank AND cardinality(candidates) >= depth
-                THEN "ix".late_candidates(candidates, "ix".before_cursor(ranked, after), depth) END;
-            IF cardinality(nearer) < cardinality(stage) OR late IS NOT NULL THEN
-                shown := cardinality(staged) + cardinality(nearer);
-                doubtful := ARRAY(SELECT h FROM unnest(nearer) AS h WHERE "ix".among(h.id, late));
+        IF place % k = 0 OR is_exhausted AND place = cardinality(staged) THEN
+            IF is_exhausted OR cardinality(staged) > place THEN
+                RETURN staged[place + 1 : place + k];
             END IF;
-        END IF;
-        -- Pages end at multiples of k. A cursor that does not may have ended the stage before, until new rows pushed it
-        -- out. Then no page has shown the nearer rows that only this stage finds.
-        IF nearer <> '{}' AND staged <> '{}' AND NOT is_in_order AND (shown % k <> 0 OR shown IS NOT NULL AND NOT has_cursor)
-            AND (cardinality(candidates) >= depth OR shown < cardinality(staged) + cardinality(stage))
-        THEN
-            -- If so, it is only a few rows past the end of that stage.
-            IF (CASE WHEN request.rerank
-                THEN cardinality("ix".before_cursor(ranked_before, after)) + 1 BETWEEN cardinality(staged) AND cardinality(ranked_before)
-                ELSE cardinality(nearer) - cardinality("ix".before_cursor(stage, staged[cardinality(staged)])) BETWEEN 0 AND slack - 1 END)
-                AND "ix".any_is_new(staged, g) IS NOT FALSE
-            THEN
-                doubtful := ARRAY(SELECT h FROM unnest(nearer) AS h WHERE h = ANY (doubtful) OR h <> ALL (ranked_before));
+        ELSE
+            -- New rows may have pushed the cursor into this stage, behind rows that the search before it missed.
+            IF earlier > 0 AND NOT is_in_order AND cardinality("ix".before_cursor(stage[: k], after)) < least(late, share) + k / 2 THEN
+                doubtful := doubtful || "ix".other_hits(stage[: k], ranked_before);
             END IF;
-            -- A page of only those could lead back to this cursor for ever.
-            IF has_cursor AND cardinality(doubtful) >= k THEN
-                PERFORM "ix".refuse_cursor('new rows have come before it, and nearer rows may not have been shown') WHERE "ix".any_is_new(staged, g);
-                doubtful := '{}';
+            -- Each row that goes lets one more candidate in, at the end, which can even take the cursor's place.
+            IF request.rerank AND NOT is_exhausted THEN
+                doubtful := doubtful || "ix".other_hits(stage, candidates[: cardinality(candidates) - k]);
+                let_in := let_in || "ix".other_hits(stage, candidates[: cardinality(candidates) - 1]);
+                IF former_start IS NULL AND cardinality("ix".before_cursor(ranked, after)) = depth AND cardinality(staged) = depth THEN
+                    former_start := depth - k;
+                END IF;
+            END IF;
+            IF is_exhausted OR cardinality("ix".before_cursor(stage, after)) < cardinality(stage) THEN
+                skipped := coalesce(CASE WHEN place IS NULL THEN former_start END, "ix".start_of_page(staged, k, after));
+                -- They may also have pushed it past a page with late rows, whose last rows are the least likely to have been shown.
+                IF skipped > earlier AND ((skipped - earlier) / k - 1) * share < late AND "ix".any_is_new(staged[: skipped + k], g) IS NOT FALSE THEN
+                    behind := "ix".other_hits(ARRAY(SELECT staged[i] FROM generate_series(skipped, skipped - k + 1, -1) AS i), ranked_before);
+                END IF;
+                stands := coalesce(stands, place IS NOT NULL OR "ix".cursor_stands(request, after, g));
+                EXIT WHEN is_exhausted OR cardinality(staged) >= skipped + 2 * k AND (place IS NOT NULL OR NOT stands);
             END IF;
         END IF;
         ranked_before := ranked;
-        staged := staged || stage;
-        EXIT WHEN cardinality(candidates) < depth;
-        IF cardinality(staged) - shown >= k THEN
-            EXIT WHEN has_cursor;
-            -- A row that is still there, at its old distance, is in a later stage, however near it is.
-            IF spare_stages = 0 THEN
-                of_cursor.ids := ARRAY[after.id];
-                ranked := CASE WHEN "ix".among(after.id, request.ids) IS NOT false THEN "ix".first_hits(of_cursor, 1, g) END;
-                IF request.rerank THEN
-                    ranked := "ix".reranked(ranked, request.vector, 1, g);
-                END IF;
-                EXIT WHEN (after = ANY (ranked)) IS NOT true;
-            END IF;
-            spare_stages := spare_stages - 1;
-        END IF;
         depth := least(4 * depth, tuned[width_bucket(3 * depth - 1, tuned) + 1] / k * k);
     END LOOP;
-    -- Each model gives distances on a scale of its own. If the cursor's row has another distance now, and has not been
-    -- written since the model came, the cursor's distance marks no place.
-    IF NOT has_cursor AND NOT request.rerank THEN
-        of_cursor.ids := ARRAY[after.id];
-        of_cursor.radius := NULL;
-        ranked := "ix".first_hits(of_cursor, 1, g);
-        IF (ranked[1]).distance <> after.distance AND "ix".any_is_new(ranked, g) IS NOT TRUE THEN
-            PERFORM "ix".refuse_cursor('its distance is not of this search, as happens after a rebuild');
-        END IF;
+    -- If the cursor's row has gone, it has made room for a candidate in earlier pages too.
+    IF place IS NULL THEN
+        behind := "ix".other_hits(let_in, staged[skipped + 1 :]) || "ix".other_hits(behind, let_in);
     END IF;
-    RETURN (doubtful || staged[shown + 1 :])[: k];
+    doubtful := doubtful || "ix".before_cursor(staged[skipped + 1 : skipped + k], staged[skipped]);
+    RETURN "ix".resumed_page(staged[skipped + 1 : skipped + k], doubtful, behind, staged[skipped + k + 1 : skipped + 2 * k], k, after);
 END
 $$;
 
@@ -5111,7 +5158,7 @@ JOIN (VALUES
         length_of, stretch, negative_half_dot, turned_width, frame_*, planned_frame_*, may_estimate, estimates, needs_more, estimate_near_*,
         scanned_codes, current_codes, summed_distance, wide_distance, is_ordinary, true_distance,
         reranked, whole_distance, scan, candidate_count, first_hits, page,
-        before_cursor, refuse_cursor, any_is_new, late_candidates,
+        before_cursor, refuse_cursor, other_hits, any_is_new, spread_late, start_of_page, resumed_page, cursor_stands,
         answer, exact_answer, search_uncoded,
         listed_ids, is_plain_request, is_plain, base_type, filter_value, filter_operand, filter_cast, filter_list, filter_condition,
         given_type, is_usual, filtered_rows, is_indexed, filter_statements,
