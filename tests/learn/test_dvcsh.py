@@ -99,7 +99,7 @@ def test_a_classmate_is_another_row_of_the_class_and_no_rival():
 @pytest.mark.parametrize("repeated", [1, 30])
 def test_many_classes_of_which_few_have_two_rows(repeated):
     rows, labels = np.vstack([X[:1100], X[:repeated]]), [*range(1100), *range(repeated)]
-    model = small().fit(rows, labels)
+    model = small(128).fit(rows, labels)
     assert model.encoder_.supervised
     assert model.distances(X[:50], model.transform(X[:1100])).argmin(axis=1).tolist() == list(range(50))
 
