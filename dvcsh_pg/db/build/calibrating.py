@@ -39,9 +39,9 @@ _MOST_NOVELTY_ROWS = 300
 _ROWS_AT_ONCE = 100
 _QUANTILES = 41
 # The weights of the nearest true distance, the hits' mean distance, the distance to the table's mean and the top logit.
-# No row of an unknown class is at hand to fit them on. These did best over several choices of such classes, in text
-# and in images.
-_SIGNS, _SIGNS_WITH_LOGIT = np.array([1, 0.5, 0, 0]), np.array([1, 0.3, 0.4, -1.2])
+# No row of an unknown class is at hand to fit them on. These did well on even the hardest of several choices of such
+# classes, in text and in images.
+_SIGNS, _SIGNS_WITH_LOGIT = np.array([1, 0.5, 0, 0]), np.array([1, 0.15, 0.3, -1])
 # Searchers can read the mean, so it has to blend this many rows.
 _ROWS_OF_A_MEAN = 100
 # How firmly each weight is held to its usual value: one over the square of how far it differs from table to table.
