@@ -213,6 +213,18 @@ def add_shard(
 
 
 @app.command()
+def adopt(name: Name, dsn: Dsn = None, as_json: Json = False) -> None:
+    """Make this database the one coordinator that may change the shards, as after a restore."""
+    with database(dsn) as db:
+        shards = db.index(name).adopt()
+    _done(
+        f"These shards of {name} now obey this database: {', '.join(shards)}",
+        {"index": name, "adopted": shards},
+        as_json,
+    )
+
+
+@app.command()
 def verify(
     name: Name,
     repair: Annotated[bool, typer.Option("--repair", help="Mend what differs.")] = False,
@@ -291,5 +303,5 @@ def _model(method: str | None, path: Path | None) -> Any:
     return load(path) if path else method
 
 
-def _done(message: str, result: dict[str, str], as_json: bool) -> None:
+def _done(message: str, result: dict[str, Any], as_json: bool) -> None:
     print_json(result) if as_json else say(message)

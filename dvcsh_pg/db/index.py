@@ -18,6 +18,7 @@ from .search.cache import ModelCache
 from .search.duplicates import Side, cursor_for
 from .search.predicting import Guess
 from .search.request import MAX_INTEGER, Hit, Request, Where, checked_k, listed
+from .shards import coordinator
 from .store import spaces
 from .store.coder import Coder
 from .store.damage import explained
@@ -194,6 +195,14 @@ class IndexOperations:
         return joining.add_shard(self.name, dsn, workers, subscribers_ready)
 
     @operation
+    def adopt(self) -> Operation[list[str]]:
+        """Make this database the one coordinator that may change the shards, and return their addresses.
+
+        A coordinator needs this after a restore from a dump, or pg_upgrade. The former one is refused from then on.
+        """
+        return coordinator.adopt(self.name)
+
+    @operation
     def grant(self, role: str, *, shards: Sequence[str] | None = None) -> Operation[None]:
         """Let `role` search. It also needs SELECT on the table, and finds only the rows that it can read there.
 
@@ -207,7 +216,7 @@ class IndexOperations:
 
     @operation
     def drop(self) -> Operation[None]:
-        """Remove the index. The table stays as it is."""
+        """Remove the index. The table stays as it is, and so do shards that obey another coordinator."""
         return dropping.drop(self.name)
 
     def _model(self) -> Operation[Encoder | None]:

@@ -26,3 +26,18 @@ BEGIN
     END LOOP;
 END
 $$;
+
+-- A script that empties or masks the tables of a copy for staging would otherwise reach the shards' own rows.
+DO $$
+DECLARE
+    writable regclass;
+BEGIN
+    FOR writable IN
+        SELECT f.ftrelid FROM pg_catalog.pg_inherits AS i JOIN pg_catalog.pg_foreign_table AS f ON f.ftrelid = i.inhrelid
+        WHERE i.inhparent = {{ "rows" | own }} AND NOT EXISTS (
+            SELECT FROM pg_catalog.pg_options_to_table(f.ftoptions) AS o WHERE o.option_name IN ('updatable', 'truncatable'))
+    LOOP
+        EXECUTE format('ALTER FOREIGN TABLE %s OPTIONS (updatable ''false'', truncatable ''false'')', writable);
+    END LOOP;
+END
+$$;

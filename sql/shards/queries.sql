@@ -7,6 +7,22 @@ SELECT has_foreign_data_wrapper_privilege(oid, 'USAGE') FROM pg_foreign_data_wra
 -- What tells one database from all others, by whatever address it is reached.
 SELECT (current_database(), extract(epoch FROM pg_postmaster_start_time()))::text
 
+-- name: coordinator_identity
+-- What tells the coordinator of index $1 from its copies. A standby and a renamed database keep all three numbers.
+-- The schema's is there for servers that began as clones of one data folder, and so can agree in the other two.
+SELECT concat_ws('/', s.system_identifier, d.oid, n.oid) FROM pg_control_system() AS s, pg_database AS d, pg_namespace AS n
+WHERE d.datname = current_database() AND n.nspname = $1
+
+-- name: obey
+-- A view, so that a dump of the shard's schema alone holds it.
+CREATE OR REPLACE VIEW ix.obeyed_coordinator (identity) AS VALUES ({{ identity | literal }})
+
+-- name: knows_coordinator
+SELECT to_regclass({{ "obeyed_coordinator" | own_name }}) IS NOT NULL
+
+-- name: obeyed
+SELECT identity FROM ix.obeyed_coordinator
+
 -- name: some_keys
 SELECT {% for column in source.key_columns %}concat(t.{{ column | ident }}){{ ", " if not loop.last }}{% endfor +%}
 FROM {{ source.table }} AS t LIMIT 100

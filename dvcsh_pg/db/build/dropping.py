@@ -1,5 +1,6 @@
 """Drops an index, whatever its format and whatever has happened to its table."""
 
+import logging
 from contextlib import suppress
 
 from ..catalog import stored
@@ -7,19 +8,25 @@ from ..catalog.definition import trigger_prefix
 from ..catalog.templates import ident, sql
 from ..client.nodes import on_each
 from ..client.steps import Operation, atomic, require_own_transactions, value
-from ..shards import coordinator
+from ..shards import coordinator, obedience
 from ..store import migrations, schemas
-from ..store.locks import with_brief_locks
+from ..store.locks import require_writable, with_brief_locks
+
+log = logging.getLogger("dvcsh_pg")
 
 
 def drop(name: str) -> Operation[None]:
     schema = yield from stored.find_index(name, to_maintain=True)
+    objection = None
     if shards := (yield from coordinator.known_shards(schema)):
         yield from require_own_transactions("Dropping an index from its shards")
+        yield from require_writable("drop")
         # Nothing is dropped unless all shards answer. The coordinator goes last: only it knows how to reach them.
-        yield from on_each((shard, stored.find_schemas(name)) for shard in shards)
-        yield from on_each((shard, _drop_shard(name)) for shard in shards)
+        if not (objection := (yield from obedience.objection(name, shards))):
+            yield from on_each((shard, _drop_shard(name)) for shard in shards)
     yield from drop_here(name)
+    if objection:
+        log.warning("The shards keep the index. %s If no coordinator needs it, drop it on each shard.", objection)
 
 
 def drop_here(name: str) -> Operation[None]:

@@ -70,7 +70,7 @@ def learn(index_name: str, name: str, relation_name: TableName) -> Operation[Spa
 
 
 def _sites(index: stored.Stored) -> Operation[list[Site]]:
-    nodes: Sequence[Node] = (yield from coordinator.shards_of(index)) or [Node()]
+    nodes: Sequence[Node] = (yield from coordinator.shards_to_read(index))[0] or [Node()]
     sites = yield from on_each((node, existing_site(node, index.definition.name)) for node in nodes)
     yield from on_each((site.node, require_every_row(site.source)) for site in sites)
     yield from on_each((site.node, health.require_workable(site.definition)) for site in sites)

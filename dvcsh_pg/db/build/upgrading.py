@@ -12,10 +12,10 @@ from ..catalog.stored import Schema, Stored
 from ..catalog.templates import ident, sql
 from ..client.nodes import Node, on_each
 from ..client.steps import ConnectionState, Operation, Query, atomic, require_own_transactions, value
-from ..shards import coordinator
+from ..shards import coordinator, obedience
 from ..store import health, lessons, migrations, queue, schemas
 from ..store.coder import load_coder
-from ..store.locks import building_alone, with_brief_locks
+from ..store.locks import building_alone, require_writable, with_brief_locks
 from ..store.rows import hides_rows, require_every_row
 from ..store.sites import existing_site
 from . import calibrating, rebuilding
@@ -47,7 +47,9 @@ def _with_shards(schema: Schema, subscribers_ready: bool) -> Operation[None]:
     yield from _require_no_stopped_subscriber(name, subscribers_ready)
     if shards := (yield from coordinator.known_shards(schema)):
         yield from require_own_transactions("Upgrading an index with shards")
+        yield from require_writable("upgrade")
         # Nothing changes unless all shards answer and agree.
+        yield from obedience.require_obeyed(name, shards)
         yield from on_each((shard, _require_no_stopped_subscriber(name, subscribers_ready)) for shard in shards)
         generation = (yield from value(sql("generations.current", **names_of(name)))) or 0
         first_shard, *_ = yield from on_each((shard, _upgrade_here(name, generation)) for shard in shards)

@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from ...errors import Error
 from .connections import Own
-from .steps import Compute, Operation, T
+from .steps import Compute, Operation, Query, T, atomic
 from .targets import connection_options
 
 
@@ -28,6 +28,8 @@ class Node:
 @dataclass(frozen=True)
 class Shard(Node):
     number: int = 0
+    # Whether each operation runs in a transaction that cannot write.
+    read_only: bool = False
 
     @classmethod
     def at(cls, dsn: str, number: int, timeout: float) -> "Shard":
@@ -47,10 +49,15 @@ class Shard(Node):
 
     def run_now(self, operation: Operation[T]) -> T:
         try:
-            return run_at(self.dsn or "", operation)
+            return run_at(self.dsn or "", atomic(_reading(operation)) if self.read_only else operation)
         except Error as error:
             error.args = (f"Shard {self.number} ({self.address}): {error}",)
             raise
+
+
+def _reading(operation: Operation[T]) -> Operation[T]:
+    yield Query("SET TRANSACTION READ ONLY")
+    return (yield from operation)
 
 
 def node_of(connections: Any) -> Node:

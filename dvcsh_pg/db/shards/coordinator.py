@@ -5,7 +5,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
@@ -19,13 +19,14 @@ from ..catalog.tables import Column
 from ..catalog.templates import ident, sql
 from ..client.failures import translate
 from ..client.nodes import Node, Shard, on_each
-from ..client.steps import Compute, ConnectionState, Copy, Operation, Query, run, value
+from ..client.steps import Compute, ConnectionState, Copy, Operation, Query, require_own_transactions, run, value
 from ..store import schemas
 from ..store.ddl import Scripts
 from ..store.generations import set_state
-from ..store.locks import outlast_snapshots
+from ..store.locks import outlast_snapshots, require_writable
 from ..store.rows import with_reading_settings
 from ..store.sites import Site
+from . import obedience
 
 MAX_SHARDS = 256
 
@@ -142,7 +143,7 @@ def require_scannable(head: Definition, shard: Site) -> None:
 
 
 def attach(head: Definition, shards: Sequence[Site]) -> Operation[None]:
-    """Make `shards` known to the coordinator, and check that it can reach them."""
+    """Make `shards` known to the coordinator, check that it can reach them, and make them obey it."""
     listed = list((yield Query(head.sql("shards/queries.listed"))))
     for site in shards:
         listed.append((site.definition.shard, (yield from _link(head, site))))
@@ -151,6 +152,19 @@ def attach(head: Definition, shards: Sequence[Site]) -> Operation[None]:
     source = yield from stored.read_source(head)
     yield Query(Scripts(head, source, None).once("shards/foreign_tables", "shards/planned"))
     yield from schemas.renew_privileges(head, source)
+    yield from obedience.take_over(head.name, [cast(Shard, site.node) for site in shards])
+    yield from on_each((site.node, schemas.renew_privileges(site.definition, site.source)) for site in shards)
+
+
+def adopt(name: str) -> Operation[list[str]]:
+    """Make the shards obey this database instead of any other. Returns their addresses."""
+    shards = yield from known_shards((yield from stored.find_index(name, to_maintain=True)))
+    if not shards:
+        raise InputError(f"Index {ident(name)} has no shards to adopt.", hint="Only a coordinator has any.")
+    yield from require_own_transactions("Adopting shards")
+    yield from require_writable("adopt")
+    yield from obedience.take_over(name, shards)
+    return [shard.address for shard in shards]
 
 
 def add_columns(head: Definition, shards: Sequence[Site]) -> Operation[None]:
@@ -185,21 +199,34 @@ def drop_servers(name: str) -> Operation[None]:
 
 
 def shards_of(index: stored.Stored) -> Operation[list[Shard]]:
-    """A coordinator's shards. Other indexes have none.
-
-    A shard that an interrupted build left one step behind the coordinator catches up.
-    """
-    if not index.definition.coordinates:
-        return []
-    listed = yield Query(index.definition.sql("shards/queries.listed"))
-    shards = yield from _as_owner(index.schema, [number for number, _ in listed])
-    if index.current:
-        yield from _catch_up(index.schema.name, index.current, shards)
+    """A coordinator's shards, which have to obey it. Other indexes have none."""
+    shards, objection = yield from shards_to_read(index)
+    if objection:
+        raise obedience.refusal(index.schema.name, objection)
     return shards
 
 
+def shards_to_read(index: stored.Stored) -> Operation[tuple[list[Shard], str | None]]:
+    """The shards, and the reason if they do not obey this coordinator. Then they are read-only.
+
+    Otherwise, a shard that an interrupted build left one step behind the coordinator catches up.
+    """
+    if not index.definition.coordinates:
+        return [], None
+    listed = yield Query(index.definition.sql("shards/queries.listed"))
+    shards = yield from _as_owner(index.schema, [number for number, _ in listed])
+    if objection := (yield from obedience.objection(index.schema.name, shards)):
+        return [replace(shard, read_only=True) for shard in shards], objection
+    if index.current:
+        yield from _catch_up(index.schema.name, index.current, shards)
+    return shards, None
+
+
 def known_shards(schema: stored.Schema) -> Operation[list[Shard]]:
-    """The shards that an index has foreign servers for, whatever its format and the state of its schema."""
+    """The shards that an index has foreign servers for, whatever its format and the state of its schema.
+
+    They may obey another coordinator.
+    """
     return (yield from _as_owner(schema, [number for number, _ in (yield from _servers(schema.name))]))
 
 

@@ -6,7 +6,7 @@ from ...errors import Error
 from ..catalog import stored
 from ..client.nodes import on_each
 from ..client.steps import Operation, atomic
-from ..shards import coordinator
+from ..shards import coordinator, obedience
 from ..store import damage, spaces
 from ..store.coder import Coder
 from . import status as statuses
@@ -21,7 +21,9 @@ from .verify import Verification
 def status(name: str) -> Operation[Status]:
     yield from damage.require_rights(name)
     index = yield from stored.read(name, to_maintain=True)
-    if shards := (yield from coordinator.shards_of(index)):
+    shards, objection = yield from coordinator.shards_to_read(index)
+    adopting = [f"{objection} {obedience.how_to_adopt(name)}"] if objection else []
+    if shards:
         each = yield from on_each((shard, statuses.status(name)) for shard in shards)
         found = combined_status(each, (yield from stored.searchers(name)), index.current.number if index.current else 0)
         found = replace(found, advice=(yield from damage.of_coordinator(index.definition)) + found.advice)
@@ -33,13 +35,13 @@ def status(name: str) -> Operation[Status]:
         # An object or a right is missing, and the advice says what to do about that.
         if not (found.advice and (error.sqlstate or "").startswith("42")):
             raise
-        return found
+        return replace(found, advice=adopting + found.advice)
     query_spaces = yield from damage.explained(name, spaces.described(name))
     wanting = {reason.shard for reason in verdict.reasons}
     return replace(
         found,
         needs_rebuild=bool(verdict.reasons),
-        advice=verdict.advice(found.advice) + [space.advice for space in query_spaces if space.advice],
+        advice=adopting + verdict.advice(found.advice) + [space.advice for space in query_spaces if space.advice],
         spaces=query_spaces,
         shards=[replace(own, needs_rebuild=number in wanting) for number, own in enumerate(found.shards, 1)],
     )
@@ -55,6 +57,8 @@ def sync(name: str, coders: dict[int, dict[int, Coder]]) -> Operation[int]:
 
 
 def verify(name: str, repair: bool) -> Operation[Verification]:
-    if shards := (yield from coordinator.shards_of((yield from stored.read(name, to_maintain=True)))):
+    index = yield from stored.read(name, to_maintain=True)
+    shards = (yield from coordinator.shards_of(index)) if repair else (yield from coordinator.shards_to_read(index))[0]
+    if shards:
         return combined_verification((yield from on_each((shard, verifying.verify(name, repair)) for shard in shards)))
     return (yield from verifying.verify(name, repair))

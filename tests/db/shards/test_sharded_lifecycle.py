@@ -102,6 +102,7 @@ def test_a_rebuild_changes_no_schema_and_a_schema_alone_can_be_rebuilt(nodes, he
     subprocess.run(psql, input=before[0], text=True, check=True)
     with dv.connect(make_conninfo(nodes[0].dsn(), dbname=copy)) as db:
         restored = db.index("ix")
+        restored.adopt()
         assert "the coordinator is untrained" in restored.status().advice[0]
         assert_true_nearest(restored.search(QUERIES[0], 5, rerank=True), QUERIES[0])
         for _ in range(2):
@@ -112,6 +113,7 @@ def test_a_rebuild_changes_no_schema_and_a_schema_alone_can_be_rebuilt(nodes, he
     for search in (lambda: index.knn("0" * 32), lambda: index.neighbors(-5), lambda: list(index.duplicates(0))):
         with pytest.raises(dv.Error, match=r"shard [12] \(.*does not serve the coordinator's generation"):
             search()
+    index.adopt()
     assert "shard 1 does not have the coordinator's generation" in index.status().advice[0]
     index.rebuild()
     assert len(index.knn("0" * 32, ROWS)) == ROWS and index.status().advice == []

@@ -168,6 +168,7 @@ def test_a_restored_coordinator_gives_the_same_answers(nodes, head, shards):
     subprocess.run([programs / "psql", "-qX", "-v", "ON_ERROR_STOP=1", unlogged], input=dump, check=True)
     with dv.connect(make_conninfo(nodes[0].dsn(), dbname=copy)) as db:
         assert db.index("ix").neighbors(50, where={"id": {"gt": 4}}) == before
+        db.index("ix").adopt()
         db.index("ix").rebuild()
         assert db.index("ix").neighbors(50, where={"id": {"gt": 4}}) == before
 

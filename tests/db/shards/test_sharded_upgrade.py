@@ -40,8 +40,8 @@ def shapes(nodes):
     found = []
     for node in nodes[:3]:
         with dv.connect(node.dsn()) as db:
-            # The list of shards has their addresses.
-            found.append({line for line in shape(db) if not line.startswith("shards v")})
+            # These views hold the shards' addresses and the coordinator's identity.
+            found.append({line for line in shape(db) if not line.startswith(("shards v", "obeyed_coordinator v"))})
     return found
 
 
@@ -53,6 +53,7 @@ def test_a_coordinator_upgrades_its_shards(nodes, head, shards, name):
         assert upgrade(shards[1]) == ["ix"]
         with pytest.raises(dv.Error, match="older format"):
             head.index("ix").status()
+    head.index("ix").adopt()
     assert head.upgrade() == head.upgrade() == upgrade(shards[0]) == ["ix"]
     assert answers(head, kind) == before
     assert head.execute(LINKS) == links
@@ -69,6 +70,7 @@ def test_shards_that_a_build_left_behind_follow_the_coordinator(nodes, head, sha
     before = thaw(nodes, "switching")
     with pytest.raises(dv.Error, match="Upgrade the coordinator"):
         upgrade(shards[0])
+    head.index("ix").adopt()
     head.upgrade()
     assert answers(head, SHARDED["switching"]) == {**before, "advice": []}
 
@@ -78,15 +80,25 @@ def test_a_coordinator_shows_a_searcher_no_centre_of_format_1(nodes, head, shard
     thaw(nodes, "labelled")
     if granted == "before":
         head.execute("GRANT USAGE ON SCHEMA ix TO tenant; GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA ix TO tenant")
+    head.index("ix").adopt()
     head.upgrade()
     if granted == "after":
         head.index("ix").grant("tenant", shards=[shard.dsn("tenant") for shard in shards[:2]])
     assert nodes[0].run("SELECT blended FROM ix.generations", user="tenant") == [(True,)]
 
 
+def test_a_coordinator_of_format_1_may_be_a_copy_until_it_adopts_its_shards(nodes, head, shards):
+    thaw(nodes, "parts")
+    with pytest.raises(dv.Error, match=r"no coordinator on record.*dvcsh index adopt"):
+        head.upgrade()
+    head.index("ix").drop()
+    assert [shard.run("SELECT format_version FROM ix.settings") for shard in shards[:2]] == [[(1,)]] * 2
+
+
 @pytest.mark.long
 def test_nothing_changes_while_a_shard_is_down_and_an_old_index_can_be_dropped(nodes, head, shards):
     thaw(nodes, "parts")
+    head.index("ix").adopt()
     shards[1].server.stop()
     with pytest.raises(dv.Error, match="Shard 2"):
         head.upgrade()

@@ -1,0 +1,76 @@
+"""Which coordinator a shard obeys. A restored copy of one has the original's logins, so only this keeps it out."""
+
+from collections.abc import Sequence
+
+from ...errors import Error, InputError
+from ..catalog import stored
+from ..catalog.definition import names_of
+from ..catalog.templates import ident, sql
+from ..client.nodes import Shard, on_each
+from ..client.steps import Operation, Query, atomic, run, value
+
+# What a shard of release 0.1.0 obeys. Nothing tells its coordinator from a copy.
+NOBODY = ""
+
+
+def own_identity(name: str) -> Operation[str]:
+    """That of this database as the coordinator of index `name`."""
+    return value(sql("shards/queries.coordinator_identity"), name)
+
+
+def obeyed(name: str) -> Operation[str | None]:
+    """On a shard, its coordinator's identity. None if the index is not there."""
+    if not any(schema.is_index for schema in (yield from stored.find_schemas(name))):
+        return None
+    if not (yield from value(sql("shards/queries.knows_coordinator", **names_of(name)))):
+        return NOBODY
+    return (yield from value(sql("shards/queries.obeyed", **names_of(name))))
+
+
+def objection(name: str, shards: Sequence[Shard]) -> Operation[str | None]:
+    """Why this coordinator may not change its shards, if so."""
+    own = yield from own_identity(name)
+    found = yield from on_each((shard, obeyed(name)) for shard in shards)
+    others = {shard: identity for shard, identity in zip(shards, found, strict=True) if identity not in (own, None)}
+    if not others:
+        return None
+    places = ", ".join(f"shard {shard.number} ({shard.address})" for shard in others)
+    if set(others.values()) == {NOBODY}:
+        return (
+            f"Index {ident(name)} has no coordinator on record on {places}, as release 0.1.0 kept none. "
+            "So this database could be a copy of the one that is in use."
+        )
+    return (
+        f"Index {ident(name)} obeys another coordinator on {places}. "
+        "This database is a restored or upgraded copy of that one, or has been replaced by it."
+    )
+
+
+def how_to_adopt(name: str) -> str:
+    return (
+        f"If this database is to be the only one that changes those shards, run adopt (dvcsh index adopt) on index "
+        f"{ident(name)}. In a copy for staging, first point each foreign server at a copy of its shard."
+    )
+
+
+def refusal(name: str, objection: str) -> Error:
+    return Error(objection, hint=how_to_adopt(name), sqlstate="55000")
+
+
+def require_obeyed(name: str, shards: Sequence[Shard]) -> Operation[None]:
+    if reason := (yield from objection(name, shards)):
+        raise refusal(name, reason)
+
+
+def take_over(name: str, shards: Sequence[Shard]) -> Operation[None]:
+    """Make `shards` obey this coordinator, whatever their format. None changes unless all answer."""
+    record = Query(sql("shards/queries.obey", identity=(yield from own_identity(name)), **names_of(name)))
+    owners = yield from on_each((shard, _owner(name, shard.number)) for shard in shards)
+    yield from on_each((shard, atomic(run(record), role=owner)) for shard, owner in zip(shards, owners, strict=True))
+
+
+def _owner(name: str, number: int) -> Operation[str]:
+    schema = yield from stored.find_index(name, to_maintain=True)
+    if (yield from stored.read_format(schema))[1].get("shard") != number:
+        raise InputError(f"Its index {ident(name)} is not shard {number}.", hint="Check the foreign server's address.")
+    return schema.owner
