@@ -5189,6 +5189,7 @@ JOIN (VALUES
     ('TABLE', true, '{generations, codes_*, pending_*, units_*, centres_*, rows, spaces, space_units, space_efforts}'),
     ('TABLE', false, '{reports, lapses, filled_ranges, space_reports, space_queries}'),
     ('VIEW', true, '{intact, codes, nodes_*, copies_*, guarded_copies_*, long_copies_*, shards, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
+    ('VIEW', false, '{obeyed_coordinator}'),
     ('FOREIGN TABLE', true, '{shard_#_rows, shard_#_once, shard_#_by_code_*, shard_#_by_cell_*, shard_#_by_key_*}'),
     ('SEQUENCE', false, '{builds}'),
     ('TYPE', true, '{key, hit, label_column, voter, layer, change, copies, narrowing, request, place, leaf, floats, halves}')
