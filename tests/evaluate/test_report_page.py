@@ -30,8 +30,9 @@ def tab():
 
 @pytest.fixture(scope="module")
 def trial():
-    """A real trial, as a pattern for made-up ones."""
-    return next(trial for trial in Experiment(X, Y, ["lsh"], bits=[8]).trials() if trial["method"] == "lsh")
+    """A real trial, as a pattern for made-up ones. Its times are fixed, and as wide in print as real ones get."""
+    real = next(trial for trial in Experiment(X, Y, ["lsh"], bits=[8]).trials() if trial["method"] == "lsh")
+    return real | {"fit_seconds": 0.00042, "encode_microseconds": 1234.5}
 
 
 @pytest.fixture
