@@ -37,14 +37,12 @@ def _search(cache: ModelCache, request: Request, index: CachedIndex) -> Operatio
         yield from index.load_map(request.space)
         request = request.mapped(index)
     function, arguments = request.sql_function(index.definition), request.query_arguments(index)
-    if isinstance(where := request.where, sifting.Listed):
-        assert request.k
-        narrowed = request._replace(where=where.filter)
+    if isinstance(request.where, sifting.Listed):
 
-        def one_round(counts: Arguments, prefix: str) -> Operation[list[Any]]:
+        def one_round(narrowed: Request, counts: Arguments, prefix: str) -> Operation[list[Any]]:
             return call(cache, index, narrowed, function, arguments | counts, "search.sifted", prefix=prefix)
 
-        rows = yield from sifting.best_rows(where, request.k, one_round)
+        rows = yield from sifting.page(request.where, request, index.definition, one_round)
     else:
         rows = yield from call(cache, index, request, function, arguments)
     return _checked(index, function, rows, _hits(index, rows))

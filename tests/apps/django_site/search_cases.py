@@ -277,6 +277,28 @@ class WithCommits(TransactionTestCase):
         assert search()[0].pk == 7 and index.verify().ok
 
     @tag("any_vector")
+    def test_pages_under_a_sifted_filter_have_no_gap_and_no_repeat(self):
+        fill()
+        maintain()
+        matching = Product.objects.filter(price__gt=F("shop") * 25)
+
+        def walk(k, between=lambda page: None, **options):
+            shown = page = list(search(matching, k, **options))
+            while page and len(shown) <= len(X):
+                between(page)
+                page = list(search(matching, k, after=page[-1], **options))
+                shown = shown + page
+            return keys(shown)
+
+        with ranking_directly(3, a_candidate=0):
+            for k, options in ((7, {}), (1, {"rerank": False}), (7, {"rerank": False, "exact": True})):
+                assert sorted(walk(k, **options)) == sorted(keys(matching)), options
+            for gone in (0, -1):
+                shown = walk(7, lambda page, gone=gone: Product.objects.filter(pk=page[gone].pk).delete())
+                lost = set(keys(matching.all())) - set(shown)
+                assert all(DISTANCES[key] < DISTANCES[shown[6]] for key in lost)  # late rows of the first page
+
+    @tag("any_vector")
     def test_a_query_space(self):
         fill()
         maintain()
