@@ -111,7 +111,11 @@ def _conditions_beside(node: Any, search: Search) -> list[Any] | None:
 
 def _needs_hits(condition: Any) -> bool:
     """Whether a condition can be tested only after the search, as one on the distance or on a window can."""
-    return condition.contains_over_clause or any(isinstance(part, _OfSearch) for part in _parts(condition))
+    return condition.contains_over_clause or holds_search(condition)
+
+
+def holds_search(condition: Any) -> bool:
+    return any(isinstance(part, _OfSearch) for part in _parts(condition))
 
 
 def _parts(expression: Any) -> Iterator[Any]:

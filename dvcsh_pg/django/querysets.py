@@ -7,7 +7,7 @@ from django.db import models
 from ..db.catalog.templates import checked_name
 from ..db.search.request import checked_k
 from ..errors import InputError
-from .expressions import ByRank, Distance, IsHit, Rank
+from .expressions import ByRank, Distance, IsHit, Rank, holds_search
 from .searching import Search
 
 
@@ -33,6 +33,12 @@ class SearchQuerySet(models.QuerySet):
     def within(self, index: str, code: Any, radius: int, k: int | None = None, **options: Any) -> Self:
         """All rows, or the first `k`, at Hamming distance `radius` or less from `code`."""
         return self._nearest(index, "within", (code, radius), None if k is None else checked_k(k), **options)
+
+    def contains(self, obj: models.Model) -> bool:
+        """Django would filter by the row's key, and a search among that one row always finds it."""
+        if holds_search(self.query.where):
+            self._fetch_all()
+        return super().contains(obj)
 
     def _nearest(
         self,

@@ -145,6 +145,7 @@ class InATransaction(TestCase):
     def test_it_stays_a_queryset(self):
         found, best = search(), oracle(Product.objects.all())
         assert found.count() == 10 and found.exists() and not search(Product.objects.none()).exists()
+        assert [search().contains(Product(key)) for key in oracle(Product.objects.all(), 11)[-2:]] == [True, False]
         assert keys(found[2:5]) == best[2:5] and found.last().pk == best[-1]
         assert keys(found.iterator(3)) == keys(pickle.loads(pickle.dumps(search())).all()) == best
         assert keys(found.order_by("id")) == sorted(best) and keys(found.order_by("-distance")) == best[::-1]
