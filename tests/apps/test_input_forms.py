@@ -34,6 +34,26 @@ def test_every_search_takes_every_form_of_a_code(db):
         assert index.search_many(codes[3:5], 1) == [[(3, 0)], [(4, 0)]]
 
 
+def test_a_bad_query_of_a_batch_is_named(db):
+    X = np.random.default_rng(0).normal(size=(20, 8))
+    db.ingest("t", X, codes=[f"{row:08b}" for row in range(20)])
+    vectors = db.create_index("idx", table="t", vector="embedding", model=dv.METHODS["lsh"](16).fit(X))
+    codes = db.create_index("codes_idx", table="t", code="code")
+    for index, batch, row, cause in (
+        (vectors, [None, X[0]], 0, "is None"),
+        (vectors, pd.Series([X[0], None]), 1, "is None"),
+        (vectors, [X[0, :3], X[0, :3], X[0]], 0, "8 dimensions, got 3"),
+        (vectors, [X[0], "abc"], 1, "real numbers"),
+        (vectors, np.array([X[0], X[0] * np.nan]), 1, "NaN"),
+        (vectors, X[0], None, "one vector a row"),
+        (codes, ["11110000", None], 1, "is None"),
+        (codes, ["11110000", "111"], 1, "8 bits"),
+    ):
+        with pytest.raises(dv.InputError, match=cause) as raised:
+            index.search_many(batch)
+        assert raised.value.row == row
+
+
 def test_sqlalchemy_takes_every_form_of_a_code(db, dsn):
     table = sa.Table("t", sa.MetaData(), sa.Column("id", sa.Integer, primary_key=True), sa.Column("phash", Code(64)))
     engine = sa.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(dsn), poolclass=sa.NullPool)

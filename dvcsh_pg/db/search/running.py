@@ -1,6 +1,7 @@
 """Runs requests. Each is one statement, and all ranking happens in the database."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,7 @@ from psycopg.sql import Composable
 from ...errors import Error, InputError
 from ...limits import MAX_BATCH, MAX_BATCH_HITS
 from ...model.encoder import WEIGHT_PLANES, weight_planes
-from ...vectors import as_table, blocks
+from ...vectors import WidthError, as_table, blocks
 from ..catalog import stored
 from ..client import wire
 from ..client.steps import Atomic, Compute, ConnectionState, Operation, Query, run, with_settings
@@ -89,9 +90,11 @@ def search_many(cache: ModelCache, request: Request) -> Operation[list[list[Hit]
         batch = request._replace(query=queries)
         if batch.space is not None:
             yield from index.load_map(batch.space)
-            batch = yield Compute(partial(batch.mapped, index, batch=True))
+            with _naming_the_row(queries, lambda query: request._replace(query=query).mapped(index)):
+                batch = yield Compute(partial(batch.mapped, index, batch=True))
         options = batch.option_arguments(index.definition)
-        lists, dimensions = yield Compute(lambda: _batch_arguments(index, batch))
+        with _naming_the_row(batch.query, lambda query: batch._replace(query=query).query_arguments(index)):
+            lists, dimensions = yield Compute(lambda: _batch_arguments(index, batch))
         arguments = {**lists, **batch.count_arguments(), **options}
         function = batch.sql_function(index.definition)
         query = yield from _statement(index, batch, function, arguments, count, dimensions)
@@ -102,6 +105,25 @@ def search_many(cache: ModelCache, request: Request) -> Operation[list[list[Hit]
         return _checked(index, function, rows, results)
 
     return (yield from with_current((cache,), attempt)) if count else []
+
+
+@contextmanager
+def _naming_the_row(queries: Any, check: Callable[[Any], object]) -> Iterator[None]:
+    """A batch is checked as a whole, which cannot tell the faulty query. So on a failure, `check` tries each."""
+    try:
+        yield
+    except (InputError, TypeError) as error:
+        is_flat = isinstance(queries, Sequence) or getattr(queries, "ndim", None) == 1
+        if isinstance(error, WidthError) or not is_flat or all(isinstance(q, float | np.floating) for q in queries):
+            raise  # the batch itself is wrong, as a single vector is, or the error has its row already
+        for row, query in enumerate(queries):
+            if query is None:
+                raise InputError.in_row(row, "of the batch is None.", hint="Leave missing queries out.") from None
+            try:
+                check(query)
+            except InputError as fault:
+                raise InputError.in_row(row, f": {fault}") from None
+        raise
 
 
 def _batch_arguments(index: CachedIndex, request: Request) -> tuple[Arguments, int]:
