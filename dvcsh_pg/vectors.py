@@ -28,7 +28,7 @@ def as_table(X: Any, dimensions: int | None = None) -> Any:
             if table.dtype == object and table.ndim == 1:
                 table = np.asarray([_unwrap(row) for row in table])
         except ValueError:
-            raise _ragged(X) from None
+            raise _ragged(X, dimensions) from None
     if table.ndim != 2:
         raise InputError(f"Expected a 2-D array with one vector a row, got shape {table.shape}.")
     _check_width(table.shape[1], dimensions)
@@ -87,7 +87,7 @@ def _floats(values: Any) -> Floats:
             raise TypeError("complex values are not supported")
         with np.errstate(over="ignore"):  # an overflow becomes infinity, which the callers report
             return np.asarray(values, dtype=np.float32)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(f"Vectors must hold real numbers: {error!s:.200}.") from None
 
 
@@ -102,10 +102,18 @@ def _not_finite(column: int) -> str:
     return f"holds NaN, infinity or a value too large for float32 in dimension {column}."
 
 
-def _ragged(rows: Any) -> InputError:
-    sizes = [len(row) if hasattr(row, "__len__") else 0 for row in map(_unwrap, rows)]
-    usual = int(np.bincount(sizes).argmax())
+def _ragged(rows: Any, dimensions: int | None) -> InputError:
+    """Blames a row that is no vector before any other, since its length would mislead the count."""
+    sizes = []
+    for row, values in enumerate(map(_unwrap, rows)):
+        try:
+            [size] = np.shape(values)
+        except ValueError:
+            return InputError.in_row(row, "is not a flat list of numbers.")
+        sizes.append(size)
+    usual = dimensions if dimensions in sizes else int(np.bincount(sizes).argmax())
     for row, size in enumerate(sizes):
         if size != usual:
-            return InputError.in_row(row, f"has {size} dimensions, but most rows have {usual}.")
+            others = "it should have" if usual == dimensions else "most rows have"
+            return InputError.in_row(row, f"has {size} dimensions, but {others} {usual}.")
     return InputError("Each row must be a flat list of numbers.")
