@@ -73,8 +73,15 @@ class _Worker(ABC):
         self.once(owned)
 
     def once(self, names: list[str]) -> None:
+        failed = False
         for name in names:
-            self.turn(name, only_news=False)
+            try:
+                self.turn(name, only_news=False)
+            except Exception as error:
+                failed = True
+                note(f"Error: {name}: " + " ".join(without_passwords(str(error)).splitlines()))
+        if failed:
+            raise typer.Exit(1)
 
     def names(self) -> list[str]:
         from ..db.catalog import stored
@@ -157,17 +164,6 @@ class Maintainer(_Worker):
         else:
             say_maintenance(done)
         return False
-
-    def once(self, names: list[str]) -> None:
-        failed = False
-        for name in names:
-            try:
-                self.turn(name, only_news=False)
-            except Exception as error:
-                failed = True
-                note(f"Error: {name}: " + " ".join(without_passwords(str(error)).splitlines()))
-        if failed:
-            raise typer.Exit(1)
 
     def _end_of_rest(self, start: float, error: Exception) -> float:
         from ..db.client.failures import lost_connection

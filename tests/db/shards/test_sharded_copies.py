@@ -183,3 +183,15 @@ def test_a_renamed_database_and_a_promoted_standby_are_still_obeyed(nodes, pair,
         administer(standby, "SELECT pg_promote()")
         index.rebuild()
         assert (index.status().rows, index.status().advice) == (2 * ROWS // 3, [])
+
+
+def test_a_copy_holds_up_no_other_index(nodes, pair, capsys):
+    copy = restored(nodes[0])
+    with dv.connect(copy.dsn()) as db:
+        db.ingest("own", X[:5], ids=range(5))
+        db.create_index("later", table="own", vector="embedding")
+    for command in ("sync", "maintain", "upgrade"):
+        with pytest.raises(SystemExit, match="1"):
+            main([command, "--dsn", copy.dsn()])
+        printed = "".join(capsys.readouterr())
+        assert re.search(REFUSAL, printed) and "later" in printed
