@@ -7,6 +7,9 @@ SELECT has_foreign_data_wrapper_privilege(oid, 'USAGE') FROM pg_foreign_data_wra
 -- What tells one database from all others, by whatever address it is reached.
 SELECT (current_database(), extract(epoch FROM pg_postmaster_start_time()))::text
 
+-- name: may_identify
+SELECT has_function_privilege('pg_catalog.pg_control_system()', 'EXECUTE')
+
 -- name: coordinator_identity
 -- What tells the coordinator of index $1 from its copies. A standby and a renamed database keep all three numbers.
 -- The schema's is there for servers that began as clones of one data folder, and so can agree in the other two.

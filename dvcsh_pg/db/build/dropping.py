@@ -3,6 +3,7 @@
 import logging
 from contextlib import suppress
 
+from ...errors import Error
 from ..catalog import stored
 from ..catalog.definition import trigger_prefix
 from ..catalog.templates import ident, sql
@@ -18,15 +19,24 @@ log = logging.getLogger("dvcsh_pg")
 def drop(name: str) -> Operation[None]:
     schema = yield from stored.find_index(name, to_maintain=True)
     objection = None
-    if shards := (yield from coordinator.known_shards(schema)):
+    if servers := (yield from coordinator.server_names(name)):
         yield from require_own_transactions("Dropping an index from its shards")
         yield from require_writable("drop")
         # Nothing is dropped unless all shards answer. The coordinator goes last: only it knows how to reach them.
-        if not (objection := (yield from obedience.objection(name, shards))):
+        try:
+            shards = yield from coordinator.known_shards(schema)
+            objection = yield from obedience.objection(name, shards)
+        except Error as error:
+            # A copy for staging is often cut off from the shards for good.
+            hint = f"To drop only this database's part, first run DROP SERVER {', '.join(servers)} CASCADE."
+            raise Error(str(error), hint=hint, sqlstate=error.sqlstate) from error
+        if not objection:
             yield from on_each((shard, _drop_shard(name)) for shard in shards)
     yield from drop_here(name)
     if objection:
-        log.warning("The shards keep the index. %s If no coordinator needs it, drop it on each shard.", objection)
+        log.warning(
+            "The shards keep the index. %s If no coordinator needs it, drop it on each shard.", objection.reason
+        )
 
 
 def drop_here(name: str) -> Operation[None]:

@@ -191,6 +191,10 @@ def unmap_role(head: Definition, role: str) -> Operation[None]:
         yield Query(sql("shards/queries.unmap_role", role=role, server=server))
 
 
+def server_names(name: str) -> Operation[list[str]]:
+    return [server for _, server in (yield from _servers(name))]
+
+
 def drop_servers(name: str) -> Operation[None]:
     for _, server in (yield from _servers(name)):
         for (role,) in (yield Query(sql("shards/queries.mapped_roles"), (server,))):
@@ -202,11 +206,11 @@ def shards_of(index: stored.Stored) -> Operation[list[Shard]]:
     """A coordinator's shards, which have to obey it. Other indexes have none."""
     shards, objection = yield from shards_to_read(index)
     if objection:
-        raise obedience.refusal(index.schema.name, objection)
+        raise objection.error()
     return shards
 
 
-def shards_to_read(index: stored.Stored) -> Operation[tuple[list[Shard], str | None]]:
+def shards_to_read(index: stored.Stored) -> Operation[tuple[list[Shard], obedience.Objection | None]]:
     """The shards, and the reason if they do not obey this coordinator. Then they are read-only.
 
     Otherwise, a shard that an interrupted build left one step behind the coordinator catches up.
@@ -236,7 +240,11 @@ def _as_owner(schema: stored.Schema, numbers: Sequence[int]) -> Operation[list[S
     for number in numbers:
         found = yield from value(sql("shards/queries.login"), _server_name(schema.name, number), schema.owner)
         if not found:
-            raise Error(f"Only role {ident(schema.owner)} itself can read its user mapping for shard {number}.")
+            raise Error(
+                f"Only role {ident(schema.owner)} itself can read its user mapping for shard {number}.",
+                hint="If a restore or a change of owner left it none, run CREATE USER MAPPING for it on server "
+                f"{_server_name(schema.name, number)}.",
+            )
         options = dict(option.split("=", 1) for option in found)
         kept = {name: setting for name, setting in options.items() if name in _SERVER_OPTIONS + _LOGIN_OPTIONS}
         shards.append(Shard(make_conninfo(**kept), number))

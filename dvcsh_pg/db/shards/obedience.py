@@ -1,6 +1,7 @@
 """Which coordinator a shard obeys. A restored copy of one has the original's logins, so only this keeps it out."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from ...errors import Error, InputError
 from ..catalog import stored
@@ -13,9 +14,29 @@ from ..client.steps import Operation, Query, atomic, run, value
 NOBODY = ""
 
 
+class Objection(NamedTuple):
+    """Why a coordinator may not change its shards."""
+
+    reason: str
+    remedy: str
+    sqlstate: str = "55000"
+
+    def error(self) -> Error:
+        return Error(self.reason, hint=self.remedy, sqlstate=self.sqlstate)
+
+
+_UNIDENTIFIED = Objection(
+    "This role may not call pg_control_system(), by which shards tell their coordinator from a copy of it.",
+    "Have an administrator of this database run GRANT EXECUTE ON FUNCTION pg_control_system() TO the index's owner.",
+    "42501",
+)
+
+
 def own_identity(name: str) -> Operation[str]:
     """That of this database as the coordinator of index `name`."""
-    return value(sql("shards/queries.coordinator_identity"), name)
+    if not (yield from value(sql("shards/queries.may_identify"))):
+        raise _UNIDENTIFIED.error()
+    return (yield from value(sql("shards/queries.coordinator_identity"), name))
 
 
 def obeyed(name: str) -> Operation[str | None]:
@@ -27,8 +48,9 @@ def obeyed(name: str) -> Operation[str | None]:
     return (yield from value(sql("shards/queries.obeyed", **names_of(name))))
 
 
-def objection(name: str, shards: Sequence[Shard]) -> Operation[str | None]:
-    """Why this coordinator may not change its shards, if so."""
+def objection(name: str, shards: Sequence[Shard]) -> Operation[Objection | None]:
+    if not (yield from value(sql("shards/queries.may_identify"))):
+        return _UNIDENTIFIED
     own = yield from own_identity(name)
     found = yield from on_each((shard, obeyed(name)) for shard in shards)
     others = {shard: identity for shard, identity in zip(shards, found, strict=True) if identity not in (own, None)}
@@ -36,30 +58,25 @@ def objection(name: str, shards: Sequence[Shard]) -> Operation[str | None]:
         return None
     places = ", ".join(f"shard {shard.number} ({shard.address})" for shard in others)
     if set(others.values()) == {NOBODY}:
-        return (
+        reason = (
             f"Index {ident(name)} has no coordinator on record on {places}, as release 0.1.0 kept none. "
             "So this database could be a copy of the one that is in use."
         )
-    return (
-        f"Index {ident(name)} obeys another coordinator on {places}. "
-        "This database is a restored or upgraded copy of that one, or has been replaced by it."
-    )
-
-
-def how_to_adopt(name: str) -> str:
-    return (
+    else:
+        reason = (
+            f"Index {ident(name)} obeys another coordinator on {places}. "
+            "This database is a restored or upgraded copy of that one, or has been replaced by it."
+        )
+    return Objection(
+        reason,
         f"If this database is to be the only one that changes those shards, run adopt (dvcsh index adopt) on index "
-        f"{ident(name)}. In a copy for staging, first point each foreign server at a copy of its shard."
+        f"{ident(name)}. In a copy for staging, first point each foreign server at a copy of its shard.",
     )
-
-
-def refusal(name: str, objection: str) -> Error:
-    return Error(objection, hint=how_to_adopt(name), sqlstate="55000")
 
 
 def require_obeyed(name: str, shards: Sequence[Shard]) -> Operation[None]:
-    if reason := (yield from objection(name, shards)):
-        raise refusal(name, reason)
+    if found := (yield from objection(name, shards)):
+        raise found.error()
 
 
 def take_over(name: str, shards: Sequence[Shard]) -> Operation[None]:

@@ -6,7 +6,7 @@ from ...errors import Error
 from ..catalog import stored
 from ..client.nodes import on_each
 from ..client.steps import Operation, atomic
-from ..shards import coordinator, obedience
+from ..shards import coordinator
 from ..store import damage, spaces
 from ..store.coder import Coder
 from . import status as statuses
@@ -22,7 +22,7 @@ def status(name: str) -> Operation[Status]:
     yield from damage.require_rights(name)
     index = yield from stored.read(name, to_maintain=True)
     shards, objection = yield from coordinator.shards_to_read(index)
-    adopting = [f"{objection} {obedience.how_to_adopt(name)}"] if objection else []
+    adopting = [str(objection.error())] if objection else []
     if shards:
         each = yield from on_each((shard, statuses.status(name)) for shard in shards)
         found = combined_status(each, (yield from stored.searchers(name)), index.current.number if index.current else 0)

@@ -195,3 +195,28 @@ def test_a_copy_holds_up_no_other_index(nodes, pair, capsys):
             main([command, "--dsn", copy.dsn()])
         printed = "".join(capsys.readouterr())
         assert re.search(REFUSAL, printed) and "later" in printed
+
+
+def test_a_coordinator_that_may_not_identify_itself_says_so_and_can_be_dropped(nodes, head, shards, pair, caplog):
+    nodes[0].run("REVOKE EXECUTE ON FUNCTION pg_control_system() FROM PUBLIC", user="postgres")
+    index, before = head.index("ix"), contents(shards)
+    for change in (
+        index.maintain,
+        index.adopt,
+        lambda: head.create_index("iy", table="items", vector="embedding", model="lsh", shards=[shards[1].dsn()]),
+    ):
+        with pytest.raises(dv.Error, match="GRANT EXECUTE ON FUNCTION pg_control_system"):
+            change()
+    assert "GRANT EXECUTE" in index.status().advice[0]
+    index.drop()
+    assert "The shards keep the index" in caplog.text
+    assert head.indexes() == [] and contents(shards) == before
+
+
+def test_a_coordinator_that_is_cut_off_is_told_how_to_drop_its_part(nodes, head, pair):
+    point(nodes[0], 2, replace(pair[1], database="gone"))
+    with pytest.raises(dv.Error, match="Shard 2") as refused:
+        head.index("ix").drop()
+    head.execute(re.search("DROP SERVER .* CASCADE", refused.value.hint)[0])
+    head.index("ix").drop()
+    assert head.execute("SELECT to_regnamespace('ix')") == [(None,)]
