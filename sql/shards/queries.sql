@@ -13,8 +13,9 @@ SELECT has_function_privilege('pg_catalog.pg_control_system()', 'EXECUTE')
 -- name: coordinator_identity
 -- What tells the coordinator of index $1 from its copies. A standby and a renamed database keep all three numbers.
 -- The schema's is there for servers that began as clones of one data folder, and so can agree in the other two.
-SELECT concat_ws('/', s.system_identifier, d.oid, n.oid) FROM pg_control_system() AS s, pg_database AS d, pg_namespace AS n
-WHERE d.datname = current_database() AND n.nspname = $1
+SELECT concat_ws('/', s.system_identifier, d.oid, n.oid)
+FROM pg_control_system() AS s, pg_database AS d LEFT JOIN pg_namespace AS n ON n.nspname = $1
+WHERE d.datname = current_database()
 
 -- name: obey
 -- A view, so that a dump of the shard's schema alone holds it.

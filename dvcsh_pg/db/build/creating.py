@@ -13,9 +13,9 @@ from ..catalog.definition import Arguments, Definition, Source, define, names_of
 from ..catalog.pairs import find_pairs
 from ..catalog.tables import TableName, existing_table, readings
 from ..catalog.templates import checked_name, ident, sql
-from ..client.nodes import Node, on_each
+from ..client.nodes import Node, Shard, on_each
 from ..client.steps import ConnectionState, Operation, Query, atomic, require_own_transactions, value
-from ..shards import coordinator
+from ..shards import coordinator, obedience
 from ..store import generations, lessons, schemas
 from ..store.coder import Coder, for_site
 from ..store.ddl import Scripts, scripts_for
@@ -158,7 +158,11 @@ def _create(
     if new.if_not_exists and (yield from _exists(new)):
         return
     everywhere = [*sites, head] if head else sites
-    for site in everywhere:
+    if head:
+        # A coordinator begins to serve before its shards, which until then look like leftovers.
+        yield from head.node.run(make_room(new))
+        yield from obedience.require_unclaimed(new.name, [cast(Shard, site.node) for site in sites])
+    for site in sites:
         yield from site.node.run(make_room(new))
     counts = yield from training.count(sites)
     number = yield from value(sql("generations.new_number", **names_of(new.name)))

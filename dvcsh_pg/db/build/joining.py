@@ -40,7 +40,7 @@ def _add_shard(name: str, dsn: str, workers: Any, subscribers_ready: bool) -> Op
     sites = yield from on_each((other, existing_site(other, name)) for other in others)
     new = replace(_like(sites[0]), subscribers_ready=subscribers_ready)
     site = yield from _inspect(head, shard, new, sites)
-    yield from _require_unclaimed(head, shard)
+    yield from obedience.require_unclaimed(name, [shard])
     coder = None
     if generation:
         coder = yield from load_coder(head, site.source, generation)
@@ -88,17 +88,6 @@ def _inspect(head: Definition, shard: Shard, new: NewIndex, others: Sequence[Sit
     coordinator.require_alike(head, site)
     yield from coordinator.require_own_keys(others, [site])
     return site
-
-
-def _require_unclaimed(head: Definition, shard: Shard) -> Operation[None]:
-    """Another coordinator's shard can look just like what an interrupted run has left."""
-    obeyed = yield from shard.run(obedience.obeyed(head.name))
-    if obeyed and obeyed != (yield from obedience.own_identity(head.name)):
-        raise InputError(
-            f"Shard {shard.number} ({shard.address}) already has index {head.schema}, and obeys another coordinator.",
-            hint="If that one no longer needs it, drop the index on the shard.",
-            sqlstate="42P06",
-        )
 
 
 def _fill(site: Site, coder: Coder, workers: Any) -> Operation[None]:

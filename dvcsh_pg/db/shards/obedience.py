@@ -33,7 +33,7 @@ _UNIDENTIFIED = Objection(
 
 
 def own_identity(name: str) -> Operation[str]:
-    """That of this database as the coordinator of index `name`."""
+    """That of this database as the coordinator of index `name`. While it has no such schema, only the start."""
     if not (yield from value(sql("shards/queries.may_identify"))):
         raise _UNIDENTIFIED.error()
     return (yield from value(sql("shards/queries.coordinator_identity"), name))
@@ -77,6 +77,19 @@ def objection(name: str, shards: Sequence[Shard]) -> Operation[Objection | None]
 def require_obeyed(name: str, shards: Sequence[Shard]) -> Operation[None]:
     if found := (yield from objection(name, shards)):
         raise found.error()
+
+
+def require_unclaimed(name: str, shards: Sequence[Shard]) -> Operation[None]:
+    """Another coordinator's shard can look just like what an interrupted run has left."""
+    own = yield from own_identity(name)
+    for shard, identity in zip(shards, (yield from on_each((shard, obeyed(name)) for shard in shards)), strict=True):
+        if identity and not f"{identity}/".startswith(f"{own}/"):
+            raise InputError(
+                f"Shard {shard.number} ({shard.address}) already has index {ident(name)}, "
+                "and obeys another coordinator.",
+                hint="If that one no longer needs it, drop the index on the shard.",
+                sqlstate="42P06",
+            )
 
 
 def take_over(name: str, shards: Sequence[Shard]) -> Operation[None]:

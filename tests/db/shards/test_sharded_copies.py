@@ -14,6 +14,7 @@ from spread import QUERIES, ROWS, X, deal_vectors, sharded_index
 
 import dvcsh_pg as dv
 from dvcsh_pg.cli import main
+from dvcsh_pg.db.build import assembly, creating
 from dvcsh_pg.db.embedded import Server
 
 pytestmark = pytest.mark.usefixtures("brief_calibration")
@@ -220,3 +221,26 @@ def test_a_coordinator_that_is_cut_off_is_told_how_to_drop_its_part(nodes, head,
     head.execute(re.search("DROP SERVER .* CASCADE", refused.value.hint)[0])
     head.index("ix").drop()
     assert head.execute("SELECT to_regnamespace('ix')") == [(None,)]
+
+
+@pytest.mark.parametrize("before", ["make_ready", "discard"])
+def test_a_killed_creation_is_only_cleared_by_its_own_coordinator(nodes, head, shards, monkeypatch, before):
+    def create(db):
+        return sharded_index(db, shards[:1], labels=None, model="lsh", n_bits=32)
+
+    deal_vectors(shards[:1])
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr(assembly, before, lambda *_, **__: 1 / 0)
+        killed.setattr(creating, "abandon", lambda *_: 1 / 0)
+        create(head)
+    copy, left = restored(nodes[0]), contents(shards[:1])
+    with dv.connect(copy.dsn()) as db, pytest.raises(dv.InputError, match=r"another coordinator|already taken"):
+        create(db)
+    assert contents(shards[:1]) == left
+    if before == "discard":  # the coordinator serves already, and the shard has yet to switch
+        with pytest.raises(dv.InputError, match="already taken"):
+            create(head)
+    else:
+        create(head)
+    head.index("ix").sync()
+    assert head.index("ix").search(X[0], 1)[0].id == 0
