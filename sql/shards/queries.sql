@@ -18,14 +18,17 @@ FROM pg_control_system() AS s, pg_database AS d LEFT JOIN pg_namespace AS n ON n
 WHERE d.datname = current_database()
 
 -- name: obey
--- A view, so that a dump of the shard's schema alone holds it.
-CREATE OR REPLACE VIEW ix.obeyed_coordinator (identity) AS VALUES ({{ identity | literal }})
+-- A view, so that a dump of the shard's schema alone holds it. A coordinator from an old dump may know fewer `shards`.
+CREATE OR REPLACE VIEW ix.obeyed_coordinator (identity, shards) AS VALUES ({{ identity | literal }}, {{ shards }})
 
 -- name: knows_coordinator
 SELECT to_regclass({{ "obeyed_coordinator" | own_name }}) IS NOT NULL
 
 -- name: obeyed
 SELECT identity FROM ix.obeyed_coordinator
+
+-- name: shard_count
+SELECT shards FROM ix.obeyed_coordinator
 
 -- name: some_keys
 SELECT {% for column in source.key_columns %}concat(t.{{ column | ident }}){{ ", " if not loop.last }}{% endfor +%}

@@ -59,6 +59,8 @@ def _add_shard(name: str, dsn: str, workers: Any, subscribers_ready: bool) -> Op
         with suppress(Error):  # a rerun cleans up whatever this cannot
             yield from shard.run(drop_here(name))
         raise
+    with suppress(Error):  # the shard is added, and one of the others is enough to tell a restored coordinator
+        yield from on_each((other, obedience.tell_count(name, shard.number)) for other in others)
 
 
 def _like(site: Site) -> NewIndex:

@@ -1,6 +1,7 @@
 """The coordinator's links to its shards: foreign servers, user mappings and foreign tables."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,6 +28,8 @@ from ..store.locks import outlast_snapshots, require_writable
 from ..store.rows import with_reading_settings
 from ..store.sites import Site
 from . import obedience
+
+log = logging.getLogger("dvcsh_pg")
 
 MAX_SHARDS = 256
 
@@ -163,7 +166,14 @@ def adopt(name: str) -> Operation[list[str]]:
         raise InputError(f"Index {ident(name)} has no shards to adopt.", hint="Only a coordinator has any.")
     yield from require_own_transactions("Adopting shards")
     yield from require_writable("adopt")
-    yield from obedience.take_over(name, shards)
+    if (count := (yield from obedience.take_over(name, shards))) > len(shards):
+        log.warning(
+            "Index %s has had %d shards, but this database knows only %d, so its searches miss the others' rows. "
+            "Drop the index on each of those, and add them again with add_shard (dvcsh index add-shard).",
+            ident(name),
+            count,
+            len(shards),
+        )
     return [shard.address for shard in shards]
 
 

@@ -92,15 +92,33 @@ def require_unclaimed(name: str, shards: Sequence[Shard]) -> Operation[None]:
             )
 
 
-def take_over(name: str, shards: Sequence[Shard]) -> Operation[None]:
-    """Make `shards` obey this coordinator, whatever their format. None changes unless all answer."""
-    record = Query(sql("shards/queries.obey", identity=(yield from own_identity(name)), **names_of(name)))
-    owners = yield from on_each((shard, _owner(name, shard.number)) for shard in shards)
-    yield from on_each((shard, atomic(run(record), role=owner)) for shard, owner in zip(shards, owners, strict=True))
+def take_over(name: str, shards: Sequence[Shard]) -> Operation[int]:
+    """Make `shards` obey this coordinator, whatever their format. None changes unless all answer.
+
+    Returns how many shards the index has had.
+    """
+    own = yield from own_identity(name)
+    count = max((yield from on_each((shard, _count(name, shard.number)) for shard in shards)))
+    yield from on_each((shard, _record(name, own, count)) for shard in shards)
+    return count
 
 
-def _owner(name: str, number: int) -> Operation[str]:
+def tell_count(name: str, count: int) -> Operation[None]:
+    """On a shard, record that the index has `count` shards now."""
+    if identity := (yield from obeyed(name)):
+        yield from _record(name, identity, count)
+
+
+def _record(name: str, identity: str, count: int) -> Operation[None]:
+    record = Query(sql("shards/queries.obey", identity=identity, shards=count, **names_of(name)))
+    yield from atomic(run(record), role=(yield from stored.find_index(name, to_maintain=True)).owner)
+
+
+def _count(name: str, number: int) -> Operation[int]:
+    """How many shards this one knows of, if it is shard `number`."""
     schema = yield from stored.find_index(name, to_maintain=True)
     if (yield from stored.read_format(schema))[1].get("shard") != number:
         raise InputError(f"Its index {ident(name)} is not shard {number}.", hint="Check the foreign server's address.")
-    return schema.owner
+    if not (yield from obeyed(name)):
+        return number
+    return int((yield from value(sql("shards/queries.shard_count", **names_of(name)))))

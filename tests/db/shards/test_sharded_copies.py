@@ -244,3 +244,16 @@ def test_a_killed_creation_is_only_cleared_by_its_own_coordinator(nodes, head, s
         create(head)
     head.index("ix").sync()
     assert head.index("ix").search(X[0], 1)[0].id == 0
+
+
+def test_a_coordinator_from_before_a_shard_was_added_is_warned(nodes, head, shards, pair, caplog):
+    copy = restored(nodes[0])
+    head.index("ix").add_shard(shards[1].dsn())
+    head.index("ix").adopt()
+    assert "has had" not in caplog.text
+    with dv.connect(copy.dsn()) as db, dv.connect(shards[1].dsn()) as unknown:
+        db.index("ix").adopt()
+        assert "has had 3 shards, but this database knows only 2" in caplog.text
+        unknown.index("ix").drop()
+        db.index("ix").add_shard(shards[1].dsn())
+        assert db.index("ix").status().rows == ROWS
