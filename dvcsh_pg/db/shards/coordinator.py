@@ -221,15 +221,24 @@ def shards_of(index: stored.Stored) -> Operation[list[Shard]]:
 
 
 def shards_to_read(index: stored.Stored) -> Operation[tuple[list[Shard], obedience.Objection | None]]:
-    """The shards, and the reason if they do not obey this coordinator. Then they are read-only.
+    """The shards, and the reason if this coordinator may not change them. Then they are read-only.
 
     Otherwise, a shard that an interrupted build left one step behind the coordinator catches up.
     """
     if not index.definition.coordinates:
         return [], None
-    listed = yield Query(index.definition.sql("shards/queries.listed"))
-    shards = yield from _as_owner(index.schema, [number for number, _ in listed])
-    if objection := (yield from obedience.objection(index.schema.name, shards)):
+    # The servers are read first, so that a shard which is added meanwhile does not seem forgotten.
+    servers = yield from _servers(index.schema.name)
+    listed = [number for number, _ in (yield Query(index.definition.sql("shards/queries.listed")))]
+    shards = yield from _as_owner(index.schema, listed)
+    objection = yield from obedience.objection(index.schema.name, shards)
+    if forgotten := [server for number, server in servers if number not in listed]:
+        objection = obedience.Objection(
+            f"Searches of index {ident(index.schema.name)} miss the shards after number {listed[-1]}, "
+            "as happens when a dump from before add_shard is restored with --clean.",
+            f"Run DROP SERVER {', '.join(forgotten)} CASCADE, drop the index on those shards, and add them again.",
+        )
+    if objection:
         return [replace(shard, read_only=True) for shard in shards], objection
     if index.current:
         yield from _catch_up(index.schema.name, index.current, shards)

@@ -257,3 +257,19 @@ def test_a_coordinator_from_before_a_shard_was_added_is_warned(nodes, head, shar
         unknown.index("ix").drop()
         db.index("ix").add_shard(shards[1].dsn())
         assert db.index("ix").status().rows == ROWS
+
+
+@pytest.mark.long
+def test_a_shard_that_a_clean_restore_forgot_is_reported(nodes, head, shards, pair):
+    dump = subprocess.check_output([nodes[0].server.bin / "pg_dump", "-Fc", nodes[0].dsn("postgres")])
+    head.index("ix").add_shard(shards[1].dsn())
+    unlogged = make_conninfo(nodes[0].dsn("postgres"), options="-c log_statement=none")
+    subprocess.run([nodes[0].server.bin / "pg_restore", "--clean", "-d", unlogged], input=dump, check=False)
+    with dv.connect(nodes[0].dsn()) as db, dv.connect(shards[1].dsn()) as forgotten:
+        index = db.index("ix")
+        with pytest.raises(dv.Error, match="miss the shards after number 2"):
+            index.maintain()
+        db.execute(re.search("DROP SERVER .* CASCADE", index.status().advice[0])[0])
+        forgotten.index("ix").drop()
+        index.add_shard(shards[1].dsn())
+        assert index.status().advice == [] and index.search(X[1], 1)[0].id == 1
