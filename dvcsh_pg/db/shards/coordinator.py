@@ -1,6 +1,7 @@
 """The coordinator's links to its shards: foreign servers, user mappings and foreign tables."""
 
 import json
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -27,6 +28,8 @@ from ..store.locks import outlast_snapshots, require_writable
 from ..store.rows import with_reading_settings
 from ..store.sites import Site
 from . import obedience
+
+log = logging.getLogger("dvcsh_pg")
 
 MAX_SHARDS = 256
 
@@ -163,7 +166,14 @@ def adopt(name: str) -> Operation[list[str]]:
         raise InputError(f"Index {ident(name)} has no shards to adopt.", hint="Only a coordinator has any.")
     yield from require_own_transactions("Adopting shards")
     yield from require_writable("adopt")
-    yield from obedience.take_over(name, shards)
+    if (count := (yield from obedience.take_over(name, shards))) > len(shards):
+        log.warning(
+            "Index %s has had %d shards, but this database knows only %d, so its searches miss the others' rows. "
+            "Drop the index on each of those, and add them again with add_shard (dvcsh index add-shard).",
+            ident(name),
+            count,
+            len(shards),
+        )
     return [shard.address for shard in shards]
 
 
@@ -191,6 +201,10 @@ def unmap_role(head: Definition, role: str) -> Operation[None]:
         yield Query(sql("shards/queries.unmap_role", role=role, server=server))
 
 
+def server_names(name: str) -> Operation[list[str]]:
+    return [server for _, server in (yield from _servers(name))]
+
+
 def drop_servers(name: str) -> Operation[None]:
     for _, server in (yield from _servers(name)):
         for (role,) in (yield Query(sql("shards/queries.mapped_roles"), (server,))):
@@ -202,20 +216,29 @@ def shards_of(index: stored.Stored) -> Operation[list[Shard]]:
     """A coordinator's shards, which have to obey it. Other indexes have none."""
     shards, objection = yield from shards_to_read(index)
     if objection:
-        raise obedience.refusal(index.schema.name, objection)
+        raise objection.error()
     return shards
 
 
-def shards_to_read(index: stored.Stored) -> Operation[tuple[list[Shard], str | None]]:
-    """The shards, and the reason if they do not obey this coordinator. Then they are read-only.
+def shards_to_read(index: stored.Stored) -> Operation[tuple[list[Shard], obedience.Objection | None]]:
+    """The shards, and the reason if this coordinator may not change them. Then they are read-only.
 
     Otherwise, a shard that an interrupted build left one step behind the coordinator catches up.
     """
     if not index.definition.coordinates:
         return [], None
-    listed = yield Query(index.definition.sql("shards/queries.listed"))
-    shards = yield from _as_owner(index.schema, [number for number, _ in listed])
-    if objection := (yield from obedience.objection(index.schema.name, shards)):
+    # The servers are read first, so that a shard which is added meanwhile does not seem forgotten.
+    servers = yield from _servers(index.schema.name)
+    listed = [number for number, _ in (yield Query(index.definition.sql("shards/queries.listed")))]
+    shards = yield from _as_owner(index.schema, listed)
+    objection = yield from obedience.objection(index.schema.name, shards)
+    if forgotten := [server for number, server in servers if number not in listed]:
+        objection = obedience.Objection(
+            f"Searches of index {ident(index.schema.name)} miss the shards after number {listed[-1]}, "
+            "as happens when a dump from before add_shard is restored with --clean.",
+            f"Run DROP SERVER {', '.join(forgotten)} CASCADE, drop the index on those shards, and add them again.",
+        )
+    if objection:
         return [replace(shard, read_only=True) for shard in shards], objection
     if index.current:
         yield from _catch_up(index.schema.name, index.current, shards)
@@ -236,7 +259,11 @@ def _as_owner(schema: stored.Schema, numbers: Sequence[int]) -> Operation[list[S
     for number in numbers:
         found = yield from value(sql("shards/queries.login"), _server_name(schema.name, number), schema.owner)
         if not found:
-            raise Error(f"Only role {ident(schema.owner)} itself can read its user mapping for shard {number}.")
+            raise Error(
+                f"Only role {ident(schema.owner)} itself can read its user mapping for shard {number}.",
+                hint="If a restore or a change of owner left it none, run CREATE USER MAPPING for it on server "
+                f"{_server_name(schema.name, number)}.",
+            )
         options = dict(option.split("=", 1) for option in found)
         kept = {name: setting for name, setting in options.items() if name in _SERVER_OPTIONS + _LOGIN_OPTIONS}
         shards.append(Shard(make_conninfo(**kept), number))

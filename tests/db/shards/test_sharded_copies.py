@@ -14,6 +14,7 @@ from spread import QUERIES, ROWS, X, deal_vectors, sharded_index
 
 import dvcsh_pg as dv
 from dvcsh_pg.cli import main
+from dvcsh_pg.db.build import assembly, creating
 from dvcsh_pg.db.embedded import Server
 
 pytestmark = pytest.mark.usefixtures("brief_calibration")
@@ -183,3 +184,92 @@ def test_a_renamed_database_and_a_promoted_standby_are_still_obeyed(nodes, pair,
         administer(standby, "SELECT pg_promote()")
         index.rebuild()
         assert (index.status().rows, index.status().advice) == (2 * ROWS // 3, [])
+
+
+def test_a_copy_holds_up_no_other_index(nodes, pair, capsys):
+    copy = restored(nodes[0])
+    with dv.connect(copy.dsn()) as db:
+        db.ingest("own", X[:5], ids=range(5))
+        db.create_index("later", table="own", vector="embedding")
+    for command in ("sync", "maintain", "upgrade"):
+        with pytest.raises(SystemExit, match="1"):
+            main([command, "--dsn", copy.dsn()])
+        printed = "".join(capsys.readouterr())
+        assert re.search(REFUSAL, printed) and "later" in printed
+
+
+def test_a_coordinator_that_may_not_identify_itself_says_so_and_can_be_dropped(nodes, head, shards, pair, caplog):
+    nodes[0].run("REVOKE EXECUTE ON FUNCTION pg_control_system() FROM PUBLIC", user="postgres")
+    index, before = head.index("ix"), contents(shards)
+    for change in (
+        index.maintain,
+        index.adopt,
+        lambda: head.create_index("iy", table="items", vector="embedding", model="lsh", shards=[shards[1].dsn()]),
+    ):
+        with pytest.raises(dv.Error, match="GRANT EXECUTE ON FUNCTION pg_control_system"):
+            change()
+    assert "GRANT EXECUTE" in index.status().advice[0]
+    index.drop()
+    assert "The shards keep the index" in caplog.text
+    assert head.indexes() == [] and contents(shards) == before
+
+
+def test_a_coordinator_that_is_cut_off_is_told_how_to_drop_its_part(nodes, head, pair):
+    point(nodes[0], 2, replace(pair[1], database="gone"))
+    with pytest.raises(dv.Error, match="Shard 2") as refused:
+        head.index("ix").drop()
+    head.execute(re.search("DROP SERVER .* CASCADE", refused.value.hint)[0])
+    head.index("ix").drop()
+    assert head.execute("SELECT to_regnamespace('ix')") == [(None,)]
+
+
+@pytest.mark.parametrize("before", ["make_ready", "discard"])
+def test_a_killed_creation_is_only_cleared_by_its_own_coordinator(nodes, head, shards, monkeypatch, before):
+    def create(db):
+        return sharded_index(db, shards[:1], labels=None, model="lsh", n_bits=32)
+
+    deal_vectors(shards[:1])
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr(assembly, before, lambda *_, **__: 1 / 0)
+        killed.setattr(creating, "abandon", lambda *_: 1 / 0)
+        create(head)
+    copy, left = restored(nodes[0]), contents(shards[:1])
+    with dv.connect(copy.dsn()) as db, pytest.raises(dv.InputError, match=r"another coordinator|already taken"):
+        create(db)
+    assert contents(shards[:1]) == left
+    if before == "discard":  # the coordinator serves already, and the shard has yet to switch
+        with pytest.raises(dv.InputError, match="already taken"):
+            create(head)
+    else:
+        create(head)
+    head.index("ix").sync()
+    assert head.index("ix").search(X[0], 1)[0].id == 0
+
+
+def test_a_coordinator_from_before_a_shard_was_added_is_warned(nodes, head, shards, pair, caplog):
+    copy = restored(nodes[0])
+    head.index("ix").add_shard(shards[1].dsn())
+    head.index("ix").adopt()
+    assert "has had" not in caplog.text
+    with dv.connect(copy.dsn()) as db, dv.connect(shards[1].dsn()) as unknown:
+        db.index("ix").adopt()
+        assert "has had 3 shards, but this database knows only 2" in caplog.text
+        unknown.index("ix").drop()
+        db.index("ix").add_shard(shards[1].dsn())
+        assert db.index("ix").status().rows == ROWS
+
+
+@pytest.mark.long
+def test_a_shard_that_a_clean_restore_forgot_is_reported(nodes, head, shards, pair):
+    dump = subprocess.check_output([nodes[0].server.bin / "pg_dump", "-Fc", nodes[0].dsn("postgres")])
+    head.index("ix").add_shard(shards[1].dsn())
+    unlogged = make_conninfo(nodes[0].dsn("postgres"), options="-c log_statement=none")
+    subprocess.run([nodes[0].server.bin / "pg_restore", "--clean", "-d", unlogged], input=dump, check=False)
+    with dv.connect(nodes[0].dsn()) as db, dv.connect(shards[1].dsn()) as forgotten:
+        index = db.index("ix")
+        with pytest.raises(dv.Error, match="miss the shards after number 2"):
+            index.maintain()
+        db.execute(re.search("DROP SERVER .* CASCADE", index.status().advice[0])[0])
+        forgotten.index("ix").drop()
+        index.add_shard(shards[1].dsn())
+        assert index.status().advice == [] and index.search(X[1], 1)[0].id == 1
