@@ -11,6 +11,8 @@ MAX_K = 1_000_000
 DEPTHS = (10, 30, 100, 300, 1000, 3000, 10_000, 30_000, 100_000, 300_000, MAX_K)
 # On each level of the tree of cells, a row chooses among the children of this many nodes.
 BEAM = 4
+# A search for more leaves than this keeps at least as many nodes. Under BEAM nodes it would miss the nearest of them.
+WIDE_BEAM = 8
 # A search that is filtered on copied columns reads at least this many leaves.
 NARROWED_LEAVES = 8
 # If it keeps 1/s of the rows, it reads s to this power times the usual leaves, unless a trial has shown otherwise.

@@ -48,7 +48,10 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     tier integer := ix.tier_of(depth);
     wanted integer := coalesce(probes, g.probes[tier], g.cells);
-    beam integer := CASE WHEN wanted < g.cells THEN greatest({{ BEAM }}, wanted / {{ BEAM }}) END;
+    beam integer := CASE
+        WHEN wanted >= g.cells THEN NULL
+        WHEN wanted <= {{ WIDE_BEAM }} THEN {{ BEAM }}
+        ELSE greatest({{ WIDE_BEAM }}, wanted / {{ BEAM }}) END;
     parents integer[] := '{-1}';
     leaves bigint[];
     leaf bigint;

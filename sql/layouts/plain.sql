@@ -1,8 +1,8 @@
 -- What weigh_near finds by default, for a caller who may see every row. Starting a statement costs as much as reading
 -- a hundred rows, so the usual route, a few leaves with no reach and no slack, is followed in a single one.
-{% macro nearest(level, count) %}
+{% macro nearest(level, count, beam) %}
 ARRAY(SELECT c.cell FROM ix.centres_x AS c
-                    WHERE c.parent = {{ "ANY (%s)" % nearest(level - 1, BEAM) if level > 1 else -1 }}
+                    WHERE c.parent = {{ "ANY (%s)" % nearest(level - 1, beam, beam) if level > 1 else -1 }}
                     ORDER BY ix.hamming(c.centre, code), c.cell LIMIT {{ count }})
 {%- endmacro %}
 CREATE OR REPLACE FUNCTION ix.weigh_plainly_x(code varbit, weights varbit, n bigint, depth bigint, g ix.generations) RETURNS ix.hit[]
@@ -14,12 +14,13 @@ DECLARE
     probes integer := g.probes[tier];
     hits ix.hit[];
 BEGIN
-    IF probes < {{ BEAM * (BEAM + 1) }} AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
-        {% for levels in (2, 3, 1, 4) %}
-        {{ "IF" if loop.first else "ELSIF" }} g.levels = {{ levels }} THEN
+    IF probes <= {{ BEAM * WIDE_BEAM }} AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
+        {% for levels, beam in ((2, BEAM), (2, WIDE_BEAM), (3, BEAM), (3, WIDE_BEAM), (1, none), (4, BEAM), (4, WIDE_BEAM)) %}
+        {{ "IF" if loop.first else "ELSIF" }} g.levels = {{ levels }}{{ " AND probes <= %d" % WIDE_BEAM if beam == BEAM }} THEN
             hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::ix.hit FROM (
                 SELECT c.id, ix.score(c.code, code, flipped_1, flipped_2, flipped_4) FROM ix.codes_x AS c
-                WHERE c.cell = ANY ({{ nearest(levels, "probes") }})
+                {# As in `route`, the leaf in which this very code would be stored joins those of a wide beam. #}
+                WHERE c.cell = ANY ({{ nearest(levels, "probes", beam) }}{{ " || " ~ nearest(levels, 1, BEAM) if beam == WIDE_BEAM }})
                 ORDER BY 2, {{ by_key("c.id") }} LIMIT n) AS best (id, score));
         {% endfor %}
         END IF;

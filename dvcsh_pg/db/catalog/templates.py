@@ -118,6 +118,7 @@ def _environment() -> jinja2.Environment:
         EXPONENT_LIMIT=layers.EXPONENT_LIMIT,
         votes=votes,
         BEAM=limits.BEAM,
+        WIDE_BEAM=limits.WIDE_BEAM,
         NARROWED_LEAVES=limits.NARROWED_LEAVES,
         THINNING=limits.THINNING,
         MATCHES_A_RESULT=limits.MATCHES_A_RESULT,

@@ -18,7 +18,7 @@ NEAR_CELLS = 32
 _PRECISION_KEPT = 0.985
 _DISTANCE_ADDED = 0.03
 # Never fewer than three, since the near copies of a query that lies between cells are spread over them.
-_PROBES = (3, 4, 5, 6, 7, 8, 10, 12, 14, 16, NEAR_CELLS)
+_PROBES = (3, 4, 5, 6, 7, 8, 10, 12, 14, 16, 20, 24, NEAR_CELLS)
 # Each level of the tree loses some precision, and in a large table few hits have a label that would show it.
 _PROBES_A_LEVEL = 3
 _MIN_LABELLED_QUERIES = 20

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...bits import Codes
-from ...limits import BEAM
+from ...limits import BEAM, WIDE_BEAM
 from .layout import Ints
 from .tree import NO_NODE, Tree, distance_of, node_of
 
@@ -38,7 +38,7 @@ class Route(NamedTuple):
 def reading_order(tree: Tree, codes: Codes, leaves: int) -> NDArray[np.int64]:
     """For each code, its first ranked `leaves` in the order in which more and more probes take them in."""
     leaves = min(leaves, tree.leaves)
-    steps = [BEAM**2]
+    steps = [WIDE_BEAM, WIDE_BEAM * BEAM]
     while steps[-1] < leaves:
         steps.append(2 * steps[-1])
     order = np.full((len(codes), leaves), NO_NODE)

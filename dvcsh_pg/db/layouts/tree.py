@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...bits import Codes
-from ...limits import BEAM
+from ...limits import BEAM, WIDE_BEAM
 from .clustering import k_majority, members, signs
 from .evening import even_leaves
 from .layout import Ints
@@ -162,7 +162,9 @@ def level_sizes(leaves: int) -> list[int]:
 
 def beam(probes: int, leaves: int) -> int:
     """How many nodes a search keeps on each level above the leaves."""
-    return leaves if probes >= leaves else max(BEAM, probes // BEAM)
+    if probes >= leaves:
+        return leaves
+    return BEAM if probes <= WIDE_BEAM else max(WIDE_BEAM, probes // BEAM)
 
 
 def node_of(ranked: NDArray[np.int64]) -> NDArray[np.int64]:

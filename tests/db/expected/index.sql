@@ -1202,7 +1202,10 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     tier integer := "ix".tier_of(depth);
     wanted integer := coalesce(probes, g.probes[tier], g.cells);
-    beam integer := CASE WHEN wanted < g.cells THEN greatest(4, wanted / 4) END;
+    beam integer := CASE
+        WHEN wanted >= g.cells THEN NULL
+        WHEN wanted <= 8 THEN 4
+        ELSE greatest(8, wanted / 4) END;
     parents integer[] := '{-1}';
     leaves bigint[];
     leaf bigint;
@@ -1401,7 +1404,10 @@ LANGUAGE plpgsql STABLE AS $$
 DECLARE
     tier integer := "ix".tier_of(depth);
     wanted integer := coalesce(probes, g.probes[tier], g.cells);
-    beam integer := CASE WHEN wanted < g.cells THEN greatest(4, wanted / 4) END;
+    beam integer := CASE
+        WHEN wanted >= g.cells THEN NULL
+        WHEN wanted <= 8 THEN 4
+        ELSE greatest(8, wanted / 4) END;
     parents integer[] := '{-1}';
     leaves bigint[];
     leaf bigint;
@@ -3929,13 +3935,37 @@ DECLARE
     probes integer := g.probes[tier];
     hits "ix".hit[];
 BEGIN
-    IF probes < 20 AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
-        IF g.levels = 2 THEN
+    IF probes <= 32 AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
+        IF g.levels = 2 AND probes <= 8 THEN
             hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
                 SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
                 WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
                     WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
                     WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 2 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes) || ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 1))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 3 AND probes <= 8 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
                 ORDER BY 2, c.id LIMIT n) AS best (id, score));
@@ -3946,15 +3976,34 @@ BEGIN
                     WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
                     WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
                     WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes) || ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = -1
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
-                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 1))
                 ORDER BY 2, c.id LIMIT n) AS best (id, score));
         ELSIF g.levels = 1 THEN
             hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
                 SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
                 WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
                     WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 4 AND probes <= 8 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
                 ORDER BY 2, c.id LIMIT n) AS best (id, score));
         ELSIF g.levels = 4 THEN
@@ -3965,10 +4014,18 @@ BEGIN
                     WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
                     WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
                     WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes) || ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_a AS c
+                    WHERE c.parent = -1
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
-                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 1))
                 ORDER BY 2, c.id LIMIT n) AS best (id, score));
         END IF;
         IF cardinality(hits) = n THEN
@@ -3993,13 +4050,37 @@ DECLARE
     probes integer := g.probes[tier];
     hits "ix".hit[];
 BEGIN
-    IF probes < 20 AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
-        IF g.levels = 2 THEN
+    IF probes <= 32 AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
+        IF g.levels = 2 AND probes <= 8 THEN
             hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
                 SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
                 WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
                     WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
                     WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 2 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes) || ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 1))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 3 AND probes <= 8 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
                 ORDER BY 2, c.id LIMIT n) AS best (id, score));
@@ -4010,15 +4091,34 @@ BEGIN
                     WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
                     WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
                     WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes) || ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = -1
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
-                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 1))
                 ORDER BY 2, c.id LIMIT n) AS best (id, score));
         ELSIF g.levels = 1 THEN
             hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
                 SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
                 WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
                     WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                ORDER BY 2, c.id LIMIT n) AS best (id, score));
+        ELSIF g.levels = 4 AND probes <= 8 THEN
+            hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
+                SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
+                WHERE c.cell = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
                 ORDER BY 2, c.id LIMIT n) AS best (id, score));
         ELSIF g.levels = 4 THEN
@@ -4029,10 +4129,18 @@ BEGIN
                     WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
                     WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
                     WHERE c.parent = -1
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 8))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes) || ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = ANY (ARRAY(SELECT c.cell FROM "ix".centres_b AS c
+                    WHERE c.parent = -1
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
                     ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 4))
-                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT probes))
+                    ORDER BY "ix".hamming(c.centre, code), c.cell LIMIT 1))
                 ORDER BY 2, c.id LIMIT n) AS best (id, score));
         END IF;
         IF cardinality(hits) = n THEN

@@ -48,7 +48,7 @@ def test_a_stored_row_finds_itself_and_enough_probes_read_everything(site, level
     index = built.index
     site.db.ingest(built.table, X[5000:], ids=range(5000, 5200))
     index.sync()
-    for probes in (None, 1, 20, 30):
+    for probes in (None, 1, 9, 20, 40):
         assert {hits[0].distance for hits in index.search_many(X[::7], 1, probes=probes)} == {0}
     assert index.search(X[0], 300, probes=index.status().cells) == index.search(X[0], 300, exact=True)
     assert len(index.search(X[0], 6000)) == 5200
@@ -60,7 +60,7 @@ def test_nearest_leaves_match_a_plain_descent(levels, n_bits):
     rows = oracle.clustered_codes(3000, n_bits, noise=0.15)
     fitted = tree.Tree.fit(np.packbits(rows, axis=1), 90)
     centres = np.unpackbits(fitted.centres, axis=1, count=n_bits)
-    for probes in (1, 6, 40):
+    for probes in (1, 6, 9, 40):
         for row, found in zip(rows[:30], fitted.nearest(np.packbits(rows[:30], axis=1), probes), strict=True):
             nodes = [tree.ROOT]
             for count in [tree.beam(probes, fitted.leaves)] * (levels - 1) + [probes]:
@@ -73,7 +73,8 @@ def test_the_plain_search_finds_what_the_general_one_does(site, levels):
     X, y = oracle.labelled_vectors(5100)
     index = site.of_vectors(X[:5000], y[:5000], labels="label", model="itq", n_bits=64).index
     site.db.execute(
-        f"UPDATE {index.name}.generations SET probes[1:3] = '{{3, 19, 1}}', reaches[1] = NULL, slacks[1] = NULL"
+        f"UPDATE {index.name}.generations SET probes[1:4] = '{{3, 9, 32, 1}}', "
+        "reaches = array_fill(NULL::real, '{11}'), slacks = array_fill(NULL::integer, '{11}')"
     )
-    for k, probes in ((1, 3), (10, 3), (11, 19), (30, 19), (100, 1)):
+    for k, probes in ((1, 3), (10, 3), (11, 9), (30, 9), (100, 32), (300, 1)):
         assert index.search_many(X[5000:], k) == index.search_many(X[5000:], k, probes=probes)
