@@ -26,6 +26,7 @@ def manage(superuser_dsn, with_pgvector):
     return run
 
 
+@pytest.mark.partly_long(runs=1)
 def test_the_cases_pass_on_a_fresh_test_database(manage, with_pgvector):
     # The type of the vector field makes no difference to the cases with this tag.
     fewer = ["--exclude-tag", "any_vector"] if with_pgvector else []

@@ -150,6 +150,7 @@ def test_an_interrupt_or_an_error_leaves_nothing(compare, monkeypatch, failure, 
     compare("--table items", status)
 
 
+@pytest.mark.long
 def test_a_killed_process_leaves_nothing(db):
     before = db.execute(CATALOG)
     halting = (

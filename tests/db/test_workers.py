@@ -39,7 +39,7 @@ def codes_of(db, name):
     return db.execute(f"SELECT id::text, code::text FROM {name}.codes ORDER BY 1")
 
 
-@pytest.mark.partly_long(runs=1)
+@pytest.mark.long
 def test_workers_write_what_one_process_writes(db, client, model):
     db.ingest("items", X, columns={"shop": [f"it's\t{row % 7}" for row in range(len(X))]})
     db.execute("ALTER TABLE items ALTER shop SET NOT NULL, ADD UNIQUE (shop, id)")

@@ -119,6 +119,7 @@ def test_projection_is_eq_12():
     assert JointProblem(X, factored(), ALPHA).best_projection(B) == pytest.approx(expected, abs=1e-5)
 
 
+@pytest.mark.long
 def test_alternation_falls_to_a_stationary_point_in_the_box(monkeypatch):
     monkeypatch.setattr(alternation, "_BLOCK_BITS", 2)
     codes = B.copy()

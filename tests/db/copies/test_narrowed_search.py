@@ -75,6 +75,7 @@ def stored_codes(shop, name):
     )
 
 
+@pytest.mark.partly_long(runs=1)
 @pytest.mark.parametrize("name", ["labelled", "unlabelled"])
 def test_knn_and_within_are_exact(shop, name):
     index, codes = shop.db.index(name), stored_codes(shop, name)

@@ -73,6 +73,7 @@ def test_asyncio(db, dsn, monkeypatch):
     asyncio.run(insist())
 
 
+@pytest.mark.long
 def test_the_command(db, dsn, monkeypatch, capfd):
     indexed(db)
     misled_training(monkeypatch)

@@ -33,6 +33,7 @@ def test_any_query_matches_brute_force(hashes, key, flips, k, radius):
     assert hashes.within(bit_text(query), radius, k) == ranked(distances, k, radius=radius)
 
 
+@pytest.mark.partly_long(runs=1)
 def test_learned_codes_are_searched_exactly_too(learned):
     check_queries(learned, (0, 5, 20))
 

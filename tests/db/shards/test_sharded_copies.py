@@ -186,6 +186,7 @@ def test_a_renamed_database_and_a_promoted_standby_are_still_obeyed(nodes, pair,
         assert (index.status().rows, index.status().advice) == (2 * ROWS // 3, [])
 
 
+@pytest.mark.long
 def test_a_copy_holds_up_no_other_index(nodes, pair, capsys):
     copy = restored(nodes[0])
     with dv.connect(copy.dsn()) as db:
@@ -198,6 +199,7 @@ def test_a_copy_holds_up_no_other_index(nodes, pair, capsys):
         assert re.search(REFUSAL, printed) and "later" in printed
 
 
+@pytest.mark.long
 def test_a_coordinator_that_may_not_identify_itself_says_so_and_can_be_dropped(nodes, head, shards, pair, caplog):
     nodes[0].run("REVOKE EXECUTE ON FUNCTION pg_control_system() FROM PUBLIC", user="postgres")
     index, before = head.index("ix"), contents(shards)
@@ -223,6 +225,7 @@ def test_a_coordinator_that_is_cut_off_is_told_how_to_drop_its_part(nodes, head,
     assert head.execute("SELECT to_regnamespace('ix')") == [(None,)]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("before", ["make_ready", "discard"])
 def test_a_killed_creation_is_only_cleared_by_its_own_coordinator(nodes, head, shards, monkeypatch, before):
     def create(db):
@@ -246,6 +249,7 @@ def test_a_killed_creation_is_only_cleared_by_its_own_coordinator(nodes, head, s
     assert head.index("ix").search(X[0], 1)[0].id == 0
 
 
+@pytest.mark.long
 def test_a_coordinator_from_before_a_shard_was_added_is_warned(nodes, head, shards, pair, caplog):
     copy = restored(nodes[0])
     head.index("ix").add_shard(shards[1].dsn())

@@ -38,8 +38,8 @@ def assert_true_nearest(hits, query, keep=True, first=0):
     assert [hit.distance for hit in hits] == pytest.approx([row[1] for row in best], abs=1e-5)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("column", ["real[]", "vector"])
-@pytest.mark.partly_long(runs=1)
 def test_an_index_of_empty_tables_scans_until_it_is_trained(head, shards, column):
     if column == "vector" and not oracle.pgvector_version(head):
         pytest.skip("needs pgvector")

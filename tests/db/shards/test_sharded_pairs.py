@@ -5,6 +5,7 @@ from spread import ROWS, Y, deal_vectors, sharded_index
 import dvcsh_pg as dv
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("brief_training")
 def test_each_shard_holds_some_pairs_and_a_pair_may_span_shards(head, shards):
     deal_vectors(shards)

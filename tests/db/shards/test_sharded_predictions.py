@@ -5,6 +5,7 @@ from spread import QUERIES, ROWS, Y, deal_vectors, sharded_index
 import dvcsh_pg as dv
 
 
+@pytest.mark.long
 def test_predict_and_novelty_ask_the_shards(head, shards, nodes):
     deal_vectors(shards)
     index, queries, truth = sharded_index(head, shards), QUERIES[:20], Y[ROWS:][:20]

@@ -108,6 +108,7 @@ def test_no_centre_on_a_coordinator_is_a_ready_code(head, shards):
     assert index.knn(oracle.bit_text(codes[400]), 20) == oracle.ranked(oracle.hamming(codes[400], codes), 20)
 
 
+@pytest.mark.long
 def test_shards_are_asked_together_for_at_most_k_rows(nodes, head, shards):
     deal_vectors(shards)
     code, weights = sharded_index(head, shards).model.query(QUERIES[0])

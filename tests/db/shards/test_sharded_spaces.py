@@ -6,6 +6,7 @@ from spread import ROWS, X, deal_vectors, sharded_index
 import dvcsh_pg as dv
 
 
+@pytest.mark.long
 def test_a_space_on_a_coordinator(head, shards, monkeypatch):
     monkeypatch.setattr("dvcsh_pg.learn.spaces._ATTEMPTS", 0)
     deal_vectors(shards)

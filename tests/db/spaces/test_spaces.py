@@ -113,6 +113,7 @@ def test_a_space_through_python_and_sql(db):
             db.execute(f"SELECT * FROM ix.search({call})", str(vector.tolist()))
 
 
+@pytest.mark.partly_long(runs=1)
 @pytest.mark.pgvector
 @pytest.mark.parametrize("options", [{"metric": "l2"}, {"metric": "ip"}, {"labels": "label", "scope": "shop"}], ids=str)
 def test_other_kinds_of_index(db, options):

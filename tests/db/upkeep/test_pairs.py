@@ -55,6 +55,7 @@ def taught(monkeypatch):
     return seen
 
 
+@pytest.mark.long
 def test_maintain_trains_an_index_that_waited_and_keeps_a_model_that_is_better(db):
     index = create(db, n_bits=64)
     assert "waiting for pairs" in index.status().advice[0] and not index.maintain()
