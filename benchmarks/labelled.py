@@ -189,6 +189,7 @@ def main() -> None:
         }
         others = {
             "ours, Python, granted role": partial(place.granted(index, corpus.table).search, k=K),
+            "ours, Python, 6 probes": partial(index.search, k=K, probes=6),
             "ours, Python, rerank": partial(index.search, k=K, rerank=True),
             "ours, Python, 400 reranked": partial(index.search, k=K, candidates=400),
             "HNSW, ef_search 10": place.peer(by_vector, expect=f"{table}_hnsw", hnsw__ef_search=K),

@@ -3921,10 +3921,11 @@ COMMENT ON FUNCTION "ix".duplicates IS
     'Each pair of rows whose codes are within `radius`, once, the lower key first. With `against`, `other` is a row that it keeps.';
 COMMENT ON FUNCTION "ix".duplicate_groups IS 'The keys of each group of rows that pairs within `radius` connect.';
 
--- What weigh_near finds by default, for a caller who may see every row. Starting a statement costs as much as reading
--- a hundred rows, so the usual route, a few leaves with no reach and no slack, is followed in a single one.
-CREATE OR REPLACE FUNCTION "ix".weigh_plainly_a(code varbit, weights varbit, n bigint, depth bigint, g "ix".generations) RETURNS "ix".hit[]
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+-- What weigh_near finds, for a caller who may see every row. Starting a statement costs as much as reading a hundred
+-- rows, so the usual route, a few leaves with no reach and no slack, is followed in a single one.
+CREATE OR REPLACE FUNCTION "ix".weigh_plainly_a(
+    code varbit, weights varbit, n bigint, depth bigint, given_probes integer, g "ix".generations
+) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 #variable_conflict use_variable
 DECLARE
     flipped_1 varbit := code # substring(weights FOR length(code));
@@ -3932,10 +3933,12 @@ DECLARE
     flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
     total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
     tier integer := "ix".tier_of(depth);
-    probes integer := g.probes[tier];
+    probes integer := coalesce(given_probes, g.probes[tier]);
     hits "ix".hit[];
 BEGIN
-    IF probes <= 32 AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
+    IF probes <= 32 AND probes < g.cells AND g.slacks[tier] IS NULL
+        AND (given_probes IS NOT NULL OR g.reaches[tier] IS NULL)
+    THEN
         IF g.levels = 2 AND probes <= 8 THEN
             hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
                 SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_a AS c
@@ -4032,14 +4035,15 @@ BEGIN
             RETURN hits;
         END IF;
     END IF;
-    RETURN "ix".weigh_near_a(code, weights, n, n, depth, NULL, g);
+    RETURN "ix".weigh_near_a(code, weights, n, n, depth, given_probes, g);
 END
 $$;
 
--- What weigh_near finds by default, for a caller who may see every row. Starting a statement costs as much as reading
--- a hundred rows, so the usual route, a few leaves with no reach and no slack, is followed in a single one.
-CREATE OR REPLACE FUNCTION "ix".weigh_plainly_b(code varbit, weights varbit, n bigint, depth bigint, g "ix".generations) RETURNS "ix".hit[]
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
+-- What weigh_near finds, for a caller who may see every row. Starting a statement costs as much as reading a hundred
+-- rows, so the usual route, a few leaves with no reach and no slack, is followed in a single one.
+CREATE OR REPLACE FUNCTION "ix".weigh_plainly_b(
+    code varbit, weights varbit, n bigint, depth bigint, given_probes integer, g "ix".generations
+) RETURNS "ix".hit[] LANGUAGE plpgsql STABLE SET enable_seqscan = off SET enable_bitmapscan = off AS $$
 #variable_conflict use_variable
 DECLARE
     flipped_1 varbit := code # substring(weights FOR length(code));
@@ -4047,10 +4051,12 @@ DECLARE
     flipped_4 varbit := code # substring(weights FROM 2 * length(code) + 1);
     total float8 := -"ix".score(code, code, flipped_1, flipped_2, flipped_4);
     tier integer := "ix".tier_of(depth);
-    probes integer := g.probes[tier];
+    probes integer := coalesce(given_probes, g.probes[tier]);
     hits "ix".hit[];
 BEGIN
-    IF probes <= 32 AND probes < g.cells AND g.reaches[tier] IS NULL AND g.slacks[tier] IS NULL THEN
+    IF probes <= 32 AND probes < g.cells AND g.slacks[tier] IS NULL
+        AND (given_probes IS NOT NULL OR g.reaches[tier] IS NULL)
+    THEN
         IF g.levels = 2 AND probes <= 8 THEN
             hits := ARRAY(SELECT ROW(best.id, (best.score + total) / 2)::"ix".hit FROM (
                 SELECT c.id, "ix".score(c.code, code, flipped_1, flipped_2, flipped_4) FROM "ix".codes_b AS c
@@ -4147,7 +4153,7 @@ BEGIN
             RETURN hits;
         END IF;
     END IF;
-    RETURN "ix".weigh_near_b(code, weights, n, n, depth, NULL, g);
+    RETURN "ix".weigh_near_b(code, weights, n, n, depth, given_probes, g);
 END
 $$;
 
@@ -4176,12 +4182,12 @@ BEGIN
             MESSAGE = format('the query was encoded for generation %s, but %s is current', generation, g.generation),
             HINT = 'Load the index''s model again, and encode the query with it.';
     END IF;
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND rerank IS NULL AND candidates IS NULL
+        AND coalesce(probes, 1) >= 1 AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
-            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, probes, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, probes, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -4250,12 +4256,12 @@ DECLARE
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND rerank IS NULL AND candidates IS NULL
+        AND coalesce(probes, 1) >= 1 AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
-            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, probes, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, probes, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -4297,12 +4303,12 @@ DECLARE
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND rerank IS NULL AND candidates IS NULL
+        AND coalesce(probes, 1) >= 1 AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
-            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, probes, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, probes, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -4344,12 +4350,12 @@ DECLARE
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND rerank IS NULL AND candidates IS NULL
+        AND coalesce(probes, 1) >= 1 AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
-            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, probes, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, probes, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -4391,12 +4397,12 @@ DECLARE
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND rerank IS NULL AND candidates IS NULL
+        AND coalesce(probes, 1) >= 1 AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
-            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, probes, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, probes, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -4438,12 +4444,12 @@ DECLARE
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND rerank IS NULL AND candidates IS NULL
+        AND coalesce(probes, 1) >= 1 AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
-            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, probes, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, probes, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -4485,12 +4491,12 @@ DECLARE
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND rerank IS NULL AND candidates IS NULL
+        AND coalesce(probes, 1) >= 1 AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
-            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, probes, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, probes, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -4532,12 +4538,12 @@ DECLARE
     code varbit := substring(encoded FOR g.n_bits);
     weights varbit := substring(encoded FROM g.n_bits + 1);
 BEGIN
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND rerank IS NULL AND candidates IS NULL
+        AND coalesce(probes, 1) >= 1 AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
-            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, probes, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, probes, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -4695,12 +4701,12 @@ BEGIN
         RAISE object_not_in_prerequisite_state USING
             MESSAGE = format('space "%s" was replaced or dropped after the query was mapped', space);
     END IF;
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND rerank IS NULL AND candidates IS NULL
+        AND coalesce(probes, 1) >= 1 AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, g)
-            ELSE "ix".weigh_plainly_b(code, weights, k, k, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, k, probes, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, k, probes, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(
@@ -4860,12 +4866,12 @@ BEGIN
             SELECT h FROM unnest("ix".nearest_hits(code, weights, vector, k + 1, depth, filter, ids, NULL, g)) AS h
             WHERE NOT "ix".same_key(h.id, leave_out) LIMIT k);
     END IF;
-    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND probes IS NULL AND rerank IS NULL AND candidates IS NULL
-        AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
+    IF "ix".is_plain(code, filter, ids, after_id, after_distance, g) AND rerank IS NULL AND candidates IS NULL
+        AND coalesce(probes, 1) >= 1 AND NOT exact AND k BETWEEN 1 AND 1000000 AND length(weights) = 3 * g.n_bits
     THEN
         hits := CASE g.slot
-            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, depth, g)
-            ELSE "ix".weigh_plainly_b(code, weights, k, depth, g) END;
+            WHEN 'a' THEN "ix".weigh_plainly_a(code, weights, k, depth, probes, g)
+            ELSE "ix".weigh_plainly_b(code, weights, k, depth, probes, g) END;
     END IF;
     IF hits IS NULL THEN
         hits := "ix".answer(

@@ -77,4 +77,10 @@ def test_the_plain_search_finds_what_the_general_one_does(site, levels):
         "reaches = array_fill(NULL::real, '{11}'), slacks = array_fill(NULL::integer, '{11}')"
     )
     for k, probes in ((1, 3), (10, 3), (11, 9), (30, 9), (100, 32), (300, 1)):
-        assert index.search_many(X[5000:], k) == index.search_many(X[5000:], k, probes=probes)
+        # Any choice of `rerank` takes a search the general way.
+        general = index.search_many(X[5000:], k, probes=probes, rerank=False)
+        assert index.search_many(X[5000:], k) == general
+        assert index.search_many(X[5000:], k, probes=probes) == general
+    for probes in (1, 8, 9, 33):
+        general = index.search_many(X[5000:], 10, probes=probes, rerank=False)
+        assert index.search_many(X[5000:], 10, probes=probes) == general
