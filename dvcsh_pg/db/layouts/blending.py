@@ -15,6 +15,9 @@ from .tree import ROOT, Nodes
 LEAST_BLENDED = 5
 # A centre gives away a code that is this many times nearer to it than the usual leaf's nearest code is.
 _TOO_NEAR = 4
+# In a crowd, a code can be that near by chance: one in this many may be. Hiding the centre of every such crowd would
+# send its codes into a few huge leaves.
+_BY_CHANCE = 100
 
 
 def blended_centres(nodes: Nodes, codes: Codes, cells: Ints, n_bits: int) -> Codes:
@@ -28,15 +31,19 @@ def blended_centres(nodes: Nodes, codes: Codes, cells: Ints, n_bits: int) -> Cod
     # The whole table stands last, where the number ROOT finds it.
     parents = np.append(nodes.parents, ROOT)
     centres = np.zeros((len(parents), codes.shape[1]), np.uint8)
-    sizes, nearest = np.zeros(len(parents), np.int64), np.full(len(parents), n_bits)
-    for _ in range(nodes.levels + 1):
+    sizes, too_near = np.zeros((2, len(parents)), np.int64)
+    for level in range(nodes.levels + 1):
         centres[np.unique(owners)] = majorities(codes, owners)
+        distances = np.bitwise_count(codes ^ centres[owners]).sum(axis=1, dtype=np.int64)
+        if level == 0:
+            nearest = np.full(nodes.leaves, n_bits)
+            np.minimum.at(nearest, owners, distances)
+            usual = np.median(nearest[owners])
         np.add.at(sizes, owners, 1)
-        np.minimum.at(nearest, owners, np.bitwise_count(codes ^ centres[owners]).sum(axis=1, dtype=np.int64))
+        np.add.at(too_near, owners[_TOO_NEAR * (distances + 1) <= usual], 1)
         owners = parents[owners]
 
-    usual = np.median(nearest[cells[kept]])
-    telling = (sizes < LEAST_BLENDED) | (_TOO_NEAR * (nearest + 1) <= usual)
+    telling = (sizes < LEAST_BLENDED) | (_BY_CHANCE * too_near >= sizes)
     if telling[ROOT]:
         centres[ROOT] = 0
     for node in np.flatnonzero(telling[:-1])[::-1]:

@@ -93,3 +93,19 @@ def test_no_centre_equals_a_code_however_few_or_close_the_codes_are(rows, noise)
     codes = np.packbits(oracle.clustered_codes(rows, 70, noise=noise), axis=1).repeat(3, axis=0)
     centres = Cells.blended(codes, 70, 400).tree.centres
     assert set(map(bytes, centres)).isdisjoint(map(bytes, codes))
+
+
+def test_no_centre_is_near_a_code_that_has_thousands_of_near_copies():
+    rng, others = np.random.default_rng(0), oracle.clustered_codes(12_000, 256, noise=0.2)
+    secret = oracle.uniform_codes(1, 256, seed=9)[0]
+    codes = np.vstack([others, [oracle.flipped(secret, 3, rng) for _ in range(2000)]])
+    centres = Cells.blended(np.packbits(codes, axis=1), 256, 400).tree.centres
+    assert hamming(secret, np.unpackbits(centres, axis=1)).min() > 20
+
+
+def test_a_crowd_keeps_its_centre_when_one_code_happens_to_lie_there():
+    middles = oracle.uniform_codes(20, 256)
+    codes = np.vstack([oracle.clustered_codes(12_000, 256, noise=0.2), middles])
+    tree = Cells.blended(np.packbits(codes, axis=1), 256, 400).tree
+    tops = np.unpackbits(tree.centres[tree.leaves :], axis=1)
+    assert max(hamming(middle, tops).min() for middle in middles) < 20
