@@ -122,10 +122,15 @@ def read_arrays(path: str | os.PathLike[str], **options: Any) -> tuple[Floats, l
 
 def _one_ahead(source: InputFile, batches: Iterator[Batch]) -> Iterator[Batch]:
     """Reads the next batch while the caller works on this one."""
-    with source.explained(), ThreadPoolExecutor(1) as reader:
-        if (batch := reader.submit(next, batches, None).result()) is None:
-            raise EmptyFileError(f"{source.path} has no rows.")
-        while batch is not None:
-            coming = reader.submit(next, batches, None)
-            yield batch
-            batch = coming.result()
+    reader = ThreadPoolExecutor(1)
+    try:
+        with source.explained():
+            if (batch := reader.submit(next, batches, None).result()) is None:
+                raise EmptyFileError(f"{source.path} has no rows.")
+            while batch is not None:
+                coming = reader.submit(next, batches, None)
+                yield batch
+                batch = coming.result()
+    finally:
+        # The garbage collector may close an abandoned reading while a thread starts, and a join there would deadlock.
+        reader.shutdown(wait=False)

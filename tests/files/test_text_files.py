@@ -7,6 +7,7 @@ import io
 import json
 import pickle
 import random
+import threading
 from itertools import chain
 
 import numpy as np
@@ -334,3 +335,13 @@ JSON = '{"v": [1, 2]}\n\n{"v": [3, 4]}\n'
 def test_faults_and_doubts_are_named(write, name, text, message):
     with pytest.raises(dv.InputError, match=message):
         files.read_arrays(write(text, name))
+
+
+def test_an_abandoned_reading_joins_no_thread(tmp_path, monkeypatch):
+    # The garbage collector can close it where a join would deadlock.
+    (tmp_path / "rows.csv").write_text("a,b\n1.5,2\n3,4\n")
+    reading, joined = files.read(tmp_path / "rows.csv"), []
+    next(reading)
+    monkeypatch.setattr(threading.Thread, "join", lambda thread: joined.append(thread))
+    reading.close()
+    assert joined == []
